@@ -1,0 +1,25 @@
+"""The failures that users are expected to meet. Each message says where, what, and what to do."""
+
+
+class CorpusmillError(Exception):
+    """Base of every expected failure. The command line prints it without a traceback."""
+
+    exit_code = 1
+
+
+class UsageError(CorpusmillError, ValueError):
+    """A wrong call or recipe."""
+
+    exit_code = 2
+
+
+class DataError(CorpusmillError):
+    """The inputs cannot become a corpus. Trying again will not help."""
+
+
+class StoreError(CorpusmillError):
+    """A store cannot be read or written, or holds something damaged."""
+
+
+class NotFoundError(StoreError):
+    """No such corpus, version or object."""

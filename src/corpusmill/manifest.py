@@ -1,0 +1,127 @@
+"""The manifest: all that one version of a corpus consists of. docs/store.md has the format."""
+
+import json
+import re
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from corpusmill.errors import StoreError
+from corpusmill.store import Store
+
+FORMAT_VERSION = 1
+PROVENANCE = ("_file", "_line")
+"""The columns that every shard has beside the user's own."""
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(defer_build=True, serialize_by_alias=True, validate_by_name=True)
+
+
+class Counts(Entry):
+    """read = published + rejected + duplicates + leaked + filtered."""
+
+    read: int = 0
+    published: int = 0
+    rejected: int = 0
+    duplicates: int = 0
+    leaked: int = 0
+    filtered: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(**{name: count + getattr(other, name) for name, count in self})
+
+
+class DataFile(Entry):
+    """A Parquet file. Its path is relative to `STORE/NAME`."""
+
+    path: str = Field(pattern=r"^data/[0-9a-f]{64}\.parquet$")
+    rows: int
+    bytes: int
+    sha256: str
+
+
+class Shard(DataFile):
+    source: str
+    row_groups: list[int]
+    """The rows in each row group, so that a reader plans an epoch without opening a shard."""
+    arrow_bytes: int
+    """Its size once decoded, so that a reader can budget its memory."""
+
+
+class SplitEntry(Entry):
+    rows: int
+    shards: list[Shard]
+
+
+class InputEntry(Entry):
+    """A file as it was fetched: before it was decompressed or unpacked."""
+
+    file: str
+    bytes: int
+    sha256: str
+    splits: list[str]
+
+
+class SourceEntry(Entry):
+    name: str
+    counts: Counts
+    inputs: list[InputEntry]
+    skipped: dict[str, str]
+    """Files that were found but not read, each with the reason."""
+
+
+class DedupEntry(Entry):
+    """How rows were compared."""
+
+    on: list[str]
+    documents: bool
+    near: float | None
+    exact: bool
+    leak_on: list[str]
+    note: str | None = None
+
+
+class Manifest(Entry):
+    format_version: int = FORMAT_VERSION
+    name: str
+    version: int
+    created: datetime
+    counts: Counts
+    columns: dict[str, str] = Field(alias="schema")
+    """The user's columns in order, with their types as `[schema]` spells them."""
+    splits: dict[str, SplitEntry]
+    rejects: list[DataFile]
+    removed: list[DataFile]
+    dedup: DedupEntry
+    sources: list[SourceEntry]
+    recipe: dict[str, Any]
+
+
+def manifest_key(version: int) -> str:
+    return f"manifests/{version:06}.json"
+
+
+def newest_version(store: Store) -> int:
+    """The highest version in a corpus's store, or 0 if it has none."""
+    found = (re.fullmatch(r"(\d+)\.json", name) for name in store.names("manifests"))
+    return max((int(match[1]) for match in found if match), default=0)
+
+
+def read_manifest(store: Store, version: int) -> Manifest:
+    key = manifest_key(version)
+    try:
+        content = json.loads(store.get(key))
+        if content["format_version"] > FORMAT_VERSION:
+            raise StoreError(
+                f"{store.url(key)} has format {content['format_version']}, and this corpusmill "
+                f"reads up to {FORMAT_VERSION}. Upgrade corpusmill."
+            )
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        raise StoreError(f"{store.url(key)} is damaged: {cause}.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise StoreError(f"{store.url(key)} is not a manifest: {error}.") from error

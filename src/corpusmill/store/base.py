@@ -1,0 +1,28 @@
+"""What every store offers: bytes under keys."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+Bytes = bytes | memoryview
+
+
+class Store(Protocol):
+    """Keys use `/`. Methods are thread-safe and fail with `StoreError` or `NotFoundError`."""
+
+    def url(self, key: str = "") -> str:
+        """An absolute path or an `s3://` URL."""
+
+    def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
+        """An object, or its bytes from `span[0]` up to but not including `span[1]`."""
+
+    def size(self, key: str) -> int | None:
+        """An object's length, or None if there is no such object."""
+
+    def put(self, key: str, data: Bytes) -> None:
+        """Write an object durably. No reader sees a part of it."""
+
+    def create(self, key: str, data: Bytes) -> bool:
+        """As `put`, unless the key exists. Of any number of racing writers, one gets True."""
+
+    def names(self, folder: str) -> Iterator[str]:
+        """The names of the objects directly in a folder, in no set order."""

@@ -1,0 +1,78 @@
+"""A store in a local or network folder."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from corpusmill.errors import NotFoundError, StoreError
+from corpusmill.store.base import Bytes
+
+
+class FolderStore:
+    def __init__(self, root: str) -> None:
+        self.root = Path(root).expanduser().absolute()
+
+    def url(self, key: str = "") -> str:
+        return str(self.root / key)
+
+    def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
+        with self._explained("read", key), (self.root / key).open("rb") as file:
+            if span is None:
+                return file.read()
+            file.seek(span[0])
+            return file.read(span[1] - span[0])
+
+    def size(self, key: str) -> int | None:
+        with suppress(NotFoundError), self._explained("read", key):
+            return (self.root / key).stat().st_size
+        return None
+
+    def put(self, key: str, data: Bytes) -> None:
+        with self._explained("write", key):
+            self._write(key, data, os.replace)
+
+    def create(self, key: str, data: Bytes) -> bool:
+        with self._explained("write", key):
+            (self.root / key).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                # Unlike a rename, a link refuses to replace its target, on NFS too.
+                self._write(key, data, os.link)
+            except FileExistsError:
+                return False
+        return True
+
+    def names(self, folder: str) -> Iterator[str]:
+        with suppress(NotFoundError), self._explained("list", folder):
+            for entry in (self.root / folder).iterdir():
+                if not entry.name.startswith("."):
+                    yield entry.name
+
+    def _write(self, key: str, data: Bytes, place: Callable[[Path, Path], None]) -> None:
+        target = self.root / key
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            place(draft, target)
+        finally:
+            draft.unlink(missing_ok=True)
+        # The name has to survive a power cut too, or a manifest could outlive its shards.
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+    @contextmanager
+    def _explained(self, verb: str, key: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise NotFoundError(f"{self.url(key)} does not exist.") from error
+        except OSError as error:
+            raise StoreError(f"Cannot {verb} {self.url(key)}: {error.strerror}.") from error

@@ -1,0 +1,108 @@
+"""A store on S3 or MinIO, configured as boto3 is."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+
+from corpusmill.errors import NotFoundError, StoreError
+from corpusmill.store.base import Bytes
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+CONFLICT_ATTEMPTS = 6
+_CREDENTIALS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
+_ADVICE = {
+    "NoSuchBucket": "Create the bucket, or check its name and AWS_ENDPOINT_URL.",
+    "403": _CREDENTIALS,
+    "AccessDenied": _CREDENTIALS,
+    "InvalidAccessKeyId": _CREDENTIALS,
+    "SignatureDoesNotMatch": _CREDENTIALS,
+}
+
+
+def connect() -> "S3Client":
+    """A thread-safe client that retries passing faults with back-off."""
+    config = Config(retries={"mode": "standard"}, max_pool_connections=64, connect_timeout=10)
+    return boto3.Session().client("s3", config=config)
+
+
+@contextmanager
+def explained(verb: str, url: str) -> Iterator[None]:
+    """Turn botocore's failures into ours."""
+    try:
+        yield
+    except ClientError as error:
+        code, message = (error.response["Error"].get(key, "") for key in ("Code", "Message"))
+        if code in ("NoSuchKey", "404"):
+            raise NotFoundError(f"{url} does not exist.") from error
+        advice = _ADVICE.get(str(code), "")
+        raise StoreError(f"Cannot {verb} {url}: {message} ({code}). {advice}".strip()) from error
+    except NoCredentialsError as error:
+        raise StoreError(f"Cannot {verb} {url}: no credentials. {_CREDENTIALS}") from error
+    except BotoCoreError as error:
+        raise StoreError(f"Cannot {verb} {url}: {error}") from error
+
+
+class S3Store:
+    def __init__(self, url: str) -> None:
+        self.bucket, _, prefix = url.removeprefix("s3://").partition("/")
+        self.prefix = "".join(f"{name}/" for name in prefix.split("/") if name)
+        with explained("reach", url):
+            self.client = connect()
+
+    def url(self, key: str = "") -> str:
+        return f"s3://{self.bucket}/{self.prefix}{key}".rstrip("/")
+
+    def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
+        with explained("read", self.url(key)):
+            if span is None:
+                reply = self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)
+            else:
+                reply = self.client.get_object(
+                    Bucket=self.bucket,
+                    Key=self.prefix + key,
+                    Range=f"bytes={span[0]}-{span[1] - 1}",
+                )
+            return reply["Body"].read()
+
+    def size(self, key: str) -> int | None:
+        with suppress(NotFoundError), explained("read", self.url(key)):
+            reply = self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)
+            return reply["ContentLength"]
+        return None
+
+    def put(self, key: str, data: Bytes) -> None:
+        with explained("write", self.url(key)):
+            self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=bytes(data))
+
+    def create(self, key: str, data: Bytes) -> bool:
+        with explained("write", self.url(key)):
+            for attempt in range(CONFLICT_ATTEMPTS):
+                try:
+                    self.client.put_object(
+                        Bucket=self.bucket, Key=self.prefix + key, Body=bytes(data), IfNoneMatch="*"
+                    )
+                    return True
+                except ClientError as error:
+                    status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+                    if status == 412:
+                        return False
+                    if status != 409:
+                        raise
+                # 409: another write to the key was in flight, and S3 asks for a retry.
+                time.sleep(0.05 * 2**attempt)
+        raise StoreError(f"Cannot write {self.url(key)}: other writers keep it busy. Try again.")
+
+    def names(self, folder: str) -> Iterator[str]:
+        prefix = f"{self.prefix}{folder}/"
+        with explained("list", self.url(folder)):
+            pages = self.client.get_paginator("list_objects_v2")
+            for page in pages.paginate(Bucket=self.bucket, Prefix=prefix, Delimiter="/"):
+                for entry in page.get("Contents", []):
+                    yield entry["Key"].removeprefix(prefix)
