@@ -13,7 +13,7 @@ class Store(Protocol):
         """An absolute path or an `s3://` URL."""
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
-        """An object, or its bytes from `span[0]` up to but not including `span[1]`."""
+        """An object, or what it has of the bytes from `span[0]` up to but not `span[1]`."""
 
     def size(self, key: str) -> int | None:
         """An object's length, or None if there is no such object."""

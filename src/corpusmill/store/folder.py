@@ -45,8 +45,8 @@ class FolderStore:
 
     def names(self, folder: str) -> Iterator[str]:
         with suppress(NotFoundError), self._explained("list", folder):
-            for entry in (self.root / folder).iterdir():
-                if not entry.name.startswith("."):
+            for entry in list(os.scandir(self.root / folder)):
+                if entry.is_file() and not entry.name.startswith("."):
                     yield entry.name
 
     def _write(self, key: str, data: Bytes, place: Callable[[Path, Path], None]) -> None:

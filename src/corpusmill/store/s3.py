@@ -63,13 +63,20 @@ class S3Store:
         with explained("read", self.url(key)):
             if span is None:
                 reply = self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)
-            else:
+                return reply["Body"].read()
+            start, stop = span
+            try:
+                # HTTP has no empty range, and S3 answers a malformed one with the whole object.
                 reply = self.client.get_object(
                     Bucket=self.bucket,
                     Key=self.prefix + key,
-                    Range=f"bytes={span[0]}-{span[1] - 1}",
+                    Range=f"bytes={start}-{max(start, stop - 1)}",
                 )
-            return reply["Body"].read()
+            except ClientError as error:
+                if error.response["Error"].get("Code") == "InvalidRange":
+                    return b""
+                raise
+            return reply["Body"].read()[: stop - start]
 
     def size(self, key: str) -> int | None:
         with suppress(NotFoundError), explained("read", self.url(key)):

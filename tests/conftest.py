@@ -1,0 +1,82 @@
+"""Keeps tests away from the developer's accounts and servers, and gives them their own."""
+
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+
+import boto3
+import pytest
+
+from servers import free_ports, serving
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # Not a fixture: Prefect reads its settings when a test module imports it.
+    home = tempfile.TemporaryDirectory(prefix="corpusmill-tests-", ignore_cleanup_errors=True)
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(home.cleanup)
+    config.add_cleanup(patch.undo)
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "PREFECT_", "MINIO_")):
+            patch.delenv(name)
+    for name, value in {
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "DO_NOT_TRACK": "1",
+        "PREFECT_HOME": home.name,
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    }.items():
+        patch.setenv(name, value)
+    patch.setenv("no_proxy", "127.0.0.1", prepend=",")
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, str]]:
+    """The AWS_* settings of a running MinIO, or of moto's server if `minio` is not on PATH."""
+    folder = tmp_path_factory.mktemp("s3")
+    (port,) = free_ports(1)
+    url, user, password = f"http://127.0.0.1:{port}", "corpusmill", secrets.token_hex(16)
+    env = dict(os.environ)
+    if minio := shutil.which("minio"):
+        command = [minio, "server", str(folder / "data"), "--address", f"127.0.0.1:{port}"]
+        command += ["--certs-dir", str(folder / "certs")]
+        env |= {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": password}
+        env |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off"}
+        health = f"{url}/minio/health/cluster"
+    else:
+        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+        health = f"{url}/moto-api/"
+    with serving(command, env, health, folder / "log"):
+        yield {
+            "AWS_ENDPOINT_URL": url,
+            "AWS_ACCESS_KEY_ID": user,
+            "AWS_SECRET_ACCESS_KEY": password,
+            "AWS_DEFAULT_REGION": "us-east-1",
+        }
+
+
+@pytest.fixture
+def s3(s3_server: dict[str, str], monkeypatch: pytest.MonkeyPatch) -> str:
+    """The `s3://` URL of an empty bucket, with the environment set to reach it."""
+    for name, value in s3_server.items():
+        monkeypatch.setenv(name, value)
+    bucket = f"test-{secrets.token_hex(6)}"
+    boto3.Session().client("s3").create_bucket(Bucket=bucket)
+    return f"s3://{bucket}"
+
+
+@pytest.fixture(scope="session")
+def prefect_api(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
+    """The API URL of a real Prefect server. A test sets PREFECT_API_URL where it wants it used."""
+    home = tmp_path_factory.mktemp("prefect")
+    (port,) = free_ports(1)
+    url = f"http://127.0.0.1:{port}/api"
+    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui"]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
+    env = os.environ | {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
+    with serving(command, env, f"{url}/health", home / "log"):
+        yield url
