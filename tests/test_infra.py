@@ -1,0 +1,85 @@
+import os
+import shutil
+import signal
+import socket
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from servers import PATIENCE, answers, free_ports
+
+SCRIPT = Path(__file__).parents[1] / "infra" / "start.sh"
+
+needs_minio = pytest.mark.skipif(not shutil.which("minio"), reason="minio is not on PATH")
+
+
+def settings(state: Path, prefect_port: int, minio_port: int) -> dict[str, str]:
+    return os.environ | {
+        "CORPUSMILL_STATE": str(state),
+        "CORPUSMILL_PREFECT_PORT": str(prefect_port),
+        "CORPUSMILL_MINIO_PORT": str(minio_port),
+    }
+
+
+def run_with_env_file(state: Path, code: str) -> str:
+    command = ["bash", "-c", 'source "$0" && "$1" -c "$2"', state / "env", sys.executable, code]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+
+@needs_minio
+def test_both_servers_start_keep_their_data_and_stop_on_a_signal(tmp_path: Path) -> None:
+    state = tmp_path / "state folder"
+    prefect_port, minio_port = free_ports(2)
+    api = f"http://127.0.0.1:{prefect_port}/api"
+    create = (
+        "from corpusmill.store import open_store; "
+        "print(open_store('s3://corpora').create('key', b'value'))"
+    )
+    for stop, created in ((signal.SIGTERM, "True"), (signal.SIGINT, "False")):
+        with subprocess.Popen(
+            [SCRIPT],
+            env=settings(state, prefect_port, minio_port),
+            stdout=subprocess.PIPE,
+            text=True,
+            # A shell cannot trap a signal that its parent ignores, as background jobs do SIGINT.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as script:
+            try:
+                assert any(line.startswith("Ready") for line in script.stdout)
+                assert answers(f"{api}/health")
+                assert (
+                    run_with_env_file(state, "import os; print(os.getenv('PREFECT_API_URL'))")
+                    == api
+                )
+                assert run_with_env_file(state, create) == created
+            finally:
+                script.send_signal(stop)
+                status = script.wait(PATIENCE)
+        assert status == 0
+        assert not answers(f"{api}/health")
+        assert not answers(f"http://127.0.0.1:{minio_port}/minio/health/live")
+    assert {stat.S_IMODE((state / name).stat().st_mode) for name in ("password", "env")} == {0o600}
+
+
+@needs_minio
+def test_a_taken_port_is_named_with_the_way_out(tmp_path: Path) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        env = settings(tmp_path, *free_ports(1), port)
+        result = subprocess.run([SCRIPT], env=env, capture_output=True, text=True, timeout=PATIENCE)
+    assert result.returncode == 1
+    assert f"Port {port} is taken" in result.stderr
+    assert "CORPUSMILL_MINIO_PORT" in result.stderr
+
+
+def test_a_missing_minio_is_explained(tmp_path: Path) -> None:
+    for tool in ("bash", "dirname"):
+        (tmp_path / tool).symlink_to(shutil.which(tool))
+    env = settings(tmp_path / "state", *free_ports(2)) | {"PATH": str(tmp_path)}
+    result = subprocess.run([SCRIPT], env=env, capture_output=True, text=True, timeout=PATIENCE)
+    assert result.returncode == 1
+    assert "minio is not on PATH" in result.stderr
+    assert "conda-forge minio-server" in result.stderr
