@@ -1,0 +1,378 @@
+import random
+import subprocess
+import sys
+import threading
+from collections import Counter
+from datetime import UTC, datetime
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import corpusmill
+from corpusmill import NotFoundError, StoreError, UsageError
+from corpusmill.manifest import (
+    Counts,
+    DedupEntry,
+    Manifest,
+    Shard,
+    SplitEntry,
+    manifest_key,
+    newest_version,
+)
+from corpusmill.reader import fetch, interleave, prefetch
+from corpusmill.reader.order import Order
+from corpusmill.store import Store, open_store
+
+Layout = list[list[int]]
+"""For each shard, the rows in each of its row groups."""
+
+layouts = st.lists(st.lists(st.integers(1, 150), min_size=1, max_size=5), min_size=1, max_size=6)
+quick = settings(max_examples=30, derandomize=True, database=None, deadline=None)
+
+
+def row(number: int) -> dict[str, object]:
+    return {
+        "id": number,
+        "text": f"第{number}行 {random.Random(number).randbytes(40).hex()}",
+        "meta": {"tags": ["t"] * (number % 3), "odd": bool(number % 2)},
+        "meta.odd": None if number % 5 else "a dot in a name",
+    }
+
+
+def lay_out(root: Path | str, layout: Layout, split: str = "train") -> corpusmill.Corpus:
+    """Publish `row(0)`, `row(1)` and so on in exactly this layout, which a build cannot be told."""
+    store = open_store(str(root))
+    meta = pa.struct({"tags": pa.large_list(pa.large_string()), "odd": pa.bool_()})
+    text = pa.large_string()
+    own = {"id": pa.int64(), "text": text, "meta": meta, "meta.odd": text}
+    schema = pa.schema(own | {"_file": text, "_line": pa.int64()})
+    shards, total = [], 0
+    for groups in layout:
+        sink, size = pa.BufferOutputStream(), 0
+        with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
+            for count in groups:
+                numbers = range(total, total := total + count)
+                rows = [row(n) | {"_file": "rows.jsonl", "_line": n + 1} for n in numbers]
+                writer.write_table(table := pa.Table.from_pylist(rows, schema))
+                size += table.nbytes
+        data = sink.getvalue().to_pybytes()
+        digest = sha256(data).hexdigest()
+        shard = Shard(
+            path=f"data/{digest}.parquet",
+            rows=sum(groups),
+            bytes=len(data),
+            sha256=digest,
+            source="rows",
+            row_groups=groups,
+            arrow_bytes=size,
+        )
+        store.put(shard.path, data)
+        shards.append(shard)
+    manifest = Manifest(
+        name="rows",
+        version=newest_version(store) + 1,
+        created=datetime.now(UTC),
+        counts=Counts(read=total, published=total),
+        columns={name: str(kind) for name, kind in own.items()},
+        splits={split: SplitEntry(rows=total, shards=shards)},
+        rejects=[],
+        removed=[],
+        dedup=DedupEntry(on=["text"], documents=False, near=None, exact=True, leak_on=["text"]),
+        sources=[],
+        recipe={},
+    )
+    store.put(manifest_key(manifest.version), manifest.model_dump_json().encode())
+    return corpusmill.open(root)
+
+
+def ids(corpus: corpusmill.Corpus, batch_size: int = 64, **options: object) -> list[int]:
+    return [n for batch in corpus.stream(batch_size=batch_size, **options) for n in batch["id"]]
+
+
+def record_reads(store: Store, monkeypatch: pytest.MonkeyPatch) -> list[int]:
+    """A list that grows by the length of each read."""
+    lengths, get = [], store.get
+
+    def recorded(key: str, span: tuple[int, int] | None = None) -> bytes:
+        data = get(key, span)
+        lengths.append(len(data))
+        return data
+
+    monkeypatch.setattr(store, "get", recorded)
+    return lengths
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory: pytest.TempPathFactory) -> corpusmill.Corpus:
+    return lay_out(tmp_path_factory.mktemp("rows"), [[300, 200, 100], [1], [250, 149]])
+
+
+# Opening
+
+
+def test_a_name_opens_the_newest_version_and_a_number_or_manifest_an_older_one(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    root = tmp_path / "me@2" / "rows"
+    first = lay_out(root, [[3]])
+    lay_out(root, [[5]])
+    assert corpusmill.open(root).splits == corpusmill.open(f"{root}/").splits == {"train": 5}
+    monkeypatch.chdir(root)
+    for ref in (f"{root}@1", root / manifest_key(1), manifest_key(1), "../rows@1"):
+        old = corpusmill.open(ref)
+        assert (old.name, old.version, ids(old, shuffle=False)) == ("rows", 1, [0, 1, 2])
+    assert sorted(ids(first)) == [0, 1, 2]
+
+
+def test_a_missing_corpus_or_version_is_explained(tmp_path: Path) -> None:
+    with pytest.raises(NotFoundError, match=r"no corpus at .*absent.*STORE/NAME"):
+        corpusmill.open(tmp_path / "absent")
+    lay_out(tmp_path, [[1]])
+    with pytest.raises(NotFoundError, match=r"no version 7\. Its newest is 1"):
+        corpusmill.open(f"{tmp_path}@7")
+
+
+def test_a_corpus_streams_from_s3_as_from_a_folder(s3: str, corpus: corpusmill.Corpus) -> None:
+    lay_out(f"{s3}/rows", [shard.row_groups for shard in corpus.manifest.splits["train"].shards])
+    remote = corpusmill.open(f"{s3}/rows/{manifest_key(1)}")
+    assert list(remote.stream(batch_size=100)) == list(corpus.stream(batch_size=100))
+    assert remote.files()[0].startswith(f"{s3}/rows/data/")
+
+
+def test_files_are_plain_parquet_in_file_order(corpus: corpusmill.Corpus) -> None:
+    assert pq.read_table(corpus.files("train"))["id"].to_pylist() == list(range(1000))
+
+
+@pytest.mark.parametrize("name", ["dev", "val", "valid", "validation"])
+def test_dev_goes_by_its_other_names(tmp_path: Path, name: str) -> None:
+    assert ids(lay_out(tmp_path, [[2]], "dev"), split=name, shuffle=False) == [0, 1]
+
+
+def test_reading_imports_nothing_of_the_builder(corpus: corpusmill.Corpus) -> None:
+    code = (
+        "import sys, corpusmill; list(corpusmill.open(sys.argv[1]).stream(batch_size=9)); "
+        "print({'boto3', 'duckdb', 'numba', 'prefect'} & set(sys.modules))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code, corpus.store.url()], text=True)
+    assert output == "set()\n"
+
+
+# Order
+
+
+@quick
+@given(layouts, st.integers(), st.integers(0, 3), st.integers(1, 200))
+def test_each_lane_takes_one_equal_stretch_and_each_position_one_row(
+    layout: Layout, seed: int, epoch: int, lanes: int
+) -> None:
+    shards = [Shard.model_construct(rows=sum(groups), row_groups=groups) for groups in layout]
+    placed = sorted(planned(Order(shards, seed, epoch, lanes)))
+    everything = list(range(sum(map(sum, layout))))
+    assert [position for position, _ in placed] == everything
+    assert sorted(number for _, number in placed) == everything
+    for lane in range(min(lanes, len(placed))):
+        taken = [number for _, number in placed[lane::lanes]]
+        assert max(taken) - min(taken) + 1 == len(taken)
+
+
+def planned(order: Order) -> list[tuple[int, int]]:
+    """Each position with the row that goes there, worked out one row at a time."""
+    placed = []
+    for visit in order.visits():
+        first = sum(shard.rows for shard in order.shards[: visit.shard])
+        first += sum(order.shards[visit.shard].row_groups[: visit.group])
+        for step, index in enumerate(visit.indices().tolist()):
+            placed.append((visit.position + step * order.lanes, first + index))
+    return placed
+
+
+@quick
+@given(layouts, st.integers(0, 99), st.booleans(), st.integers(1, 400), st.integers(8, 20))
+def test_the_stream_follows_the_plan_whatever_the_batch_size_and_memory(
+    tmp_path_factory: pytest.TempPathFactory,
+    layout: Layout,
+    seed: int,
+    shuffle: bool,
+    batch_size: int,
+    memory_bits: int,
+) -> None:
+    corpus = lay_out(tmp_path_factory.mktemp("rows"), layout)
+    order = Order(corpus.manifest.splits["train"].shards, seed if shuffle else None)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(interleave, "WINDOW_BYTES", 1 << memory_bits)
+        patch.setattr(prefetch, "BUDGET", 1 << memory_bits)
+        streamed = ids(corpus, batch_size, seed=seed, shuffle=shuffle, columns=["id"])
+    assert streamed == [number for _, number in sorted(planned(order))]
+
+
+def test_the_order_is_the_same_in_every_release(tmp_path: Path) -> None:
+    corpus = lay_out(tmp_path, [[7, 3, 11]] * 40 + [[1500, 1], [1]] + [[2, 2]] * 9)
+    order = ids(corpus, seed=7, epochs=2, columns=["id"])
+    assert order[:8] == [1764, 2207, 449, 2205, 1185, 1961, 1663, 2159]
+    assert sha256(repr(order).encode()).hexdigest()[:16] == "2119b1abc935285f"
+
+
+def test_without_shuffling_rows_come_whole_and_in_file_order(corpus: corpusmill.Corpus) -> None:
+    (batch,) = corpus.stream(batch_size=5000, shuffle=False, format="arrow")
+    assert batch.to_pylist() == [row(number) for number in range(1000)]
+
+
+def test_shuffling_keeps_the_columns_of_a_row_together(corpus: corpusmill.Corpus) -> None:
+    (batch,) = corpus.stream(batch_size=5000, format="arrow")
+    assert batch.to_pylist() == [row(number) for number in batch["id"].to_pylist()]
+
+
+@pytest.mark.parametrize("rows", [20, 1000])
+def test_each_seed_and_epoch_has_every_row_in_an_order_of_its_own(
+    tmp_path: Path, rows: int
+) -> None:
+    corpus = lay_out(tmp_path, [[rows]])
+    both = ids(corpus, epochs=2)
+    orders = [both[:rows], both[rows:], ids(corpus, seed=1), list(range(rows))]
+    assert all(sorted(order) == list(range(rows)) for order in orders)
+    assert len(set(map(tuple, orders))) == 4
+
+
+def test_every_batch_samples_the_whole_of_a_sorted_split(corpus: corpusmill.Corpus) -> None:
+    for batch in corpus.stream(batch_size=256, drop_last=True):
+        quarters = Counter(number // 250 for number in batch["id"])
+        assert sum(abs(quarters[quarter] / 256 - 0.25) for quarter in range(4)) / 2 < 0.1
+
+
+# Batches
+
+
+@pytest.mark.parametrize(("drop_last", "sizes"), [(False, [400, 400, 200]), (True, [400, 400])])
+def test_only_the_last_batch_of_an_epoch_is_short(
+    corpus: corpusmill.Corpus, drop_last: bool, sizes: list[int]
+) -> None:
+    stream = corpus.stream(batch_size=400, epochs=2, drop_last=drop_last)
+    assert [len(batch["id"]) for batch in stream] == sizes * 2
+    assert len(stream) == len(sizes) * 2
+
+
+def test_a_second_loop_starts_again(corpus: corpusmill.Corpus) -> None:
+    stream = corpus.stream(batch_size=10)
+    assert list(islice(stream, 3)) == list(islice(stream, 3))
+
+
+def test_an_empty_split_has_no_batches(tmp_path: Path) -> None:
+    corpus = lay_out(tmp_path, [])
+    assert list(corpus.stream(batch_size=1)) == []
+    assert corpus.head().shape == (0, 4)
+
+
+def test_columns_come_as_asked_for_provenance_included(corpus: corpusmill.Corpus) -> None:
+    stream = corpus.stream(batch_size=1, shuffle=False, columns=["_line", "meta.odd", "id"])
+    batch = next(iter(stream))
+    assert list(batch.items()) == [("_line", [1]), ("meta.odd", ["a dot in a name"]), ("id", [0])]
+
+
+def test_numpy_batches_are_writable_arrays_of_the_same_rows(corpus: corpusmill.Corpus) -> None:
+    lists = next(iter(corpus.stream(batch_size=7)))
+    arrays = next(iter(corpus.stream(batch_size=7, format="numpy")))
+    assert arrays["id"].dtype == np.int64
+    assert arrays["id"].flags.writeable
+    assert (arrays["id"].tolist(), arrays["text"].tolist()) == (lists["id"], lists["text"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"split": "test"}, "no split 'test'. It has: train"),
+        ({"columns": ["txt"]}, "no column 'txt'. It has: id, text"),
+        ({"columns": []}, "columns is empty"),
+        ({"batch_size": 0}, "batch_size is 0, but must be at least 1"),
+        ({"batch_size": 2.5}, "batch_size is 2.5, but must be a whole number"),
+        ({"epochs": 0}, "epochs is 0"),
+        ({"seed": None}, "seed is None"),
+        ({"format": "torch"}, "one of: python, arrow, numpy"),
+    ],
+)
+def test_a_wrong_argument_fails_before_the_loop(
+    corpus: corpusmill.Corpus, options: dict[str, object], message: str
+) -> None:
+    with pytest.raises(UsageError, match=message):
+        corpus.stream(**{"batch_size": 8} | options)
+
+
+# Reading
+
+
+@pytest.mark.parametrize("n", [0, 1, 300, 602, 5000])
+def test_head_gives_the_first_rows(corpus: corpusmill.Corpus, n: int) -> None:
+    head = corpus.head("train", n)
+    assert head.column_names == list(row(0))
+    assert head.to_pylist() == [row(number) for number in range(min(n, 1000))]
+
+
+def test_only_the_row_groups_and_columns_asked_for_are_fetched(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    corpus = lay_out(tmp_path, [[2000] * 4])
+    size = Path(corpus.files()[0]).stat().st_size
+    reads = record_reads(corpus.store, monkeypatch)
+    corpus.head("train", 2000)
+    assert len(reads) == 2
+    assert sum(reads) < size / 3
+    reads.clear()
+    ids(corpus, columns=["id"], shuffle=False)
+    assert sum(reads) < size / 4
+
+
+def test_lanes_that_share_a_row_group_fetch_it_once(
+    corpus: corpusmill.Corpus, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    reads = record_reads(corpus.store, monkeypatch)
+    ids(corpus)
+    assert len(reads) == 3 + 6  # footers and row groups
+
+
+def test_a_long_footer_is_read_whole(
+    corpus: corpusmill.Corpus, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(fetch, "FOOTER_GUESS", 16)
+    assert ids(corpus, shuffle=False) == list(range(1000))
+
+
+def test_reading_ahead_keeps_to_its_budget_and_ends_with_the_loop(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    corpus = lay_out(tmp_path, [[20] * 100])
+    group_bytes = corpus.manifest.splits["train"].shards[0].arrow_bytes // 100
+    monkeypatch.setattr(prefetch, "BUDGET", 5 * group_bytes)
+    monkeypatch.setattr(interleave, "WINDOW_BYTES", group_bytes)
+    reads = record_reads(corpus.store, monkeypatch)
+    before = set(threading.enumerate())
+    for _ in corpus.stream(batch_size=1, shuffle=False):
+        threads = set(threading.enumerate()) - before
+        break
+    for thread in threads:
+        thread.join(60)
+    assert threads
+    assert not any(thread.is_alive() for thread in threads)
+    assert len(reads) <= 10
+
+
+@pytest.mark.parametrize("damage", ["flipped", "truncated", "emptied", "footer", "deleted"])
+def test_a_damaged_shard_is_an_error_that_names_it(tmp_path: Path, damage: str) -> None:
+    corpus = lay_out(tmp_path, [[50], [500]])
+    shard = Path(corpus.files()[1])
+    data = bytearray(shard.read_bytes())
+    if damage == "flipped":
+        data[pq.read_metadata(shard).row_group(0).column(1).dictionary_page_offset + 5000] ^= 1
+    elif damage == "footer":
+        data[-8:-4] = b"\xff" * 4
+    shard.write_bytes({"truncated": data[:-100], "emptied": b""}.get(damage, data))
+    if damage == "deleted":
+        shard.unlink()
+    with pytest.raises(StoreError, match=shard.name) as caught:
+        ids(corpus)
+    assert damage != "flipped" or "checksum" in str(caught.value)
