@@ -376,3 +376,15 @@ def test_a_damaged_shard_is_an_error_that_names_it(tmp_path: Path, damage: str) 
     with pytest.raises(StoreError, match=shard.name) as caught:
         ids(corpus)
     assert damage != "flipped" or "checksum" in str(caught.value)
+
+
+@pytest.mark.parametrize("kind", ["rejects", "removed"])
+def test_rejects_and_removals_come_a_file_at_a_time_and_checked(tmp_path: Path, kind: str) -> None:
+    corpus = lay_out(tmp_path, [[2], [3]])
+    assert list(getattr(corpus, kind)()) == []
+    setattr(corpus.manifest, kind, corpus.manifest.splits["train"].shards)
+    assert [table["id"].to_pylist() for table in getattr(corpus, kind)()] == [[0, 1], [2, 3, 4]]
+    first, second = map(Path, corpus.files())
+    second.write_bytes(first.read_bytes())
+    with pytest.raises(StoreError, match=f"{second.name} is damaged"):
+        list(getattr(corpus, kind)())

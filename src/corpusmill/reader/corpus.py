@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 
 import pyarrow as pa
 
@@ -85,12 +86,12 @@ class Corpus:
         """The first `n` rows in file order. It reads only the row groups that hold them."""
         n = whole_number("n", n, least=0)
         shards, names = self._shards(split), self._columns(columns)
-        fetcher = Fetcher(self.store, shards, names)
         groups = []
-        for visit in Order(shards, seed=None).visits():
-            groups.append(fetcher.read(visit))
-            if visit.position + len(visit.rows) >= n:
-                break
+        with closing(Fetcher(self.store, shards, names)) as fetcher:
+            for visit in Order(shards, seed=None).visits():
+                groups.append(fetcher.read(visit))
+                if visit.position + len(visit.rows) >= n:
+                    break
         if not groups:
             return pa.table({name: [] for name in names})
         return pa.concat_tables(groups).slice(0, n)

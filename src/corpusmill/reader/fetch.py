@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from hashlib import sha256
 from typing import NamedTuple
@@ -20,6 +21,9 @@ FOOTER_GUESS = 32 << 10
 
 SHARED_GROUPS = 16
 
+DECODERS = 2
+"""Arrow's allocator keeps some 50 MB for each thread that decodes, so callers' threads do not."""
+
 
 class _Footer(NamedTuple):
     metadata: pq.FileMetaData
@@ -35,7 +39,8 @@ class Fetcher:
         self._shards = shards
         self._columns = list(columns)
         self._footers: Memo[int, _Footer] = Memo(2 * LANES)
-        self._shared: Memo[tuple[int, int], pa.Table] = Memo(SHARED_GROUPS)
+        self._shared: Memo[tuple[int, int], mmap.mmap] = Memo(SHARED_GROUPS)
+        self._decoders = ThreadPoolExecutor(DECODERS, thread_name_prefix="corpusmill-decoder")
 
     def cost(self, visit: Visit) -> int:
         """About how many bytes `read` returns, at most."""
@@ -46,30 +51,40 @@ class Fetcher:
 
     def read(self, visit: Visit) -> pa.Table:
         """A visit's rows, in its order."""
-        place = (visit.shard, visit.group)
-        if len(visit.rows) == self._shards[visit.shard].row_groups[visit.group]:
-            group = self._read_group(*place)
-            return group if visit.key is None else group.take(visit.indices())
-        # In a small split, many lanes begin in one row group.
-        return self._shared.get(place, lambda: self._read_group(*place)).take(visit.indices())
-
-    def _read_group(self, number: int, group: int) -> pa.Table:
-        shard = self._shards[number]
+        shard, place = self._shards[visit.shard], (visit.shard, visit.group)
         with _blamed_on(self._store, shard):
-            footer = self._footers.get(number, lambda: self._read_footer(shard))
-            # Arrow wants a whole file. Untouched pages of a mapping take no memory, and unlike a
-            # Python file object it lets Arrow decode without calling back for the GIL.
-            image = mmap.mmap(-1, shard.bytes, flags=mmap.MAP_PRIVATE)
-            for start, stop in _spans(footer, group):
-                image[start:stop] = self._get(shard, start, stop)
-            reader = pq.ParquetReader()
-            reader.open(
-                pa.BufferReader(image), metadata=footer.metadata, page_checksum_verification=True
-            )
-            table = reader.read_row_group(group, column_indices=footer.leaves, use_threads=False)
-            if table.num_rows != shard.row_groups[group]:
-                raise ValueError(f"row group {group} does not have the rows that were published")
-            return table.select(self._columns)
+            footer = self._footers.get(visit.shard, lambda: self._read_footer(shard))
+            if len(visit.rows) == shard.row_groups[visit.group]:
+                image = self._download(shard, footer, visit.group)
+            else:
+                # In a small split, many lanes begin in one row group.
+                image = self._shared.get(place, lambda: self._download(shard, footer, visit.group))
+            return self._decoders.submit(self._decode, image, footer, visit).result()
+
+    def close(self) -> None:
+        self._decoders.shutdown(wait=False, cancel_futures=True)
+
+    def _download(self, shard: Shard, footer: _Footer, group: int) -> mmap.mmap:
+        """The shard, blank but for the wanted columns of one row group."""
+        # Arrow wants a whole file. Untouched pages of a mapping take no memory, and unlike a
+        # Python file object it lets Arrow decode without calling back for the GIL.
+        image = mmap.mmap(-1, shard.bytes, flags=mmap.MAP_PRIVATE)
+        for start, stop in _spans(footer, group):
+            image[start:stop] = self._get(shard, start, stop)
+        return image
+
+    def _decode(self, image: mmap.mmap, footer: _Footer, visit: Visit) -> pa.Table:
+        reader = pq.ParquetReader()
+        reader.open(
+            pa.BufferReader(image), metadata=footer.metadata, page_checksum_verification=True
+        )
+        table = reader.read_row_group(visit.group, column_indices=footer.leaves, use_threads=False)
+        if table.num_rows != self._shards[visit.shard].row_groups[visit.group]:
+            raise ValueError(f"row group {visit.group} does not have the rows that were published")
+        table = table.select(self._columns)
+        if visit.key is None and len(visit.rows) == table.num_rows:
+            return table
+        return table.take(visit.indices())
 
     def _read_footer(self, shard: Shard) -> _Footer:
         tail = self._get(shard, max(shard.bytes - FOOTER_GUESS, 0), shard.bytes)

@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 BUDGET = 96 << 20
 THREADS = 8
-"""More than it takes to decode, since a thread that reads from S3 mostly waits."""
+"""More than there may be cores, since a thread that reads from S3 mostly waits."""
 MAX_AHEAD = 512
 """Keeps a run of tiny items from queueing without end."""
 

@@ -66,11 +66,11 @@ class Stream:
         return self._epochs * (full + (left > 0 and not self._drop_last))
 
     def __iter__(self) -> Iterator[Any]:
-        fetcher = Fetcher(self._store, self._shards, self._columns)
-        for epoch in range(self._epochs):
-            order = Order(self._shards, self._seed, epoch)
-            with closing(prefetch(fetcher.read, order.visits(), fetcher.cost)) as loaded:
-                yield from map(self._convert, self._batches(interleave(order, loaded)))
+        with closing(Fetcher(self._store, self._shards, self._columns)) as fetcher:
+            for epoch in range(self._epochs):
+                order = Order(self._shards, self._seed, epoch)
+                with closing(prefetch(fetcher.read, order.visits(), fetcher.cost)) as loaded:
+                    yield from map(self._convert, self._batches(interleave(order, loaded)))
 
     def _batches(self, windows: Iterable[pa.Table]) -> Iterator[pa.Table]:
         pieces: list[pa.Table] = []
