@@ -1,0 +1,46 @@
+"""Time whole processes. Linux only: each one runs in a network namespace with loopback alone."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+OFFLINE = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_OFFLINE": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+}
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    """The peak RSS of the largest process: a pool of workers takes more than this in all."""
+    stdout: str
+
+
+def measure(command: Sequence[str | Path]) -> Run:
+    """Run a command to its end. If it fails, exit with the end of what it printed."""
+    words = [str(word) for word in command]
+    unshare = ["unshare", "--net"] + (["--map-root-user"] if os.geteuid() else [])
+    isolated = [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *words]
+    env = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        start = time.perf_counter()
+        process = subprocess.Popen(isolated, env=env | OFFLINE, stdout=stdout, stderr=stderr)
+        # Unlike getrusage, wait4 reports this child alone and not the largest so far.
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        stdout.seek(0)
+        stderr.seek(0)
+        if process.returncode:
+            raise SystemExit(
+                f"{stderr.read()[-2000:]}\n{shlex.join(words)} exited with {process.returncode}."
+            )
+        return Run(seconds, usage.ru_maxrss * 1024, stdout.read())
