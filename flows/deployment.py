@@ -1,0 +1,93 @@
+"""`build-corpus` as Prefect knows it: a recorded flow, and the deployment that serves it."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from prefect import flow
+from prefect.client.orchestration import get_client
+from prefect.logging.handlers import APILogHandler
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.types.entrypoint import EntrypointType
+
+from corpusmill.errors import StoreError, UsageError
+from corpusmill.flows.corpus import build_corpus
+from corpusmill.manifest import Manifest
+from corpusmill.recipe import load_recipe
+
+NAME = "build-corpus"
+
+
+@flow(name=NAME, persist_result=False)
+def build_corpus_flow(
+    recipe: str,
+    store: str | None = None,
+    name: str | None = None,
+    workers: int | None = None,
+    memory: str | None = None,
+    scratch: str | None = None,
+) -> Manifest:
+    """Download, validate, deduplicate, shard and publish a corpus."""
+    with _logs_recorded():
+        return build_corpus(recipe, store, name, workers, memory, scratch)
+
+
+@contextmanager
+def _logs_recorded() -> Iterator[None]:
+    """Send our log lines to the flow run's page."""
+    logger, handler = logging.getLogger("corpusmill"), APILogHandler()
+    level = logger.level
+    logger.setLevel(level or logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+def run_recorded(
+    recipe: str,
+    store: str | None,
+    name: str | None,
+    workers: int | None,
+    memory: str | None,
+    scratch: str | None,
+) -> Manifest:
+    # Prefect reads its settings once, on import, and the variable may have been set since.
+    with temporary_settings({PREFECT_API_URL: os.environ["PREFECT_API_URL"]}):
+        _check_server()
+        return build_corpus_flow(recipe, store, name, workers, memory, scratch)
+
+
+def _check_server() -> None:
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            raise StoreError(
+                f"No Prefect server answers at {client.api_url.copy_with(userinfo=b'')} ({error}). "
+                "Start it, or unset PREFECT_API_URL to build without one."
+            )
+
+
+def serve(recipe: str, store: str | None, name: str | None, cron: str | None) -> None:
+    """Serve the deployment until interrupted. Each run reads the recipe anew."""
+    load_recipe(recipe, store=store, name=name)
+    if not get_current_settings().api.url:
+        raise UsageError(
+            "Serving needs a Prefect server. Start one with `prefect server start` or "
+            "infra/start.sh, and set PREFECT_API_URL."
+        )
+    _check_server()
+    path = recipe if "://" in recipe else str(Path(recipe).expanduser().absolute())
+    try:
+        build_corpus_flow.to_deployment(NAME, cron=cron)
+    except ValueError as error:
+        raise UsageError(f"--cron is {cron!r}, but should be like '0 3 * * *'.") from error
+    build_corpus_flow.serve(
+        name=NAME,
+        cron=cron,
+        parameters={"recipe": path, "store": store, "name": name},
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )

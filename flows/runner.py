@@ -1,0 +1,126 @@
+"""Run a flow's tasks on threads. Only this file knows whether Prefect is recording them."""
+
+import contextvars
+import os
+import sys
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from pydantic import ByteSize, TypeAdapter, ValidationError
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeElapsedColumn,
+)
+
+from corpusmill.errors import UsageError
+from corpusmill.tasks import Task, log
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+BASE_BYTES = 400_000_000
+WORKER_BYTES = 250_000_000
+"""What the libraries take, and what each worker takes to hold a part."""
+
+DEFAULT_MEMORY = "2GB"
+LOG_STEPS = 10
+
+
+def count_workers(workers: int | None, memory: str | None) -> int:
+    """As many as asked for, or as there are cores, within what the memory allows."""
+    if workers is not None and workers < 1:
+        raise UsageError(f"--workers is {workers}, but should be 1 or more.")
+    if workers and not memory:
+        return workers
+    try:
+        budget = TypeAdapter(ByteSize).validate_python(memory or DEFAULT_MEMORY)
+    except ValidationError:
+        raise UsageError(f"--memory is {memory!r}, but should be a size such as 2GB.") from None
+    if budget < BASE_BYTES + WORKER_BYTES:
+        least = (BASE_BYTES + WORKER_BYTES) // 10**6
+        raise UsageError(f"--memory is {memory}, but a build needs {least}MB or more.")
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return min(workers or cores or 1, (budget - BASE_BYTES) // WORKER_BYTES)
+
+
+class Runner(ExitStack):
+    def __init__(self, workers: int | None, memory: str | None) -> None:
+        super().__init__()
+        self.workers = count_workers(workers, memory)
+        self._pool = ThreadPoolExecutor(self.workers, "corpusmill")
+        console = Console(stderr=True)
+        columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
+        self._progress = Progress(
+            *columns,
+            TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not console.is_terminal,
+        )
+        if console.is_terminal:
+            self.enter_context(self._progress)
+        self.callback(self._pool.shutdown, cancel_futures=True)
+
+    def one(self, task: Task[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return _recorder(task)(partial(task.run, *args, **kwargs))
+
+    def each(
+        self,
+        task: Task[Concatenate[Item, P], T],
+        items: Iterable[Item],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> list[T]:
+        """The task's result for each item, in order. Of several failures, the first is raised."""
+        record = _recorder(task)
+        futures = [
+            self._pool.submit(
+                contextvars.copy_context().run, record, partial(task.run, item, *args, **kwargs)
+            )
+            for item in items
+        ]
+        bar = self._progress.add_task(task.name, total=len(futures))
+        step = max(LOG_STEPS, len(futures) // LOG_STEPS)
+        for done, future in enumerate(as_completed(futures), 1):
+            if future.exception():
+                for other in futures:
+                    other.cancel()
+                break
+            self._progress.advance(bar)
+            if self._progress.disable and done % step == 0:
+                log.info("%s: %s of %s", task.name, done, len(futures))
+        return [future.result() for future in futures]
+
+
+def _recorder(task: Task[Any, T]) -> Callable[[Callable[[], T]], T]:
+    """What makes one call: as a Prefect task run if this is a flow run, else directly."""
+    if "prefect" in sys.modules:
+        import prefect
+        from prefect.cache_policies import NO_CACHE
+        from prefect.context import FlowRunContext
+
+        if FlowRunContext.get():
+            recorded = prefect.task(name=task.name, cache_policy=NO_CACHE, persist_result=False)(
+                _call
+            )
+            # Prefect sees a closure and a box, so it does not walk through what they hold.
+            return lambda call: recorded(lambda: _Box(call())).value  # type: ignore[no-any-return]
+    return _call
+
+
+def _call(call: Callable[[], T]) -> T:
+    return call()
+
+
+class _Box:
+    def __init__(self, value: Any) -> None:
+        self.value = value

@@ -1,0 +1,44 @@
+"""The command line. Commands import what they need when they run, so `--help` is quick."""
+
+import logging
+import os
+import sys
+
+from cyclopts import App, CycloptsError, Parameter
+
+from corpusmill.cli import building, looking
+from corpusmill.errors import CorpusmillError, UsageError
+
+app = App(
+    name="corpusmill",
+    help="Raw text in, a validated, deduplicated, versioned corpus out.",
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+    result_action="return_value",
+)
+for command in (building.build, building.serve, looking.show, looking.head, looking.rejects):
+    app.command(command)
+
+
+class _ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a progress bar replaces sys.stderr to keep lines above itself.
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    logger = logging.getLogger("corpusmill")
+    logger.setLevel(logging.INFO)
+    logger.handlers, logger.propagate = [_ToStderr()], False
+    try:
+        app(exit_on_error=False)
+        sys.stdout.flush()
+    except CycloptsError:
+        sys.exit(UsageError.exit_code)
+    except CorpusmillError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

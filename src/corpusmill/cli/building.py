@@ -1,0 +1,50 @@
+"""Commands that make a corpus."""
+
+
+def build(
+    recipe_or_path: str,
+    /,
+    *,
+    store: str | None = None,
+    name: str | None = None,
+    workers: int | None = None,
+    memory: str | None = None,
+    scratch: str | None = None,
+    json: bool = False,
+) -> None:
+    """Build a corpus and publish it as a new version.
+
+    Args:
+        recipe_or_path: A TOML recipe, or a data file, folder or glob.
+        store: A folder or s3://bucket/prefix. Default: the recipe's, else ./corpora.
+        name: The corpus's name in the store. Default: the recipe's, else from the path.
+        workers: Threads. Default: one for each core, within --memory.
+        memory: A budget such as 4GB, which limits the workers. Default: 2GB.
+        scratch: A folder with room for the unpacked inputs. Default: the user's cache folder.
+        json: Print the manifest instead of a summary.
+    """
+    from corpusmill import flows, reader
+    from corpusmill.cli.summary import print_summary
+    from corpusmill.recipe import load_recipe
+
+    place = load_recipe(recipe_or_path, store=store, name=name).corpus
+    manifest = flows.build(
+        recipe_or_path, store=store, name=name, workers=workers, memory=memory, scratch=scratch
+    )
+    print_summary(reader.open(f"{place}@{manifest.version}"), json)
+
+
+def serve(
+    recipe: str, /, *, cron: str | None = None, store: str | None = None, name: str | None = None
+) -> None:
+    """Serve the Prefect deployment build-corpus/build-corpus.
+
+    Args:
+        recipe: What a run builds, unless it is given another.
+        cron: A schedule, such as "0 3 * * *".
+        store: As for build.
+        name: As for build.
+    """
+    from corpusmill.flows import deployment
+
+    deployment.serve(recipe, store, name, cron)

@@ -1,0 +1,57 @@
+"""Commands that look at a published version."""
+
+from itertools import islice
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+Count = Annotated[int, Parameter(alias="-n", validator=validators.Number(gte=0))]
+
+
+def show(corpus: str, /, *, json: bool = False) -> None:
+    """Summarise a version: its rows, splits, columns and sources.
+
+    Args:
+        corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
+        json: Print the manifest.
+    """
+    from corpusmill import reader
+    from corpusmill.cli.summary import print_summary
+
+    print_summary(reader.open(corpus), json)
+
+
+def head(corpus: str, /, *, split: str | None = None, rows: Count = 10, json: bool = False) -> None:
+    """Print the first rows of a split.
+
+    Args:
+        corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
+        split: Default: train, or the first that the corpus has.
+        rows: How many.
+        json: Print them whole, as JSON Lines.
+    """
+    from corpusmill import reader
+    from corpusmill.cli.rows import print_json_lines, print_rows
+
+    opened = reader.open(corpus)
+    columns = [*opened.manifest.columns, "_file", "_line"]
+    table = opened.head(split or next(iter(opened.splits)), rows, columns)
+    (print_json_lines if json else print_rows)(table)
+
+
+def rejects(corpus: str, /, *, rows: Count | None = None, json: bool = False) -> None:
+    """Print the rejected rows: file, line, reason and raw bytes.
+
+    Args:
+        corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
+        rows: How many. Default: all.
+        json: Print them whole, as JSON Lines.
+    """
+    from corpusmill import reader
+    from corpusmill.cli.rows import json_lines
+    from corpusmill.rejects import describe_rejects
+
+    describe = json_lines if json else describe_rejects
+    lines = (line for table in reader.open(corpus).rejects() for line in describe(table))
+    for line in islice(lines, rows):
+        print(line)

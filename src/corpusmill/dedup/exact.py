@@ -1,0 +1,53 @@
+"""Group rows by their hashes. Each row that loses is paired with the winner of its group."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.dedup.job import IGNORED, REMOVABLE, Job, Partition
+from corpusmill.parts import Part
+from corpusmill.schema.census import Indices
+
+Round = Literal["leak", "hash"]
+
+_LOSERS = f"""
+    SELECT rank, kept
+    FROM keys JOIN (
+        SELECT high, low, min(rank) AS kept FROM keys GROUP BY high, low HAVING count(*) > 1
+    ) USING (high, low)
+    WHERE rank >= {REMOVABLE} AND rank != kept
+"""
+
+
+def contenders(job: Job, part: Part, ranks: Indices, settled: list[str]) -> Indices:
+    """The rows still in play, once those in the `settled` tables are gone."""
+    playing = ranks != IGNORED
+    if settled:
+        playing &= ~np.isin(ranks, job.found_in(part, settled)["rank"].to_numpy())
+    return np.flatnonzero(playing)
+
+
+def rivals(job: Job, part: Part, ranks: Indices, settled: list[str]) -> Indices:
+    """The contenders under `on`. With a `leak_on` of its own, dev and test are not among them."""
+    rows = contenders(job, part, ranks, settled)
+    return rows[ranks[rows] >= REMOVABLE] if job.plan.leak_on else rows
+
+
+def emit_hashes(part: Part, job: Job, name: Round, settled: list[str]) -> int:
+    ranks, prints = job.prints(part)
+    high, low = (prints[f"{name}_{half}"].to_numpy() for half in ("high", "low"))
+    rows = (contenders if name == "leak" else rivals)(job, part, ranks, settled)
+    rows = rows[(high[rows] | low[rows]) != 0]
+    keys = pa.table({"high": high[rows], "low": low[rows], "rank": ranks[rows]})
+    job.put_sorted(part.key(name), keys)
+    return len(keys)
+
+
+def group(partition: Partition, job: Job, name: Round) -> str:
+    """The key of a table of `rank` and `kept`."""
+    leaks_only = name == "leak" or not job.settings.exact
+    sql = f"{_LOSERS} AND kept < {REMOVABLE}" if leaks_only else _LOSERS
+    key = f"{name}-losers-{partition.number}"
+    job.put_sorted(key, job.query(sql, partition, name))
+    return key

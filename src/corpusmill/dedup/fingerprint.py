@@ -1,0 +1,60 @@
+"""What deduplication needs to know of a part's rows, taken while they are in memory."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from corpusmill.dedup.hashing import hash_columns, hash_spans, only_present
+from corpusmill.dedup.plan import Key, Plan
+from corpusmill.dedup.tokens import MIN_TOKENS, SLOTS, Hashes, characters, room_for, sketch, squeeze
+from corpusmill.formats.lines import Bytes, binary_array, contents
+from corpusmill.kernel import read_only
+from corpusmill.schema.census import Indices, whole
+
+Sketches = NDArray[np.uint16]
+
+
+def fingerprints(table: pa.Table, plan: Plan) -> dict[str, pa.Array]:
+    """Columns: `hash` and `leak`, each in two halves, and `sketch`, empty but for long texts."""
+    columns = {}
+    long = np.zeros(len(table), np.bool_)
+    if plan.text and plan.near:
+        data, offsets = text_buffers(table[plan.text])
+        most = np.count_nonzero(np.diff(offsets) >= 2 * MIN_TOKENS - 1)
+        slots = np.empty(most * SLOTS, np.uint16)
+        sketch(data, offsets, room_for(np.diff(offsets)), characters(), long, slots)
+        ends = np.concatenate([[0], np.cumsum(long)]) * (SLOTS * slots.itemsize)
+        columns["sketch"] = binary_array(slots.view(np.uint8)[: ends[-1]], ends)
+    keys = {"hash": hash_key(table, plan.on, long)}
+    if plan.leak_on:
+        keys["leak"] = hash_key(table, plan.leak_on, np.zeros_like(long))
+    for name, hashes in keys.items():
+        columns[f"{name}_high"], columns[f"{name}_low"] = map(pa.array, hashes.T)
+    return columns
+
+
+def text_buffers(column: pa.ChunkedArray) -> tuple[Bytes, Indices]:
+    data, offsets = contents(whole(column))
+    return read_only(data), read_only(offsets)
+
+
+def hash_key(table: pa.Table, key: Key, sketched: NDArray[np.bool_]) -> Hashes:
+    """Texts that are `sketched` are hashed as they are: their sketches see past white space."""
+    names = key.among(table.column_names)
+    if not key.is_text:
+        return hash_columns(((name, whole(table[name])) for name in names), len(table))
+    data, offsets = text_buffers(table[names[0]])
+    squeezed = np.empty(np.diff(offsets)[~sketched].sum() + 8, np.uint8)
+    ends = np.zeros(len(offsets), np.int64)
+    squeeze(data, offsets, sketched, characters(), squeezed, ends)
+    hashes = hash_spans(squeezed, ends)
+    if sketched.any():
+        hashes[sketched] = hash_spans(data, offsets)[sketched]
+    return only_present(hashes, whole(table[names[0]]))
+
+
+def sketches_of(prints: pa.Table) -> tuple[Indices, Sketches]:
+    """The rows that have a sketch, and those sketches."""
+    data, offsets = contents(whole(prints["sketch"]))
+    slots = data[offsets[0] : offsets[-1]].view(np.uint16).reshape(-1, SLOTS)
+    return np.flatnonzero(np.diff(offsets)), slots

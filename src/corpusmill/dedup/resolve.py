@@ -1,0 +1,75 @@
+"""Decide which rows go. A row is removed only for a match with a row that stays: no chains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.dedup.job import REMOVABLE, Job
+from corpusmill.parts import AT_BITS, Part
+from corpusmill.schema.census import Indices
+
+NEAR_LOSERS = "near-losers"
+
+
+def resolve(job: Job, matches: list[str]) -> str:
+    """One pass in rank order, so the fate of a match's earlier row is always known.
+
+    `matches` has a key for each part. Returns the key of the matches that remove a row.
+    """
+    gone: list[Indices] = []
+    chosen = []
+    for part, key in zip(job.parts, matches, strict=True):
+        table = job.work.get(key)
+        ranks, kept = table["rank"].to_numpy(), table["kept"].to_numpy()
+        homes = np.where(kept >= REMOVABLE, (kept - REMOVABLE) >> AT_BITS, part.number)
+        standing = np.ones(len(kept), np.bool_)
+        for home in np.unique(homes[homes != part.number]).tolist():
+            standing[homes == home] = ~_among(kept[homes == home], gone[home])
+        rows = np.flatnonzero(standing)
+        removed: dict[int, int] = {}
+        pairs = zip(rows.tolist(), ranks[rows].tolist(), kept[rows].tolist(), strict=True)
+        for row, rank, other in pairs:
+            if rank not in removed and other not in removed:
+                removed[rank] = row
+        chosen.append(table.take(np.fromiter(removed.values(), np.int64)))
+        gone.append(chosen[-1]["rank"].to_numpy())
+    job.work.put(NEAR_LOSERS, pa.concat_tables(chosen))
+    return NEAR_LOSERS
+
+
+def _among(values: Indices, ordered: Indices) -> np.typing.NDArray[np.bool_]:
+    return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values, "left")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Where the work store has the rows that lost."""
+
+    job: Job
+    exact: list[str]
+    near: str | None
+
+    def removals(self, part: Part) -> pa.Table:
+        """A part's removed rows, in order: `place`, `kept`, `similarity`, `near` and `leaked`."""
+        copies = self.job.found_in(part, self.exact)
+        ranks, kept = copies["rank"].to_numpy(), copies["kept"].to_numpy().copy()
+        similarity, near = np.ones(len(ranks)), np.zeros(len(ranks), np.bool_)
+        if self.near:
+            # A copy shares the fate of its first copy, so that it too names a row that stays.
+            everyone = self.job.work.get(self.near)
+            near = _among(kept, everyone["rank"].to_numpy())
+            fates = everyone.take(np.searchsorted(everyone["rank"].to_numpy(), kept[near]))
+            kept[near], similarity[near] = fates["kept"], fates["similarity"]
+            own = self.job.found_in(part, [self.near])
+            ranks, kept = np.append(ranks, own["rank"]), np.append(kept, own["kept"])
+            similarity = np.append(similarity, own["similarity"])
+            near = np.append(near, np.ones(len(own), np.bool_))
+        columns = {
+            "place": ranks - REMOVABLE,
+            "kept": kept & (REMOVABLE - 1),
+            "similarity": similarity,
+            "near": near,
+            "leaked": kept < REMOVABLE,
+        }
+        return pa.table(columns).take(np.argsort(ranks))

@@ -1,0 +1,224 @@
+"""Turn texts into shingles and MinHash sketches, straight from Arrow's buffers.
+
+A token is a lower-cased run of letters, marks and digits. In a script that is written without
+spaces, each character is a token. A shingle is five tokens in a row.
+
+The kernels that call each other share this file, since Numba's cache watches only a kernel's own.
+"""
+
+from functools import cache
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from corpusmill.formats.lines import Bytes
+from corpusmill.kernel import kernel
+from corpusmill.schema.census import Indices
+
+Hashes = NDArray[np.uint64]
+
+SHINGLE = 5
+MIN_TOKENS = 50
+"""Below this, punctuation is too much of the meaning for texts to count as near each other."""
+SLOTS = 128
+
+WORD, TOKEN, SPACE = np.uint64(1), np.uint64(2), np.uint64(4)
+"""A character's flags: it joins its neighbours; it is in a token; it is white space."""
+
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_PLANES_IN_USE = ((0, 0x34000), (0xE0000, 0xE0200))
+_U = np.uint64
+
+
+def mixed(values: Hashes) -> Hashes:
+    """SplitMix64's finaliser (Steele, Lea and Flood, 2014): a bijection that spreads every bit."""
+    values = (values ^ (values >> _U(30))) * _U(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> _U(27))) * _U(0x94D049BB133111EB)
+    return values ^ (values >> _U(31))
+
+
+_ODD = mixed(np.arange(1, 1 + SLOTS + SHINGLE, dtype=np.uint64)) | _U(1)
+_WEIGHTS = _ODD[:SHINGLE]
+_MULTIPLIERS = _ODD[SHINGLE:].astype(np.uint32)
+
+
+@cache
+def characters() -> Hashes:
+    """For each code point: random bits that stand for its lower case, above its flags."""
+    table = np.zeros(0x110000, np.uint64)
+    classes = (
+        (r"[\p{L}\p{M}\p{N}]+", WORD | TOKEN),
+        (f"[{_UNSPACED}]+", TOKEN),
+        (r"\p{White_Space}+", SPACE),
+    )
+    for start, stop in _PLANES_IN_USE:
+        points, plane = np.arange(start, stop, dtype="<u4"), table[start:stop]
+        text = points.tobytes().decode("utf-32-le", "surrogatepass")
+        for pattern, flags in classes:
+            for run in regex.finditer(pattern, text):
+                plane[run.start() : run.end()] = flags
+        for upper in regex.findall(r"[\p{Changes_When_Lowercased}ς]", text):
+            points[ord(upper) - start] = ord(upper.lower()[0].replace("ς", "σ"))
+        plane |= np.where(plane & TOKEN, mixed(points.astype(np.uint64)) << _U(3), _U(0))
+    return table
+
+
+@kernel
+def _character(data: Bytes, i: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The code point at a byte of valid UTF-8, and where the next one starts."""
+    lead = _U(data[i])
+    if lead < _U(0x80):
+        return lead, i + _U(1)
+    point = lead << _U(6) | _U(data[i + _U(1)]) & _U(0x3F)
+    if lead < _U(0xE0):
+        return point & _U(0x7FF), i + _U(2)
+    point = point << _U(6) | _U(data[i + _U(2)]) & _U(0x3F)
+    if lead < _U(0xF0):
+        return point & _U(0xFFFF), i + _U(3)
+    return (point << _U(6) | _U(data[i + _U(3)]) & _U(0x3F)) & _U(0x1FFFFF), i + _U(4)
+
+
+@kernel
+def _shingles(data: Bytes, start: int, stop: int, table: Hashes, out: Hashes) -> int:
+    """Write a text's shingles to `out`, and count them. A short text has none."""
+    if stop - start < 2 * MIN_TOKENS - 1:
+        return 0
+    i, end = _U(start), _U(stop)
+    count, token, before = _U(0), _U(0), _U(0)
+    # No branch depends on where a token ends: the processor could not foresee it. The token so
+    # far is written at each character, and `count` moves on when a new one begins.
+    while i < end:
+        point, i = _character(data, i)
+        entry = table[point]
+        joins = entry & before & WORD
+        count += (entry >> _U(1) & _U(1)) - joins
+        token = (token & (_U(0) - joins)) * _U(9) + entry
+        out[count & (_U(0) - (entry >> _U(1) & _U(1)))] = token
+        before = entry
+    if count < _U(MIN_TOKENS):
+        return 0
+    shingles = np.int64(count) - SHINGLE + 1
+    for first in range(shingles):
+        total = _U(0)
+        for offset in range(SHINGLE):
+            total += out[_U(first + offset + 1)] * _WEIGHTS[offset]
+        out[_U(first)] = (total ^ total >> _U(32)) * _U(0x9E3779B97F4A7C15)
+    return shingles  # type: ignore[return-value]
+
+
+def room_for(sizes: Indices) -> int:
+    """The most tokens that a text of any of these sizes can have, and a few to spare."""
+    return int(sizes.max(initial=0)) // 2 + 8
+
+
+@kernel
+def sketch(
+    data: Bytes,
+    offsets: Indices,
+    room: int,
+    table: Hashes,
+    long: NDArray[np.bool_],
+    out: NDArray[np.uint16],
+) -> None:
+    """Mark the texts that are `long` enough, and write their sketches to `out`, end to end."""
+    shingles = np.empty(room, np.uint64)
+    least = np.empty(SLOTS, np.uint32)
+    written = 0
+    for row in range(len(long)):
+        count = _shingles(data, offsets[row], offsets[row + 1], table, shingles)
+        long[row] = count > 0
+        if count == 0:
+            continue
+        for spare in range(count, count + 3):
+            shingles[spare] = shingles[0]
+        for slot in range(SLOTS):
+            least[slot] = 0xFFFFFFFF
+        # Four shingles at a time, so that the slots are loaded and stored a quarter as often.
+        for first in range(0, count, 4):
+            a = np.uint32(shingles[first] >> _U(32))
+            b = np.uint32(shingles[first + 1] >> _U(32))
+            c = np.uint32(shingles[first + 2] >> _U(32))
+            d = np.uint32(shingles[first + 3] >> _U(32))
+            for slot in range(SLOTS):
+                m = _MULTIPLIERS[slot]
+                ab = min(np.uint32(a * m), np.uint32(b * m))
+                cd = min(np.uint32(c * m), np.uint32(d * m))
+                least[slot] = min(least[slot], min(ab, cd))
+        for slot in range(SLOTS):
+            out[written + slot] = _U(least[slot]) * _U(0x9E3779B97F4A7C15) >> _U(48)
+        written += SLOTS
+
+
+@kernel
+def jaccards(
+    data: Bytes,
+    offsets: Indices,
+    rows: Indices,
+    other_data: Bytes,
+    other_offsets: Indices,
+    other_rows: Indices,
+    room: int,
+    table: Hashes,
+    out: NDArray[np.float64],
+) -> None:
+    """The exact similarity of each pair of texts. Pairs with one first text should be adjacent."""
+    mine, theirs = np.empty(room, np.uint64), np.empty(room, np.uint64)
+    # An open-addressed set, with the pair that last met each member. Nothing is ever cleared: a
+    # slot is free if its mark is from before the current first text, or from another's second.
+    members, owners, seen = np.empty(0, np.uint64), np.empty(0, np.int32), np.empty(0, np.int32)
+    size, owner, mask, capacity = 0, 0, _U(0), 0
+    for pair in range(len(rows)):
+        row, other, mark = rows[pair], other_rows[pair], pair + 1
+        count = _shingles(other_data, other_offsets[other], other_offsets[other + 1], table, theirs)
+        if pair == 0 or row != rows[pair - 1] or size + count > capacity:
+            own = _shingles(data, offsets[row], offsets[row + 1], table, mine)
+            size, owner, capacity = 0, mark, 16
+            while capacity < own + count:
+                capacity *= 2
+            mask = _U(2 * capacity - 1)
+            if len(members) < 2 * capacity:
+                members = np.empty(2 * capacity, np.uint64)
+                owners, seen = np.zeros(2 * capacity, np.int32), np.zeros(2 * capacity, np.int32)
+            for index in range(own):
+                slot = mine[index] >> _U(32) & mask
+                while owners[slot] == owner and members[slot] != mine[index]:
+                    slot = slot + _U(1) & mask
+                size += owners[slot] != owner
+                members[slot], owners[slot] = mine[index], owner
+        shared, extra = 0, 0
+        for index in range(count):
+            slot = theirs[index] >> _U(32) & mask
+            while (owners[slot] == owner or seen[slot] == mark) and members[slot] != theirs[index]:
+                slot = slot + _U(1) & mask
+            fresh = seen[slot] != mark
+            shared += fresh and owners[slot] == owner
+            extra += fresh and owners[slot] != owner
+            members[slot], seen[slot] = theirs[index], mark
+        out[pair] = shared / (size + extra)
+
+
+@kernel
+def squeeze(
+    data: Bytes, offsets: Indices, skip: NDArray[np.bool_], table: Hashes, out: Bytes, ends: Indices
+) -> None:
+    """Copy texts without their white space, but for one space where it parts two words."""
+    size = _U(0)
+    for row in range(len(skip)):
+        i, end = _U(offsets[row]), _U(offsets[row] if skip[row] else offsets[row + 1])
+        last, gap = _U(0), _U(0)
+        while i < end:
+            point, after = _character(data, i)
+            entry = table[point]
+            space = entry >> _U(2) & _U(1)
+            keep = space - _U(1)  # all ones, or zero
+            out[size] = 32
+            size += gap & last & entry & WORD
+            out[size] = data[i]
+            if after - i > _U(1):
+                out[size + _U(1)] = data[i + _U(1)]
+                out[size + after - i - _U(2)] = data[after - _U(2)]
+                out[size + after - i - _U(1)] = data[after - _U(1)]
+            size += after - i & keep
+            last, gap, i = entry & keep | last & ~keep, space, after
+        ends[row + 1] = size

@@ -1,0 +1,92 @@
+"""Find the records of a CSV file, so that a stray quote costs one line and no other.
+
+Arrow and DuckDB parse the cells well, but both let an open quote swallow the rows that follow, and
+neither knows a record's physical line.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from corpusmill.formats.base import MAX_ROW_BYTES, PART_BYTES, Piece
+from corpusmill.formats.lines import CR, LF, Bytes, cut_lines
+from corpusmill.kernel import kernel
+from corpusmill.schema.census import Indices
+
+QUOTE = ord('"')
+BAD_QUOTE, LONE_CR = -1, -2
+
+
+@kernel
+def scan(data: Bytes, starts: Indices, stops: Indices, delimiter: int, final: bool) -> Indices:
+    """A row for each record in the stretches given: its start, stop, lines, and fields or fault.
+
+    Unless the data is `final`, a record that may go on beyond it is left out.
+    """
+    out = np.empty((1024, 4), np.int64)
+    count = 0
+    for stretch in range(len(starts)):
+        start, end = starts[stretch], stops[stretch]
+        while start < end:
+            i, lines, fields, fault = start, 1, 1, 0
+            while True:
+                if i < end and data[i] == QUOTE:
+                    i += 1
+                    while i < end:
+                        if data[i] == QUOTE:
+                            if i + 1 == end or data[i + 1] != QUOTE:
+                                break
+                            i += 1
+                        lines += data[i] == LF
+                        i += 1
+                    if i == end:
+                        fault = BAD_QUOTE
+                        break
+                    i += 1
+                    if i < end and data[i] == CR and (i + 1 == end or data[i + 1] == LF):
+                        i += 1
+                    if i < end and data[i] != delimiter and data[i] != LF:
+                        fault = BAD_QUOTE
+                        break
+                while i < end and data[i] != delimiter and data[i] != LF:
+                    if data[i] == CR and i + 1 < end and data[i + 1] != LF:
+                        fault = LONE_CR
+                    i += 1
+                if i == end or data[i] == LF:
+                    break
+                fields += 1
+                i += 1
+            if i == end and not final:
+                break
+            if fault == BAD_QUOTE:
+                i, lines = start, 1
+                while i < end and data[i] != LF:
+                    i += 1
+                if i == end and not final:
+                    break
+            if count == len(out):
+                out = np.concatenate((out, out))
+            out[count, 0], out[count, 1], out[count, 2] = start, i + 1, lines
+            out[count, 3] = fault if fault else fields
+            count += 1
+            start = i + 1
+    return out[:count]
+
+
+def cut_records(whole: Piece, delimiter: str) -> Iterator[Piece]:
+    """Pieces that end where a record does."""
+    start, window, line = 0, PART_BYTES, whole.line
+    while whole.size - start > window:
+        data = np.frombuffer(whole.span.within(start, start + window).read(), np.uint8)
+        records = scan(data, np.array([0]), np.array([window]), ord(delimiter), False)
+        if len(records):
+            piece = whole.within(start, start + int(records[-1, 1]), line)
+        elif window < MAX_ROW_BYTES:
+            window *= 2
+            continue
+        else:  # no row may be this long, so the quote is a stray one and any line's end will do
+            piece = next(cut_lines(whole.within(start, None, line)))
+        yield piece
+        start, window, line = start + piece.size, PART_BYTES, None
+    if start < whole.size:
+        yield whole.within(start, None, line)

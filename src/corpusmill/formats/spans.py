@@ -1,0 +1,76 @@
+"""Stretches of plain bytes on the local disk: in a user's file, or in a spool."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from io import BufferedWriter
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from corpusmill.errors import DataError
+from corpusmill.work import Work, writing_scratch
+
+Stamp = tuple[int, int]
+
+
+def stamp_of(descriptor: int) -> Stamp:
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_mtime_ns
+
+
+class Span(NamedTuple):
+    path: Path
+    start: int
+    stop: int
+    stamp: Stamp | None = None
+    """A user's file as it was when its checksum was taken."""
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    def within(self, start: int, stop: int | None = None) -> "Span":
+        """A stretch of this one, by offsets from its start."""
+        end = self.stop if stop is None else min(self.start + stop, self.stop)
+        return Span(self.path, min(self.start + start, end), end, self.stamp)
+
+    def read(self) -> bytearray:
+        data = bytearray(self.size)
+        read_into([(self, memoryview(data))])
+        return data
+
+    def check(self, descriptor: int) -> None:
+        if self.stamp and stamp_of(descriptor) != self.stamp:
+            raise DataError(f"{self.path} changed during the build. Build again once it is whole.")
+
+
+def read_into(reads: Iterable[tuple[Span, memoryview]]) -> None:
+    for path, group in groupby(reads, key=lambda read: read[0].path):
+        try:
+            with path.open("rb") as file:
+                for span, target in group:
+                    file.seek(span.start)
+                    file.readinto(target)
+                span.check(file.fileno())
+        except OSError as error:
+            raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+class Spool(ExitStack):
+    """A scratch file for what had to be unpacked. Any number of small files share one."""
+
+    def __init__(self, work: Work) -> None:
+        super().__init__()
+        self._path = work.new_file()
+        self._file: BufferedWriter | None = None
+        self._size = 0
+
+    def add(self, chunks: Iterable[bytes | memoryview]) -> Span:
+        start = self._size
+        for chunk in chunks:
+            with writing_scratch(self._path.parent):
+                self._file = self._file or self.enter_context(self._path.open("wb"))
+                self._size += self._file.write(chunk)
+                self._file.flush()
+        return Span(self._path, start, self._size)

@@ -1,0 +1,43 @@
+"""Rows as Python values: the form of the few rows that no Arrow table could take as they are."""
+
+import math
+from typing import Any
+
+import msgspec
+
+Row = dict[str, Any]
+
+
+class Decimals:
+    """A number with a point or an exponent, as it was typed: `1.10` is not `1.1` as text."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+_KINDS: dict[type, str] = {
+    str: "string",
+    int: "int64",
+    Decimals: "float64",
+    float: "float64",
+    bool: "bool",
+    list: "list",
+    dict: "struct",
+}
+_ENCODER = msgspec.json.Encoder(
+    enc_hook=lambda value: msgspec.Raw(value.text) if isinstance(value, Decimals) else str(value),
+    decimal_format="number",
+)
+
+
+def kind_of_value(value: object) -> str | None:
+    """None for a missing value, which pandas and Python's `json` write as NaN."""
+    if value is None or (type(value) is float and math.isnan(value)):
+        return None
+    return _KINDS[type(value)]
+
+
+def json_text(value: object) -> bytes:
+    return _ENCODER.encode(value)

@@ -1,0 +1,128 @@
+"""Write a part's surviving rows as Parquet, with a record of those that did not survive."""
+
+import hashlib
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from corpusmill.dedup.resolve import Verdict
+from corpusmill.manifest import PROVENANCE, Counts, DataFile, Shard
+from corpusmill.parts import Part, Places
+from corpusmill.schema.conform import conform_table
+from corpusmill.schema.types import STRING
+from corpusmill.splits import SPLITS
+from corpusmill.store import Store
+from corpusmill.validate.rejects import located_rejects
+from corpusmill.validate.settle import Settled
+
+ROW_GROUP_BYTES = 1 << 20
+"""A reader holds a row group for each of its lanes, so they are kept small."""
+
+_REASONS = pa.array(["duplicate", "near-duplicate", "leaked"], STRING)
+
+
+@dataclass(frozen=True)
+class Written:
+    source: str
+    counts: Counts
+    shards: dict[str, Shard]
+    rejects: DataFile | None
+    removed: DataFile | None
+
+
+def write_part(part: Part, settled: Settled, verdict: Verdict, store: Store) -> Written:
+    """Shards follow parts, so an input that has not changed keeps its shards."""
+    work, places = verdict.job.work, settled.places
+    prints, removals = work.get(part.key("prints")), verdict.removals(part)
+    own, splits = part.base + prints["at"].to_numpy(), prints["split"].to_numpy()
+    stays = np.ones(len(own), np.bool_)
+    stays[np.searchsorted(own, removals["place"].to_numpy())] = False
+
+    shards: dict[str, Shard] = {}
+    for split in np.unique(splits[stays]).tolist():
+        chosen = stays & (splits == split)
+        rows = work.get(part.key("rows"))
+        rows, _ = conform_table(
+            rows if chosen.all() else rows.filter(chosen), settled.agreed.schema
+        )
+        for name, column in zip(PROVENANCE, places.locate(own[chosen]), strict=True):
+            rows = rows.append_column(name, column)
+        groups = _row_groups(rows)
+        shards[SPLITS[split]] = Shard(
+            **dict(_put(rows, groups, store)),
+            source=part.source,
+            row_groups=groups,
+            arrow_bytes=rows.nbytes,
+        )
+
+    rejects, leaked = located_rejects(part, work, places), pc.sum(removals["leaked"]).as_py() or 0
+    counts = Counts(
+        read=len(own) + len(rejects),
+        published=sum(shard.rows for shard in shards.values()),
+        rejected=len(rejects),
+        duplicates=len(removals) - leaked,
+        leaked=leaked,
+    )
+    rejected, removed = (
+        _put(table, [len(table)], store) if len(table) else None
+        for table in (rejects, _located_removals(removals, places))
+    )
+    return Written(part.source, counts, shards, rejected, removed)
+
+
+def _located_removals(removals: pa.Table, places: Places) -> pa.Table:
+    reasons = np.where(removals["leaked"].to_numpy(), 2, removals["near"].to_numpy())
+    columns = [
+        *places.locate(removals["place"].to_numpy()),
+        _REASONS.take(reasons),
+        *places.locate(removals["kept"].to_numpy()),
+        removals["similarity"],
+    ]
+    return pa.table(columns, ["file", "line", "reason", "kept_file", "kept_line", "similarity"])
+
+
+def _row_groups(rows: pa.Table) -> list[int]:
+    """The rows in each group: groups of equal bytes, as near as whole rows allow."""
+    sizes = np.zeros(len(rows))
+    for column in rows.columns:
+        if column.type in (STRING, pa.large_binary()):
+            sizes += pc.binary_length(column).fill_null(0).to_numpy() + 8
+        elif pa.types.is_large_list(column.type):
+            items = pc.list_value_length(column).fill_null(0).to_numpy() + 1
+            sizes += items * (column.nbytes / items.sum())
+        else:
+            sizes += column.nbytes / len(rows)
+    ends = np.cumsum(sizes)
+    count = int(ends[-1] // ROW_GROUP_BYTES) + 1
+    cuts = np.searchsorted(ends, np.arange(1, count) * (ends[-1] / count), side="right")
+    return [stop - start for start, stop in pairwise(sorted({0, *cuts.tolist(), len(rows)}))]
+
+
+def _put(table: pa.Table, groups: list[int], store: Store) -> DataFile:
+    sink = pa.BufferOutputStream()
+    names = set(table.column_names)
+    with pq.ParquetWriter(
+        sink,
+        table.schema,
+        compression="zstd",
+        compression_level=1,
+        # zstd does as well on short repeats, and a dictionary of long texts is wasted work.
+        use_dictionary=["_file"],
+        column_encoding=dict.fromkeys(names & {"_line"}, "DELTA_BINARY_PACKED"),
+        write_statistics=False,
+        write_page_checksum=True,
+    ) as writer:
+        start = 0
+        for rows in groups:
+            writer.write_table(table.slice(start, rows), row_group_size=rows)
+            start += rows
+    data = memoryview(sink.getvalue())
+    digest = hashlib.sha256(data).hexdigest()
+    path = f"data/{digest}.parquet"
+    if store.size(path) != len(data):
+        store.put(path, data)
+    return DataFile(path=path, rows=len(table), bytes=len(data), sha256=digest)

@@ -1,0 +1,1 @@
+"""From a recipe's sources to plain bytes on the local disk."""

@@ -1,0 +1,66 @@
+"""What a file's name says: its split, and whether a pattern covers it."""
+
+import re
+from functools import cache
+
+from corpusmill.errors import DataError
+from corpusmill.splits import Split, split_named
+
+_WILD = re.compile(r"(\*\*/|\*\*|\*|\?|\[!?[^\]/]+\])")
+_WILDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def split_of(path: str) -> Split:
+    """The split that a path below a source's root names, else train.
+
+    A folder named for a split outranks a word in the file's name, which outranks a word in a
+    folder's name: `train/test_cases.jsonl` and `test_data/train.jsonl` are both train.
+    """
+    *folders, name = path.split("/")
+    for folder in folders:
+        if split := split_named(folder):
+            return split
+    for part in (name, *folders):
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", part) if _MAY_NAME(part) else []
+        found = sorted({split for word in words if (split := split_named(word))})
+        if len(found) > 1:
+            raise DataError(
+                f"{path}: the name says both {' and '.join(found)}. "
+                "Give it a [[source]] with `split` set, or rename it."
+            )
+        if found:
+            return found[0]
+    return "train"
+
+
+_MAY_NAME = re.compile("train|dev|val|test|quant", re.IGNORECASE).search
+
+
+def split_glob(path: str) -> tuple[str, str | None]:
+    """The folder before the first wildcard, and the pattern below it if there is one."""
+    if not (wild := _WILD.search(path)):
+        return path, None
+    cut = path.rfind("/", 0, wild.start()) + 1
+    return path[:cut], path[cut:]
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    def translate(index: int, text: str) -> str:
+        if index % 2 == 0:
+            return re.escape(text)
+        members = re.sub(r"[\\\[^]", r"\\\g<0>", text[1:-1])
+        return _WILDS.get(text) or f"[{re.sub('^!', '^', members)}]"
+
+    parts = map(translate, *zip(*enumerate(_WILD.split(pattern)), strict=True))
+    return re.compile("".join(parts) + "(?:/.*)?", re.DOTALL)
+
+
+def matches(path: str, pattern: str) -> bool:
+    """Whether a glob covers a path or a folder above it. Only `**` crosses a `/`."""
+    return bool(_compiled(pattern.rstrip("/")).fullmatch(path))
+
+
+def matches_anywhere(path: str, patterns: list[str]) -> bool:
+    """As in .gitignore, a pattern with no `/` in it applies at any depth."""
+    return any(matches(path, p if "/" in p.rstrip("/") else f"**/{p}") for p in patterns)

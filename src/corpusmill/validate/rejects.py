@@ -1,0 +1,62 @@
+"""The rejected rows: where they were, and whether there are too many to publish."""
+
+from collections import Counter
+from itertools import islice
+
+import pyarrow as pa
+
+from corpusmill.errors import DataError
+from corpusmill.parts import Part, Places
+from corpusmill.rejects import describe_rejects
+from corpusmill.validate.part import Checked
+from corpusmill.validate.settings import Validate
+from corpusmill.work import Work
+
+SHOWN = 5
+
+
+def located_rejects(part: Part, work: Work, places: Places) -> pa.Table:
+    """Columns: file, line, reason and raw."""
+    rejects = work.get(part.key("rejects"))
+    files, lines = places.locate(part.base + rejects["at"].to_numpy())
+    return pa.table({"file": files, "line": lines, **{n: rejects[n] for n in ("reason", "raw")}})
+
+
+def check_limits(parts: list[Checked], limits: Validate, work: Work, places: Places) -> None:
+    """Raises DataError, with the first rejects, for a source or a file that has too many."""
+    read: Counter[tuple[str, str | None]] = Counter()
+    bad: Counter[tuple[str, str | None]] = Counter()
+    for each in parts:
+        totals = each.rows.sum(axis=1) + each.rejected
+        for piece, total, rejected in zip(
+            each.part.pieces, totals.tolist(), each.rejected.tolist(), strict=True
+        ):
+            for scope in ((each.part.source, piece.file), (each.part.source, None)):
+                read[scope] += total
+                bad[scope] += rejected
+    rate = limits.max_reject_rate
+    for (source, file), rejected in sorted(bad.items(), key=lambda item: item[0][1] is None):
+        total = read[source, file]
+        if not rejected or rejected / total <= (max(rate, 0.5) if file else rate):
+            continue
+        tables = (
+            located_rejects(each.part, work, places)
+            for each in parts
+            if each.part.source == source and each.rejected.any()
+        )
+        mine = (t.filter(pa.compute.field("file") == file) if file else t for t in tables)
+        first = islice((text for table in mine for text in describe_rejects(table)), SHOWN)
+        cause, remedy = (
+            (f"Most of {file} is rejected", "Mend the file, or leave it out with `exclude`")
+            if file
+            else (
+                f"Source {source} is above its max_reject_rate of {rate:g}",
+                "Mend the rows, or raise max_reject_rate under [validate] in a recipe",
+            )
+        )
+        raise DataError(
+            f"{cause}: {rejected:,} of {total:,} rows ({rejected / total:.2%}). "
+            "Nothing was published.\n" + "\n".join(first) + f"\n{remedy}."
+        )
+    if not any(each.rows.any() for each in parts):
+        raise DataError("The sources hold no good rows. Nothing was published.")

@@ -1,0 +1,26 @@
+"""The stages of a build, one task each. The work itself is in the library."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Task(Generic[P, T]):
+    """A stage's function. In a recorded run, the runner makes it a Prefect task of this name.
+
+    Importing Prefect takes a second, which a build without a server need not pay.
+    """
+
+    name: str
+    run: Callable[P, T]
+
+
+def task(name: str) -> Callable[[Callable[P, T]], Task[P, T]]:
+    return lambda run: Task(name, run)
