@@ -1,3 +1,4 @@
+import json
 import random
 import subprocess
 import sys
@@ -378,13 +379,45 @@ def test_a_damaged_shard_is_an_error_that_names_it(tmp_path: Path, damage: str) 
     assert damage != "flipped" or "checksum" in str(caught.value)
 
 
-@pytest.mark.parametrize("kind", ["rejects", "removed"])
-def test_rejects_and_removals_come_a_file_at_a_time_and_checked(tmp_path: Path, kind: str) -> None:
-    corpus = lay_out(tmp_path, [[2], [3]])
-    assert list(getattr(corpus, kind)()) == []
-    setattr(corpus.manifest, kind, corpus.manifest.splits["train"].shards)
-    assert [table["id"].to_pylist() for table in getattr(corpus, kind)()] == [[0, 1], [2, 3, 4]]
-    first, second = map(Path, corpus.files())
-    second.write_bytes(first.read_bytes())
-    with pytest.raises(StoreError, match=f"{second.name} is damaged"):
-        list(getattr(corpus, kind)())
+# What a build publishes
+
+
+def test_a_built_corpus_streams_back_every_row_with_its_origin(tmp_path: Path) -> None:
+    rows = [row(number) for number in range(20_000)]
+    source = tmp_path / "rows.jsonl"
+    source.write_text("".join(f"{json.dumps(each)}\n" for each in rows))
+    manifest = corpusmill.build(source, store=tmp_path / "store", name="rows")
+    assert len(manifest.splits["train"].shards[0].row_groups) > 1
+    corpus = corpusmill.open(tmp_path / "store" / "rows")
+    stream = corpus.stream(batch_size=256, columns=[*row(0), "_file", "_line"], format="arrow")
+    assert pa.concat_tables(stream).sort_by("id").to_pylist() == [
+        each | {"_file": "rows.jsonl", "_line": line} for line, each in enumerate(rows, 1)
+    ]
+
+
+@pytest.fixture
+def quickstart(tmp_path: Path) -> corpusmill.Corpus:
+    recipe = Path(__file__).parents[1] / "examples" / "quickstart" / "recipe.toml"
+    corpusmill.build(recipe, store=tmp_path)
+    return corpusmill.open(tmp_path / "quickstart")
+
+
+def test_rejects_and_removals_name_the_rows_that_do_not_stream(
+    quickstart: corpusmill.Corpus,
+) -> None:
+    assert pa.concat_tables(quickstart.rejects())["line"].to_pylist() == [8]
+    removed = pa.concat_tables(quickstart.removed()).to_pylist()
+    assert {each["line"]: (each["reason"], each["kept_line"]) for each in removed} == {
+        12: ("duplicate", 3),
+        16: ("near-duplicate", 1),
+        19: ("near-duplicate", 2),
+        20: ("leaked", 3),
+    }
+    assert set(ids(quickstart)) == {f"train-{n}" for n in set(range(1, 27)) - {8, 12, 16, 19, 20}}
+
+
+def test_a_file_of_rejects_is_checked_before_use(quickstart: corpusmill.Corpus) -> None:
+    rejects = Path(quickstart.store.url(quickstart.manifest.rejects[0].path))
+    rejects.write_bytes(Path(quickstart.files()[0]).read_bytes())
+    with pytest.raises(StoreError, match=f"{rejects.name} is damaged"):
+        list(quickstart.rejects())
