@@ -113,7 +113,7 @@ def _recorder(task: Task[Any, T]) -> Callable[[Callable[[], T]], T]:
                 _call
             )
             # Prefect sees a closure and a box, so it does not walk through what they hold.
-            return lambda call: recorded(lambda: _Box(call())).value  # type: ignore[no-any-return]
+            return lambda call: recorded(lambda: _Box(call())).value
     return _call
 
 

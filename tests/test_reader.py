@@ -27,7 +27,7 @@ from corpusmill.manifest import (
     manifest_key,
     newest_version,
 )
-from corpusmill.reader import fetch, interleave, prefetch
+from corpusmill.reader import interleave, prefetch
 from corpusmill.reader.order import Order
 from corpusmill.store import Store, open_store
 
@@ -65,6 +65,7 @@ def lay_out(root: Path | str, layout: Layout, split: str = "train") -> corpusmil
                 size += table.nbytes
         data = sink.getvalue().to_pybytes()
         digest = sha256(data).hexdigest()
+        footer_bytes = int.from_bytes(data[-8:-4], "little") + 8
         shard = Shard(
             path=f"data/{digest}.parquet",
             rows=sum(groups),
@@ -73,6 +74,8 @@ def lay_out(root: Path | str, layout: Layout, split: str = "train") -> corpusmil
             source="rows",
             row_groups=groups,
             arrow_bytes=size,
+            footer_bytes=footer_bytes,
+            footer_sha256=sha256(data[-footer_bytes:]).hexdigest(),
         )
         store.put(shard.path, data)
         shards.append(shard)
@@ -336,13 +339,6 @@ def test_lanes_that_share_a_row_group_fetch_it_once(
     assert len(reads) == 3 + 6  # footers and row groups
 
 
-def test_a_long_footer_is_read_whole(
-    corpus: corpusmill.Corpus, monkeypatch: pytest.MonkeyPatch
-) -> None:
-    monkeypatch.setattr(fetch, "FOOTER_GUESS", 16)
-    assert ids(corpus, shuffle=False) == list(range(1000))
-
-
 def test_reading_ahead_keeps_to_its_budget_and_ends_with_the_loop(
     tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
@@ -370,7 +366,7 @@ def test_a_damaged_shard_is_an_error_that_names_it(tmp_path: Path, damage: str) 
     if damage == "flipped":
         data[pq.read_metadata(shard).row_group(0).column(1).dictionary_page_offset + 5000] ^= 1
     elif damage == "footer":
-        data[-8:-4] = b"\xff" * 4
+        data[-40] ^= 1
     shard.write_bytes({"truncated": data[:-100], "emptied": b""}.get(damage, data))
     if damage == "deleted":
         shard.unlink()

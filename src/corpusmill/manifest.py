@@ -48,6 +48,9 @@ class Shard(DataFile):
     """The rows in each row group, so that a reader plans an epoch without opening a shard."""
     arrow_bytes: int
     """Its size once decoded, so that a reader can budget its memory."""
+    footer_bytes: int
+    footer_sha256: str
+    """Of the file's last `footer_bytes`: Parquet has checksums for its pages, but not for these."""
 
 
 class SplitEntry(Entry):

@@ -52,8 +52,12 @@ def write_part(part: Part, settled: Settled, verdict: Verdict, store: Store) -> 
         for name, column in zip(PROVENANCE, places.locate(own[chosen]), strict=True):
             rows = rows.append_column(name, column)
         groups = _row_groups(rows)
+        data = _parquet(rows, groups)
+        footer = data[-8 - int.from_bytes(data[-8:-4], 'little') :]
         shards[SPLITS[split]] = Shard(
-            **dict(_put(rows, groups, store)),
+            **dict(_put(data, len(rows), store)),
+            footer_bytes=len(footer),
+            footer_sha256=hashlib.sha256(footer).hexdigest(),
             source=part.source,
             row_groups=groups,
             arrow_bytes=rows.nbytes,
@@ -68,7 +72,7 @@ def write_part(part: Part, settled: Settled, verdict: Verdict, store: Store) -> 
         leaked=leaked,
     )
     rejected, removed = (
-        _put(table, [len(table)], store) if len(table) else None
+        _put(_parquet(table, [len(table)]), len(table), store) if len(table) else None
         for table in (rejects, _located_removals(removals, places))
     )
     return Written(part.source, counts, shards, rejected, removed)
@@ -102,7 +106,7 @@ def _row_groups(rows: pa.Table) -> list[int]:
     return [stop - start for start, stop in pairwise(sorted({0, *cuts.tolist(), len(rows)}))]
 
 
-def _put(table: pa.Table, groups: list[int], store: Store) -> DataFile:
+def _parquet(table: pa.Table, groups: list[int]) -> memoryview:
     sink = pa.BufferOutputStream()
     names = set(table.column_names)
     with pq.ParquetWriter(
@@ -120,9 +124,12 @@ def _put(table: pa.Table, groups: list[int], store: Store) -> DataFile:
         for rows in groups:
             writer.write_table(table.slice(start, rows), row_group_size=rows)
             start += rows
-    data = memoryview(sink.getvalue())
+    return memoryview(sink.getvalue())
+
+
+def _put(data: memoryview, rows: int, store: Store) -> DataFile:
     digest = hashlib.sha256(data).hexdigest()
     path = f"data/{digest}.parquet"
     if store.size(path) != len(data):
         store.put(path, data)
-    return DataFile(path=path, rows=len(table), bytes=len(data), sha256=digest)
+    return DataFile(path=path, rows=rows, bytes=len(data), sha256=digest)

@@ -151,6 +151,27 @@ def sketch(
 
 
 @kernel
+def _insert(
+    members: NDArray[np.uint32], mask: np.uint64, shingles: Hashes, count: int, side: np.uint64
+) -> tuple[int, int]:
+    """Add one text's shingles to an open-addressed set, whose two low bits say who has each.
+
+    Returns how many were new, and how many the other text alone had.
+    """
+    new, met = 0, 0
+    for index in range(count):
+        slot, tag = shingles[index] >> _U(32) & mask, shingles[index] & _U(0xFFFFFFFC)
+        found = _U(members[slot])
+        while min(found, (found ^ tag) >> _U(2)) != 0:
+            slot = slot + _U(1) & mask
+            found = _U(members[slot])
+        new += found == 0
+        met += found & _U(3) == _U(3) ^ side
+        members[slot] = tag | found & _U(3) | side
+    return new, met
+
+
+@kernel
 def jaccards(
     data: Bytes,
     offsets: Indices,
@@ -164,38 +185,23 @@ def jaccards(
 ) -> None:
     """The exact similarity of each pair of texts. Pairs with one first text should be adjacent."""
     mine, theirs = np.empty(room, np.uint64), np.empty(room, np.uint64)
-    # An open-addressed set, with the pair that last met each member. Nothing is ever cleared: a
-    # slot is free if its mark is from before the current first text, or from another's second.
-    members, owners, seen = np.empty(0, np.uint64), np.empty(0, np.int32), np.empty(0, np.int32)
-    size, owner, mask, capacity = 0, 0, _U(0), 0
+    members = np.empty(0, np.uint32)
+    own = 0
     for pair in range(len(rows)):
-        row, other, mark = rows[pair], other_rows[pair], pair + 1
-        count = _shingles(other_data, other_offsets[other], other_offsets[other + 1], table, theirs)
-        if pair == 0 or row != rows[pair - 1] or size + count > capacity:
+        row, other = rows[pair], other_rows[pair]
+        if pair == 0 or row != rows[pair - 1]:
             own = _shingles(data, offsets[row], offsets[row + 1], table, mine)
-            size, owner, capacity = 0, mark, 16
-            while capacity < own + count:
-                capacity *= 2
-            mask = _U(2 * capacity - 1)
-            if len(members) < 2 * capacity:
-                members = np.empty(2 * capacity, np.uint64)
-                owners, seen = np.zeros(2 * capacity, np.int32), np.zeros(2 * capacity, np.int32)
-            for index in range(own):
-                slot = mine[index] >> _U(32) & mask
-                while owners[slot] == owner and members[slot] != mine[index]:
-                    slot = slot + _U(1) & mask
-                size += owners[slot] != owner
-                members[slot], owners[slot] = mine[index], owner
-        shared, extra = 0, 0
-        for index in range(count):
-            slot = theirs[index] >> _U(32) & mask
-            while (owners[slot] == owner or seen[slot] == mark) and members[slot] != theirs[index]:
-                slot = slot + _U(1) & mask
-            fresh = seen[slot] != mark
-            shared += fresh and owners[slot] == owner
-            extra += fresh and owners[slot] != owner
-            members[slot], seen[slot] = theirs[index], mark
-        out[pair] = shared / (size + extra)
+        count = _shingles(other_data, other_offsets[other], other_offsets[other + 1], table, theirs)
+        size = 16
+        while size < 3 * (own + count):
+            size *= 2
+        if len(members) < size:
+            members = np.empty(size, np.uint32)
+        for slot in range(size):
+            members[slot] = 0
+        distinct, _ = _insert(members, _U(size - 1), mine, own, _U(1))
+        extra, shared = _insert(members, _U(size - 1), theirs, count, _U(2))
+        out[pair] = shared / (distinct + extra)
 
 
 @kernel

@@ -29,6 +29,9 @@ SAMPLES = (16, 64, 256, 1024)
 FEW_ROWS = 32
 """This many rows cost as much one by one as a call to Arrow does."""
 
+LONGEST_ROW = 1_000_000
+"""Arrow's parser takes no longer row, whatever its block size."""
+
 _SCALARS = {
     STRING: str,
     pa.int64(): Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)],
@@ -42,6 +45,7 @@ _SCALARS = {
 def parse_rows(texts: pa.Array, framed: NDArray[np.bool_], known: Declared, parsed: Parsed) -> None:
     """Add to `parsed` the rows in `texts`, where `framed` marks those from `{` to `}`."""
     left = np.ones(len(texts), np.bool_)
+    framed = framed & (np.diff(contents(texts)[1]) < LONGEST_ROW)
     schema = pa.schema([])
     for size in SAMPLES:
         pending = np.flatnonzero(left & framed)

@@ -16,9 +16,6 @@ from corpusmill.reader.memo import Memo
 from corpusmill.reader.order import LANES, Visit
 from corpusmill.store import Store
 
-FOOTER_GUESS = 32 << 10
-"""A footer that is larger than this costs a second request."""
-
 SHARED_GROUPS = 16
 
 DECODERS = 2
@@ -87,11 +84,9 @@ class Fetcher:
         return table.take(visit.indices())
 
     def _read_footer(self, shard: Shard) -> _Footer:
-        tail = self._get(shard, max(shard.bytes - FOOTER_GUESS, 0), shard.bytes)
-        # A Parquet file ends with its footer, the footer's length in four bytes, and "PAR1".
-        length = int.from_bytes(tail[-8:-4], "little") + 8
-        if length > len(tail):
-            tail = self._get(shard, shard.bytes - length, shard.bytes - len(tail)) + tail
+        tail = self._get(shard, shard.bytes - shard.footer_bytes, shard.bytes)
+        if sha256(tail).hexdigest() != shard.footer_sha256:
+            raise ValueError("its footer is not the one that was published")
         reader = pq.ParquetReader()
         reader.open(pa.BufferReader(tail))
         # By path and not by dotted name: a column's own name may hold a dot.

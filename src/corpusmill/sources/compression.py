@@ -1,7 +1,7 @@
 """Decompress by suffix."""
 
 from collections.abc import Callable
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import pyarrow as pa
 from isal import igzip, isal_zlib
@@ -14,7 +14,7 @@ CODECS: dict[str, Callable[[Stream], Stream]] = {
 }
 CODECS[".zstd"] = CODECS[".zst"]
 
-DAMAGE: tuple[type[Exception], ...] = (OSError, EOFError, isal_zlib.error, pa.ArrowException)
+DAMAGE: tuple[Any, ...] = (OSError, EOFError, isal_zlib.error, pa.ArrowException)
 """What the codecs raise for a stream that is cut off or corrupt."""
 
 
