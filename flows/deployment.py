@@ -8,16 +8,27 @@ from pathlib import Path
 
 from prefect import flow
 from prefect.client.orchestration import get_client
-from prefect.logging.handlers import APILogHandler
+from prefect.logging.handlers import APILogHandler, PrefectConsoleHandler
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
-from corpusmill.errors import StoreError, UsageError
+from corpusmill.errors import CorpusmillError, StoreError, UsageError
 from corpusmill.flows.corpus import build_corpus
 from corpusmill.manifest import Manifest
 from corpusmill.recipe import load_recipe
 
 NAME = "build-corpus"
+_RUN_LOGGERS = ("prefect.flow_runs", "prefect.task_runs")
+
+
+def _without_expected_traceback(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], CorpusmillError):
+        record.exc_info = None
+    return True
+
+
+for _name in _RUN_LOGGERS:
+    logging.getLogger(_name).addFilter(_without_expected_traceback)
 
 
 @flow(name=NAME, persist_result=False)
@@ -59,7 +70,29 @@ def run_recorded(
     # Prefect reads its settings once, on import, and the variable may have been set since.
     with temporary_settings({PREFECT_API_URL: os.environ["PREFECT_API_URL"]}):
         _check_server()
-        return build_corpus_flow(recipe, store, name, workers, memory, scratch)
+        with _console_quiet():
+            return build_corpus_flow(recipe, store, name, workers, memory, scratch)
+
+
+@contextmanager
+def _console_quiet() -> Iterator[None]:
+    """Prefect's line for each task goes to the run's page only: the caller has our progress."""
+
+    def ours(record: logging.LogRecord) -> bool:
+        is_run = record.name in _RUN_LOGGERS
+        return not is_run or record.getMessage().startswith(("Beginning", "View at"))
+
+    loggers = map(logging.getLogger, ("", *_RUN_LOGGERS))
+    consoles = {
+        h for each in loggers for h in each.handlers if isinstance(h, PrefectConsoleHandler)
+    }
+    for handler in consoles:
+        handler.addFilter(ours)
+    try:
+        yield
+    finally:
+        for handler in consoles:
+            handler.removeFilter(ours)
 
 
 def _check_server() -> None:

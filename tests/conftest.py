@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import boto3
 import pytest
 
+from mill import Mill
 from servers import free_ports, serving
 
 
@@ -29,9 +30,25 @@ def pytest_configure(config: pytest.Config) -> None:
         "DO_NOT_TRACK": "1",
         "PREFECT_HOME": home.name,
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "XDG_CACHE_HOME": home.name,
     }.items():
         patch.setenv(name, value)
     patch.setenv("no_proxy", "127.0.0.1", prepend=",")
+
+
+@pytest.fixture
+def mill(tmp_path) -> Mill:
+    return Mill(tmp_path)
+
+
+@pytest.fixture
+def small_parts(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Parts of 4 KiB, so that a small input is cut as a large one is."""
+    import corpusmill.flows.corpus  # noqa: F401
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith("corpusmill.") and hasattr(module, "PART_BYTES"):
+            monkeypatch.setattr(module, "PART_BYTES", 4096)
 
 
 @pytest.fixture(scope="session")

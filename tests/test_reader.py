@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import corpusmill
@@ -30,12 +30,12 @@ from corpusmill.manifest import (
 from corpusmill.reader import interleave, prefetch
 from corpusmill.reader.order import Order
 from corpusmill.store import Store, open_store
+from mill import quick
 
 Layout = list[list[int]]
 """For each shard, the rows in each of its row groups."""
 
 layouts = st.lists(st.lists(st.integers(1, 150), min_size=1, max_size=5), min_size=1, max_size=6)
-quick = settings(max_examples=30, derandomize=True, database=None, deadline=None)
 
 
 def row(number: int) -> dict[str, object]:

@@ -47,13 +47,13 @@ def write_part(part: Part, settled: Settled, verdict: Verdict, store: Store) -> 
         chosen = stays & (splits == split)
         rows = work.get(part.key("rows"))
         rows, _ = conform_table(
-            rows if chosen.all() else rows.filter(chosen), settled.agreed.schema
+            rows if chosen.all() else rows.filter(chosen), settled.agreed.schema.once_stored()
         )
         for name, column in zip(PROVENANCE, places.locate(own[chosen]), strict=True):
             rows = rows.append_column(name, column)
         groups = _row_groups(rows)
         data = _parquet(rows, groups)
-        footer = data[-8 - int.from_bytes(data[-8:-4], 'little') :]
+        footer = data[-8 - int.from_bytes(data[-8:-4], "little") :]
         shards[SPLITS[split]] = Shard(
             **dict(_put(data, len(rows), store)),
             footer_bytes=len(footer),

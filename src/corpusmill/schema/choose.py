@@ -39,6 +39,10 @@ class Schema:
     def arrow(self) -> pa.Schema:
         return pa.schema([(name, stored(kind)) for name, kind in self.columns.items()])
 
+    def once_stored(self) -> "Schema":
+        """For rows that have been conformed before: their JSON is text already."""
+        return Schema({name: stored(kind) for name, kind in self.columns.items()}, frozenset())
+
 
 def by_path(columns: Mapping[str, pa.DataType]) -> dict[Path, pa.DataType]:
     """The type of each column and of all that is nested in it. Empty places are left open."""

@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import islice
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpusmill.errors import DataError
 from corpusmill.parts import Part, Places
@@ -44,7 +45,7 @@ def check_limits(parts: list[Checked], limits: Validate, work: Work, places: Pla
             for each in parts
             if each.part.source == source and each.rejected.any()
         )
-        mine = (t.filter(pa.compute.field("file") == file) if file else t for t in tables)
+        mine = (t.filter(pc.field("file") == file) if file else t for t in tables)
         first = islice((text for table in mine for text in describe_rejects(table)), SHOWN)
         cause, remedy = (
             (f"Most of {file} is rejected", "Mend the file, or leave it out with `exclude`")

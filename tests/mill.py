@@ -1,0 +1,100 @@
+"""A folder in which a test writes files, builds them as a user would, and reads the result."""
+
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import HealthCheck, settings
+
+import corpusmill
+
+ROOT = Path(__file__).resolve().parents[1]
+QUICKSTART = ROOT / "examples" / "quickstart" / "recipe.toml"
+SAMPLES = ROOT.parent / "shared" / "samples"
+LENIENT = "[validate]\nmax_reject_rate = 1\n"
+KEEP_ALL = "[dedup]\nexact = false\nnear = false\n"
+
+needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="no ../shared/samples")
+quick = settings(
+    max_examples=30,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+
+
+def jsonl(rows) -> str:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def prose(seed, words=200) -> list[str]:
+    """Words that share no shingle with those of another seed."""
+    draw = random.Random(seed)
+    return [f"w{draw.randrange(10**6)}" for _ in range(words)]
+
+
+def run(*arguments, cwd=None, env=None) -> subprocess.CompletedProcess:
+    command = [sys.executable, "-m", "corpusmill", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, timeout=300)
+
+
+class Built:
+    def __init__(self, corpus: corpusmill.Corpus):
+        self.corpus, self.manifest = corpus, corpus.manifest
+        self.counts, self.schema = corpus.manifest.counts, corpus.manifest.columns
+        self.rejects = [row for table in corpus.rejects() for row in table.to_pylist()]
+        self.removed = [row for table in corpus.removed() for row in table.to_pylist()]
+        accounted = sum(count for name, count in self.counts if name != "read")
+        assert self.counts.read == accounted, "every row is accounted for"
+        assert self.counts.rejected == len(self.rejects)
+        assert self.counts.published == sum(corpus.splits.values())
+
+    def rows(self, split="train", columns=None) -> list[dict]:
+        names = columns or list(self.schema)
+        tables = (pq.read_table(path) for path in self.corpus.files(split))
+        return [row for table in tables for row in table.select(names).to_pylist()]
+
+    def column(self, name, split="train") -> list:
+        return [row[name] for row in self.rows(split, [name])]
+
+    @property
+    def checksums(self) -> list[str]:
+        files = [shard for split in self.manifest.splits.values() for shard in split.shards]
+        return [file.sha256 for file in (*files, *self.manifest.rejects, *self.manifest.removed)]
+
+
+class Mill:
+    def __init__(self, folder: Path):
+        self.folder, self.data, self.store = folder, folder / "data", folder / "store"
+
+    def write(self, name: str, content: str | bytes | list) -> Path:
+        """A file under `data/`. A list becomes JSON Lines."""
+        path = self.data / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content = jsonl(content) if isinstance(content, list) else content
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def recipe(self, text: str = "") -> Path:
+        """`text` goes on from a [[source]] for `data/`, unless it has sources of its own."""
+        path = self.folder / "corpus.toml"
+        source = "" if "[[source]]" in text else '[[source]]\npath = "data"\n'
+        path.write_text(source + text, encoding="utf-8")
+        return path
+
+    def build(self, text: str = "", **options) -> Built:
+        manifest = corpusmill.build(self.recipe(text), store=self.store, **options)
+        return Built(corpusmill.open(f"{self.store}/{manifest.name}@{manifest.version}"))
+
+    def refusal(self, text: str = "", error=corpusmill.DataError) -> str:
+        """The message of a build that has to fail, and to publish nothing."""
+        before = list(self.store.glob("*/manifests/*"))
+        with pytest.raises(error) as caught:
+            self.build(text)
+        assert list(self.store.glob("*/manifests/*")) == before
+        return str(caught.value)
