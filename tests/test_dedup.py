@@ -79,10 +79,10 @@ def test_a_row_goes_only_for_a_row_that_stays(mill):
 
 
 def test_pages_from_one_template_are_all_kept(mill):
-    pages = texts(*(prose("template", 250) + prose(n, 55) for n in range(2000)))
+    pages = texts(*(prose("template", 250) + prose(n, 55) for n in range(16_000)))
     assert jaccard(pages[0]["text"], pages[1]["text"]) == pytest.approx(0.69, abs=0.005)
     mill.write("a.jsonl", pages)
-    assert mill.build().counts.published == 2000
+    assert mill.build().counts.published == 16_000
     assert mill.build("[dedup]\nnear = 0.6").counts.published < 10
 
 
