@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -35,6 +36,11 @@ def test_json_is_for_programs(built):
     assert [json.loads(row)["_line"] for row in rows] == [1, 2]
     reject = json.loads(run("rejects", corpus, "--json").stdout)
     assert list(reject) == ["file", "line", "reason", "raw"]
+
+
+def test_output_is_utf8_in_any_locale(built):
+    result = run("head", built[0], "-n", 30, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "的" in result.stdout
 
 
 def test_rows_cannot_steer_the_terminal(mill):

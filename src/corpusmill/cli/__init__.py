@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so `--help` is quick."""
 
+import io
 import logging
 import os
 import sys
@@ -27,6 +28,8 @@ class _ToStderr(logging.Handler):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     logger = logging.getLogger("corpusmill")
     logger.setLevel(logging.INFO)
     logger.handlers, logger.propagate = [_ToStderr()], False
