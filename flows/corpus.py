@@ -7,15 +7,16 @@ from corpusmill.flows.runner import Runner
 from corpusmill.manifest import Manifest, newest_version
 from corpusmill.parts import cut_into_parts
 from corpusmill.publish import draft_manifest
-from corpusmill.recipe import load_recipe
-from corpusmill.sources.fetch import Input, batches
+from corpusmill.recipe import Recipe, load_recipe
+from corpusmill.sources.listing import Listing
+from corpusmill.sources.unpack import Input, batches, report_skipped
+from corpusmill.sources.urls import is_url
 from corpusmill.store import open_store
 from corpusmill.tasks.deduplicate import emit_bands, emit_hashes, group, pair, resolve, verify
-from corpusmill.tasks.download import download, find
+from corpusmill.tasks.download import download, find, unpack
 from corpusmill.tasks.publish import publish, shard
-from corpusmill.tasks.validate import settle, validate
+from corpusmill.tasks.validate import admit, settle, spell, validate
 from corpusmill.validate.part import Checked
-from corpusmill.validate.settings import Rules
 from corpusmill.validate.settle import Settled
 from corpusmill.work import Work, open_work
 
@@ -33,27 +34,40 @@ def build_corpus(
     newest_version(corpus)  # a store that is out of reach fails now, not after the work
     with open_work(scratch) as work, Runner(workers, memory) as run:
         listings = run.one(find, recipe)
-        inputs = [each for some in run.each(download, batches(listings), work) for each in some]
-        rules = Rules(
-            {s.name: s.source for s in listings}, recipe.columns, recipe.limits, recipe.dedup
-        )
-        checked, settled = validate_all(run, inputs, rules, work)
+        inputs = fetch(run, listings, work)
+        checked, settled = validate_all(run, recipe, listings, inputs, work)
+        run.one(admit, checked, recipe.limits, work, settled.places)
         parts = [each.part for each in checked]
         verdict = deduplicate(run, Job(work, parts, settled.agreed.plan, recipe.dedup))
         written = run.each(shard, parts, settled, verdict, corpus)
-        draft = draft_manifest(recipe, listings, inputs, settled.agreed, written)
+        draft = draft_manifest(recipe, listings, inputs, checked, settled.agreed, written)
         return run.one(publish, draft, recipe, corpus)
 
 
+def fetch(run: Runner, listings: list[Listing], work: Work) -> list[Input]:
+    found = (each for listing in listings for each in listing.files.values())
+    remote = {each.location: each for each in found if is_url(each.location)}
+    copies = dict(zip(remote, run.each(download, remote.values(), work), strict=True))
+    inputs = [each for some in run.each(unpack, batches(listings), copies, work) for each in some]
+    report_skipped(listings, inputs)
+    return inputs
+
+
 def validate_all(
-    run: Runner, inputs: list[Input], rules: Rules, work: Work
+    run: Runner, recipe: Recipe, listings: list[Listing], inputs: list[Input], work: Work
 ) -> tuple[list[Checked], Settled]:
     """Each part goes by its own rows at first. Only those that guessed wrong run again."""
+    rules = recipe.rules([listing.name for listing in listings])
     checked = run.each(validate, cut_into_parts(inputs), rules, work, None)
-    while (settled := run.one(settle, checked, rules, work)).stale:
-        for again in run.each(validate, settled.stale, rules, work, settled.agreed):
+    rules, stale = run.one(spell, checked, rules)
+    agreed = None
+    while True:
+        for again in run.each(validate, stale, rules, work, agreed):
             checked[again.part.number] = again
-    return checked, settled
+        settled = run.one(settle, checked, rules)
+        if not settled.stale:
+            return checked, settled
+        stale, agreed = settled.stale, settled.agreed
 
 
 def deduplicate(run: Runner, job: Job) -> Verdict:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from prefect import flow
@@ -16,9 +17,13 @@ from corpusmill.errors import CorpusmillError, StoreError, UsageError
 from corpusmill.flows.corpus import build_corpus
 from corpusmill.manifest import Manifest
 from corpusmill.recipe import load_recipe
+from corpusmill.sources.urls import is_url, public
 
 NAME = "build-corpus"
 _RUN_LOGGERS = ("prefect.flow_runs", "prefect.task_runs")
+
+_WITH_CREDENTIALS: ContextVar[str | None] = ContextVar("recipe", default=None)
+"""Prefect stores a flow's parameters, so a signed URL goes round them."""
 
 
 def _without_expected_traceback(record: logging.LogRecord) -> bool:
@@ -42,7 +47,9 @@ def build_corpus_flow(
 ) -> Manifest:
     """Download, validate, deduplicate, shard and publish a corpus."""
     with _logs_recorded():
-        return build_corpus(recipe, store, name, workers, memory, scratch)
+        return build_corpus(
+            _WITH_CREDENTIALS.get() or recipe, store, name, workers, memory, scratch
+        )
 
 
 @contextmanager
@@ -70,8 +77,12 @@ def run_recorded(
     # Prefect reads its settings once, on import, and the variable may have been set since.
     with temporary_settings({PREFECT_API_URL: os.environ["PREFECT_API_URL"]}):
         _check_server()
-        with _console_quiet():
-            return build_corpus_flow(recipe, store, name, workers, memory, scratch)
+        token = _WITH_CREDENTIALS.set(recipe)
+        try:
+            with _console_quiet():
+                return build_corpus_flow(public(recipe), store, name, workers, memory, scratch)
+        finally:
+            _WITH_CREDENTIALS.reset(token)
 
 
 @contextmanager
@@ -113,7 +124,11 @@ def serve(recipe: str, store: str | None, name: str | None, cron: str | None) ->
             "infra/start.sh, and set PREFECT_API_URL."
         )
     _check_server()
-    path = recipe if "://" in recipe else str(Path(recipe).expanduser().absolute())
+    if public(recipe) != recipe:
+        raise UsageError(
+            "Prefect would store this URL's credentials. Put it in a recipe, and serve that."
+        )
+    path = recipe if is_url(recipe) else str(Path(recipe).expanduser().absolute())
     try:
         build_corpus_flow.to_deployment(NAME, cron=cron)
     except ValueError as error:

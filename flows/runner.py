@@ -31,6 +31,7 @@ WORKER_BYTES = 250_000_000
 """What the libraries take, and what each worker takes to hold a part."""
 
 DEFAULT_MEMORY = "2GB"
+DOWNLOADS = 8
 LOG_STEPS = 10
 
 
@@ -56,6 +57,7 @@ class Runner(ExitStack):
         super().__init__()
         self.workers = count_workers(workers, memory)
         self._pool = ThreadPoolExecutor(self.workers, "corpusmill")
+        self._waiting_pool = ThreadPoolExecutor(DOWNLOADS, "corpusmill-download")
         console = Console(stderr=True)
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
         self._progress = Progress(
@@ -68,7 +70,8 @@ class Runner(ExitStack):
         )
         if console.is_terminal:
             self.enter_context(self._progress)
-        self.callback(self._pool.shutdown, cancel_futures=True)
+        for pool in (self._pool, self._waiting_pool):
+            self.callback(pool.shutdown, cancel_futures=True)
 
     def one(self, task: Task[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return _recorder(task)(partial(task.run, *args, **kwargs))
@@ -83,11 +86,13 @@ class Runner(ExitStack):
         """The task's result for each item, in order. Of several failures, the first is raised."""
         record = _recorder(task)
         futures = [
-            self._pool.submit(
+            (self._waiting_pool if task.waits else self._pool).submit(
                 contextvars.copy_context().run, record, partial(task.run, item, *args, **kwargs)
             )
             for item in items
         ]
+        if not futures:
+            return []
         bar = self._progress.add_task(task.name, total=len(futures))
         step = max(LOG_STEPS, len(futures) // LOG_STEPS)
         for done, future in enumerate(as_completed(futures), 1):

@@ -20,6 +20,8 @@ class Task(Generic[P, T]):
 
     name: str
     run: Callable[P, T]
+    waits: bool = False
+    """Whether it mostly waits for a network, so that more can run at once than there are cores."""
 
 
 def task(name: str) -> Callable[[Callable[P, T]], Task[P, T]]:

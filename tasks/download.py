@@ -1,17 +1,21 @@
-"""Find the sources' files and bring them to the local disk."""
+"""Find the sources' files, bring them to the local disk, and unpack them."""
 
 from corpusmill.recipe import Recipe
-from corpusmill.sources import fetch
-from corpusmill.sources.find import Listing, find_files
+from corpusmill.sources import download as downloading
+from corpusmill.sources import unpack as unpacking
+from corpusmill.sources.find import find_files
+from corpusmill.sources.listing import Listing
 from corpusmill.tasks import Task, log, task
 
 
 @task("find")
 def find(recipe: Recipe) -> list[Listing]:
     listings = find_files(recipe.sources, recipe.corpus)
-    sizes = [size for listing in listings for size in listing.files.values()]
-    log.info("Found %s files, %s MB.", f"{len(sizes):,}", f"{sum(sizes) / 1e6:,.1f}")
+    sizes = [found.size for listing in listings for found in listing.files.values()]
+    size = "" if None in sizes else f", {sum(filter(None, sizes)) / 1e6:,.1f} MB"
+    log.info("Found %s file%s%s.", f"{len(sizes):,}", "s" * (len(sizes) > 1), size)
     return listings
 
 
-download = Task("download", fetch.fetch)
+download = Task("download", downloading.download, waits=True)
+unpack = Task("download: unpack", unpacking.unpack)

@@ -6,17 +6,23 @@ from corpusmill.validate import settle as settling
 from corpusmill.validate.part import Checked, validate_part
 from corpusmill.validate.rejects import check_limits
 from corpusmill.validate.settings import Rules
-from corpusmill.work import Work
+from corpusmill.validate.spelling import check_names, unify_spellings
 
 validate = Task("validate", validate_part)
+spell = Task("validate: names", unify_spellings)
 
 
 @task("settle")
-def settle(parts: list[Checked], rules: Rules, work: Work) -> settling.Settled:
+def settle(parts: list[Checked], rules: Rules) -> settling.Settled:
     settled = settling.settle(parts, rules)
     if not settled.stale:
-        check_limits(parts, rules.limits, work, settled.places)
-        check_plan(rules.dedup, settled.agreed.plan, settled.agreed.schema.columns)
+        columns = settled.agreed.schema.columns
+        check_names(parts, rules, list(columns))
+        if any(each.rows.any() for each in parts):
+            check_plan(rules.dedup, settled.agreed.plan, columns)
         good, bad = sum(p.rows.sum() for p in parts), sum(p.rejected.sum() for p in parts)
         log.info("Validated: %s good rows, %s rejected.", f"{good:,}", f"{bad:,}")
     return settled
+
+
+admit = Task("validate: limits", check_limits)

@@ -12,6 +12,7 @@ import pytest
 
 from mill import Mill
 from servers import free_ports, serving
+from website import Site
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -21,13 +22,15 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(home.cleanup)
     config.add_cleanup(patch.undo)
     for name in list(os.environ):
-        if name.startswith(("AWS_", "PREFECT_", "MINIO_")):
+        if name.startswith(("AWS_", "HF_", "PREFECT_", "MINIO_")):
             patch.delenv(name)
     for name, value in {
         "AWS_CONFIG_FILE": os.devnull,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "AWS_EC2_METADATA_DISABLED": "true",
         "DO_NOT_TRACK": "1",
+        "HF_ENDPOINT": "http://127.0.0.1:9",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
         "PREFECT_HOME": home.name,
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
         "XDG_CACHE_HOME": home.name,
@@ -39,6 +42,15 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def mill(tmp_path) -> Mill:
     return Mill(tmp_path)
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Site]:
+    """A web server on loopback, with an empty download cache and short waits between retries."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr("corpusmill.sources.remote.base.FIRST_WAIT", 0.001)
+    with Site() as site:
+        yield site
 
 
 @pytest.fixture

@@ -1,9 +1,12 @@
 """A folder in which a test writes files, builds them as a user would, and reads the result."""
 
+import io
 import json
 import random
 import subprocess
 import sys
+import tarfile
+import zipfile
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -36,6 +39,28 @@ def prose(seed, words=200) -> list[str]:
     """Words that share no shingle with those of another seed."""
     draw = random.Random(seed)
     return [f"w{draw.randrange(10**6)}" for _ in range(words)]
+
+
+def zipped(members: dict) -> bytes:
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def tarred(members: dict, codec: str = "") -> bytes:
+    """A member whose content is a Path is a link to it."""
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode=f"w:{codec}") as archive:
+        for name, content in members.items():
+            entry = tarfile.TarInfo(name)
+            if isinstance(content, Path):
+                entry.type, entry.linkname, content = tarfile.SYMTYPE, str(content), b""
+            content = content.encode() if isinstance(content, str) else content
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return data.getvalue()
 
 
 def run(*arguments, cwd=None, env=None) -> subprocess.CompletedProcess:

@@ -79,3 +79,23 @@ def test_a_command_imports_only_what_it_needs(tmp_path, code, absent):
     command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
     assert not absent & set(loaded.stdout.split())
+
+
+def test_check_publishes_nothing_and_fails_on_any_reject(mill):
+    mill.write("a.jsonl", [{"text": f"row {n}"} for n in range(500)])
+    assert run("check", "data", cwd=mill.folder).returncode == 0
+    mill.write("b.tsv", "text\n" + "x\ty\n" + "good\n" * 9)
+    result = run("check", "data", cwd=mill.folder)
+    assert result.returncode == 1
+    assert "b.tsv:2: 2 fields" in result.stdout
+    assert "1 of 510 rows are rejects" in result.stderr
+    assert not (mill.folder / "corpora").exists()
+
+
+def test_init_prints_a_recipe_that_builds_the_same_corpus(mill):
+    mill.write(
+        "a.jsonl", [{"text": "a", 'odd "名"\n[x]': [{"a b": 1.5}], "none": None, "meta": {}}]
+    )
+    recipe = run("init", "data", cwd=mill.folder).stdout
+    assert 'text = "string"' in recipe
+    assert mill.build(recipe).checksums == mill.build().checksums

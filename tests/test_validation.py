@@ -131,10 +131,18 @@ def test_a_conflict_names_both_places_and_the_line_that_settles_it(mill):
     assert built.column("meta") == ['"x"'] * 10 + ['{"a":1}'] * 8
 
 
-def test_a_column_in_two_spellings_is_not_split_in_silence(mill):
-    mill.write("a.jsonl", GOOD)
-    mill.write("b.jsonl", [{"id": 1, "Text": "x"}])
-    assert "spelt `text` at a.jsonl:1, but `Text` at b.jsonl:1" in mill.refusal()
+def test_a_column_in_two_spellings_is_one_column(mill):
+    mill.write("a.jsonl", [*GOOD, {"id": 1, "TEXT": "x"}])
+    mill.write("b.csv", "ID,Text\n2,y\n3,z\n4,zz\n")
+    built = mill.build()
+    assert built.schema == {"id": "string", "text": "string"}
+    assert built.column("text")[-5:] == ["row 199", "x", "y", "z", "zz"]
+
+
+def test_columns_that_share_rows_stay_apart_whatever_their_spelling(mill):
+    rows = [{"a": 1, "A": 2}, {"a": None, "A": 3}]
+    mill.write("a.jsonl", rows)
+    assert mill.build().rows() == mill.build('[schema]\na = "int64"').rows() == rows
 
 
 def test_a_declared_schema_converts_and_checks(mill):

@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from corpusmill.errors import CorpusmillError, DataError, NotFoundError, StoreError, UsageError
+from corpusmill.errors import (
+    CorpusmillError,
+    DataError,
+    NotFoundError,
+    StoreError,
+    UnavailableError,
+    UsageError,
+)
 
 if TYPE_CHECKING:
     from corpusmill.flows import build
@@ -16,6 +23,7 @@ __all__ = [
     "NotFoundError",
     "StoreError",
     "Stream",
+    "UnavailableError",
     "UsageError",
     "build",
     "open",

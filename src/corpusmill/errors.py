@@ -21,5 +21,9 @@ class StoreError(CorpusmillError):
     """A store cannot be read or written, or holds something damaged."""
 
 
+class UnavailableError(StoreError):
+    """A server stayed out of reach through all retries. Trying again later may help."""
+
+
 class NotFoundError(StoreError):
     """No such corpus, version or object."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 from corpusmill.formats.base import PART_BYTES, Piece
 from corpusmill.schema.census import Indices
 from corpusmill.schema.types import STRING
-from corpusmill.sources.fetch import Input
+from corpusmill.sources.unpack import Input
 
 AT_BITS = 32
 FILE_BYTES = 256

@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from datetime import UTC, datetime
+from itertools import compress, islice
+
+import numpy as np
 
 from corpusmill.dedup.plan import describe
 from corpusmill.errors import DataError
@@ -18,26 +21,29 @@ from corpusmill.manifest import (
 from corpusmill.recipe import Recipe
 from corpusmill.schema.types import type_name
 from corpusmill.shard import Written
-from corpusmill.sources.fetch import Input
-from corpusmill.sources.find import Listing
+from corpusmill.sources.listing import Listing
+from corpusmill.sources.unpack import Input, all_skipped
 from corpusmill.splits import SPLITS
 from corpusmill.store import Store
-from corpusmill.validate.part import Agreement
+from corpusmill.validate.part import Agreement, Checked
+
+SKIPS_KEPT = 1000
 
 
 def draft_manifest(
     recipe: Recipe,
     listings: list[Listing],
     inputs: list[Input],
+    checked: list[Checked],
     agreed: Agreement,
     written: list[Written],
 ) -> Manifest:
     """All but its version's number, which `commit` gives it."""
     entries = defaultdict(list)
+    rows, start = np.concatenate([each.rows for each in checked]), 0
     for each in inputs:
-        splits: list[str] = [
-            SPLITS[split] for split in sorted({piece.split for piece in each.pieces})
-        ]
+        filled = rows[start : (start := start + len(each.pieces))].any(axis=0)
+        splits: list[str] = list(compress(SPLITS, np.ravel(filled)))
         entries[each.source].append(
             InputEntry(file=each.file, bytes=each.size, sha256=each.sha256, splits=splits)
         )
@@ -46,7 +52,7 @@ def draft_manifest(
             name=listing.name,
             counts=sum((w.counts for w in written if w.source == listing.name), Counts()),
             inputs=entries[listing.name],
-            skipped=listing.skipped,
+            skipped=_some(all_skipped(listing, inputs)),
         )
         for listing in listings
     ]
@@ -68,6 +74,11 @@ def draft_manifest(
         sources=sources,
         recipe=recipe.resolved(),
     )
+
+
+def _some(skipped: dict[str, str]) -> dict[str, str]:
+    more = len(skipped) - SKIPS_KEPT
+    return dict(islice(skipped.items(), SKIPS_KEPT)) | ({"…": f"{more:,} more"} if more > 0 else {})
 
 
 def check_leaks(manifest: Manifest, limit: float) -> None:

@@ -11,11 +11,14 @@ from pydantic_core import ErrorDetails
 
 from corpusmill.dedup.plan import Dedup
 from corpusmill.errors import UsageError
+from corpusmill.layouts.chat import Shape
+from corpusmill.schema.column import Column
 from corpusmill.settings import Settings
 from corpusmill.sources.compression import strip_codec
 from corpusmill.sources.names import split_glob
 from corpusmill.sources.settings import Source
-from corpusmill.validate.settings import Column, Validate
+from corpusmill.sources.urls import below, is_url, is_web, last_name, public
+from corpusmill.validate.settings import Carve, Rules, Validate
 
 DEFAULT_STORE = "corpora"
 
@@ -27,6 +30,9 @@ class Recipe(Settings):
     columns: dict[str, Column] = Field({}, alias="schema")
     limits: Validate = Field(default_factory=Validate, alias="validate")
     dedup: Dedup = Field(default_factory=Dedup)
+    carve: Carve | None = Field(None, alias="split")
+    convert: Shape | None = None
+    """For the sources that have none of their own."""
 
     @field_validator("name")
     @classmethod
@@ -45,6 +51,11 @@ class Recipe(Settings):
         """Where its versions are kept."""
         return f"{self.store.rstrip('/')}/{self.name}"
 
+    def rules(self, names: list[str]) -> Rules:
+        """`names` are those that the sources were given."""
+        sources = dict(zip(names, self.sources, strict=True))
+        return Rules(sources, self.columns, self.limits, self.dedup, self.carve)
+
     def resolved(self) -> dict[str, Any]:
         """As the manifest records it. The store is left out, since a corpus may be moved."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"store"})
@@ -56,16 +67,24 @@ _TABLES: dict[str | None, type[Settings]] = {
     "schema": Column,
     "validate": Validate,
     "dedup": Dedup,
+    "split": Carve,
 }
 
 
-def load_recipe(target: str, *, store: str | None = None, name: str | None = None) -> Recipe:
+def load_recipe(
+    target: str, *, store: str | None = None, name: str | None = None, format: str | None = None
+) -> Recipe:
     """From a TOML file, or for a data file, folder or glob that needs none."""
     if target.lower().endswith(".toml"):
+        if format:
+            raise UsageError("--format is for a path. In a recipe, set `format` in the [[source]].")
         folder, content = Path(target).expanduser().absolute().parent, _read_toml(target)
     else:
-        folder, content = Path.cwd(), {"source": [{"path": target}]}
-        if "://" not in target and not any(
+        folder, content = (
+            Path.cwd(),
+            {"source": [{"path": target} | ({"format": format} if format else {})]},
+        )
+        if not is_url(target) and not any(
             Path(path).expanduser().exists() for path in (target, split_glob(target)[0])
         ):
             raise UsageError(f"{target} does not exist. Name a recipe, a data file or a folder.")
@@ -74,10 +93,20 @@ def load_recipe(target: str, *, store: str | None = None, name: str | None = Non
     try:
         recipe = Recipe.model_validate(defaults | content | {k: v for k, v in given.items() if v})
     except ValidationError as error:
-        faults = dict.fromkeys(f"{target}: {_explain(fault)}" for fault in error.errors())
+        faults = dict.fromkeys(f"{public(target)}: {_explain(fault)}" for fault in error.errors())
         raise UsageError("\n".join(faults)) from None
-    sources = [s.model_copy(update={"path": _absolute(s.path, folder)}) for s in recipe.sources]
+    sources = [_anchored(source, folder, recipe.convert) for source in recipe.sources]
     return recipe.model_copy(update={"store": _absolute(recipe.store, folder), "sources": sources})
+
+
+def _anchored(source: Source, folder: Path, convert: Shape | None) -> Source:
+    path, mirror = source.path, source.mirror and _absolute(source.mirror, folder)
+    if path and mirror and not is_url(path):
+        path, mirror = below(mirror, path), None
+    path = path and _absolute(path, folder)
+    return source.model_copy(
+        update={"path": path, "mirror": mirror, "convert": source.convert or convert}
+    )
 
 
 def _read_toml(target: str) -> dict[str, Any]:
@@ -92,7 +121,7 @@ def _read_toml(target: str) -> dict[str, Any]:
 
 
 def _absolute(path: str, folder: Path) -> str:
-    if "://" in path:
+    if is_url(path):
         return path
     joined = folder / Path(path).expanduser()
     # A link keeps its own name, which says its format and split, so only `..` is resolved.
@@ -100,8 +129,10 @@ def _absolute(path: str, folder: Path) -> str:
 
 
 def _default_name(target: str) -> str:
-    path = Path(_absolute(split_glob(target)[0] or ".", Path.cwd()))
-    stem = path.name if path.is_dir() else Path(strip_codec(path.name)[0]).stem
+    root = target if is_web(target) else _absolute(split_glob(target)[0] or ".", Path.cwd())
+    name = last_name(root)
+    is_folder = root.endswith("/") or (not is_url(root) and Path(root).is_dir())
+    stem = name if is_folder else Path(strip_codec(name)[0]).stem
     return re.sub(r"[^\w.+ -]+", "-", stem).lstrip(".+ -") or "corpus"
 
 

@@ -1,5 +1,7 @@
 """The base of every table of a recipe."""
 
+import json
+import re
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -19,3 +21,12 @@ Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
 """One or more strings; a lone one needs no brackets."""
 
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+
+def toml_string(text: str) -> str:
+    """JSON's escapes are TOML's too, but TOML wants one for DEL."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else toml_string(name)

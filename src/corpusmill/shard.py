@@ -64,8 +64,10 @@ def write_part(part: Part, settled: Settled, verdict: Verdict, store: Store) -> 
         )
 
     rejects, leaked = located_rejects(part, work, places), pc.sum(removals["leaked"]).as_py() or 0
+    filtered = work.get(part.key("filtered"))
     counts = Counts(
-        read=len(own) + len(rejects),
+        read=len(own) + len(rejects) + len(filtered),
+        filtered=len(filtered),
         published=sum(shard.rows for shard in shards.values()),
         rejected=len(rejects),
         duplicates=len(removals) - leaked,
@@ -73,12 +75,14 @@ def write_part(part: Part, settled: Settled, verdict: Verdict, store: Store) -> 
     )
     rejected, removed = (
         _put(_parquet(table, [len(table)]), len(table), store) if len(table) else None
-        for table in (rejects, _located_removals(removals, places))
+        for table in (rejects, _located_removals(removals, filtered, part, places))
     )
     return Written(part.source, counts, shards, rejected, removed)
 
 
-def _located_removals(removals: pa.Table, places: Places) -> pa.Table:
+def _located_removals(
+    removals: pa.Table, filtered: pa.Table, part: Part, places: Places
+) -> pa.Table:
     reasons = np.where(removals["leaked"].to_numpy(), 2, removals["near"].to_numpy())
     columns = [
         *places.locate(removals["place"].to_numpy()),
@@ -86,7 +90,14 @@ def _located_removals(removals: pa.Table, places: Places) -> pa.Table:
         *places.locate(removals["kept"].to_numpy()),
         removals["similarity"],
     ]
-    return pa.table(columns, ["file", "line", "reason", "kept_file", "kept_line", "similarity"])
+    names = ["file", "line", "reason", "kept_file", "kept_line", "similarity"]
+    left_out = part.base + filtered["at"].to_numpy()
+    tables = [
+        pa.table(columns, names),
+        pa.table([*places.locate(left_out), filtered["reason"]], names[:3]),
+    ]
+    order = np.argsort(np.append(removals["place"].to_numpy(), left_out))
+    return pa.concat_tables(tables, promote_options="default").take(order)
 
 
 def _row_groups(rows: pa.Table) -> list[int]:

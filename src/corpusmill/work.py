@@ -1,10 +1,11 @@
 """The work store: Arrow tables under keys, by which one stage hands its results to the next."""
 
 import shutil
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import filelock
@@ -18,6 +19,7 @@ from corpusmill.errors import StoreError
 @dataclass(frozen=True)
 class Work:
     root: Path
+    started: float = field(default_factory=time.time)
 
     def put(self, key: str, table: pa.Table) -> None:
         # A new file, since a table that is still mapped may be read from the old one.

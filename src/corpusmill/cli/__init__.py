@@ -7,7 +7,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from corpusmill.cli import building, looking
+from corpusmill.cli import building, checking, looking
 from corpusmill.errors import CorpusmillError, UsageError
 
 app = App(
@@ -17,7 +17,15 @@ app = App(
     help_format="plaintext",
     result_action="return_value",
 )
-for command in (building.build, building.serve, looking.show, looking.head, looking.rejects):
+for command in (
+    building.build,
+    checking.check,
+    checking.init,
+    building.serve,
+    looking.show,
+    looking.head,
+    looking.rejects,
+):
     app.command(command)
 
 

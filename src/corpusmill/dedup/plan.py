@@ -97,12 +97,6 @@ def make_plan(
 
 def check_plan(settings: Dedup, plan: Plan, columns: Collection[str]) -> None:
     """Refuse settings that the corpus's columns cannot honour."""
-    for setting, names in (("on", settings.on), ("leak_on", settings.leak_on)):
-        for name in names or []:
-            if name not in columns:
-                raise UsageError(
-                    f"[dedup] {setting} names `{name}`, but the columns are: {', '.join(columns)}."
-                )
     if settings.near and "near" in settings.model_fields_set and not plan.on.is_text:
         raise UsageError(
             "[dedup] near works on one string column, but these rows are compared on "

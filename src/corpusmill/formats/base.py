@@ -1,29 +1,37 @@
 """What a format does: cut a file into pieces, and parse a list of pieces into rows."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 from pydantic import Field, PositiveInt
 
+from corpusmill.errors import DataError
 from corpusmill.formats.spans import Span, Spool
 from corpusmill.schema.census import Indices
 from corpusmill.schema.choose import Declared
+from corpusmill.schema.column import Column
 from corpusmill.schema.values import Row
-from corpusmill.settings import Settings
+from corpusmill.settings import Names, Settings
+from corpusmill.splits import Split
 
 PART_BYTES = 32 << 20
 MAX_ROW_BYTES = 128 << 20
 
 
 class Reading(Settings):
-    """The keys of a `[[source]]` that its format reads."""
+    """The keys of a `[[source]]` that its format or dataset reads."""
 
     delimiter: str | None = Field(None, pattern=r"^[\x01-\x09 !#-~]$")
     quoting: bool | None = None
     header: PositiveInt | list[str] | None = None
     """The header's line, or the columns' names for files that have none."""
+    unit: Literal["line", "file"] | None = None
+    """What makes a row of plain text."""
+    split: Split | None = None
+    languages: Names | None = None
+    aligned: bool | None = None
 
 
 class Piece(NamedTuple):
@@ -31,7 +39,7 @@ class Piece(NamedTuple):
 
     file: str
     split: int
-    format: str
+    format: "Format"
     span: Span
     size: int
     """About how many bytes its rows take."""
@@ -59,11 +67,34 @@ class Parsed:
     loose: dict[int, Row] = field(default_factory=dict)
     """Rows too odd for any of the tables."""
     rejects: dict[int, str] = field(default_factory=dict)
+    filtered: dict[int, str] = field(default_factory=dict)
+    """Sound rows that a rule leaves out, each with the reason."""
+    by_file: bool = False
+    """Whether a file is no more than one row, so that one bad file is no worse than one bad row."""
+
+    def reject(self, at: Indices, reason: str) -> None:
+        for place in at.tolist():
+            self.rejects.setdefault(place, reason)
 
 
-class Format(NamedTuple):
+def uncut(whole: Piece, *_: object) -> Iterable[Piece]:
+    """For a format in which a file is one row."""
+    if whole.size > MAX_ROW_BYTES:
+        raise DataError(
+            f"{whole.file} is longer than the limit of {MAX_ROW_BYTES >> 20} MiB for a row."
+        )
+    return [whole]
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    name: str
     suffixes: tuple[str, ...]
     cut: Callable[[Piece, Reading, Spool], Iterable[Piece]]
     """Cut a whole file into pieces of about PART_BYTES, by its content alone."""
     parse: Callable[[list[Piece], Declared], Parsed]
     """Types that are already known may guide the parser. It need not apply them."""
+    is_text: bool = True
+    """Whether `encoding` applies."""
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    """The schema that its rows have, where the data alone might not show it."""

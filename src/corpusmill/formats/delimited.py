@@ -137,5 +137,5 @@ def add_cells(at: Indices, cells: list[pa.Array], header: Header, parsed: Parsed
     parsed.tables.append((at, table))
 
 
-TSV = Format((".tsv", ".tab"), partial(cut, usual="\t"), parse)
-CSV = Format((".csv",), partial(cut, usual=","), parse)
+TSV = Format("tsv", (".tsv", ".tab"), partial(cut, usual="\t"), parse)
+CSV = Format("csv", (".csv",), partial(cut, usual=","), parse)

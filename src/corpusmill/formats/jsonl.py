@@ -1,15 +1,24 @@
-"""JSON Lines: one object on each line."""
+"""JSON: one object on each line, or an array of them."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow.compute as pc
 
-from corpusmill.formats.base import Format, Parsed, Piece
+from corpusmill.formats.base import Format, Parsed, Piece, Reading
+from corpusmill.formats.json_array import as_lines
 from corpusmill.formats.json_rows import parse_rows
 from corpusmill.formats.lines import Lines, binary_array, cut_lines
+from corpusmill.formats.spans import Spool
 from corpusmill.schema.choose import Declared
 from corpusmill.schema.types import STRING
 
 OPEN, CLOSE = b"{}"
+
+
+def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
+    span = as_lines(whole, spool) or whole.span
+    return cut_lines(whole._replace(span=span, size=span.size))
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
@@ -26,4 +35,4 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
     return parsed
 
 
-JSONL = Format((".jsonl", ".ndjson", ".json"), cut_lines, parse)
+JSONL = Format("jsonl", (".jsonl", ".ndjson", ".json"), cut, parse)

@@ -16,7 +16,10 @@ from corpusmill.schema.types import STRING
 
 LF, CR = b"\n\r"
 BOM = b"\xef\xbb\xbf"
-NOT_UTF8 = 'The bytes are not UTF-8. Set the source\'s `encoding`, such as "gb18030" or "utf-16".'
+NOT_UTF8 = (
+    "The bytes are not UTF-8, or not what the source's `encoding` says. "
+    'Set it, as in encoding = "gb18030" or "utf-16".'
+)
 _BLOCK = 1 << 18
 
 Bytes = NDArray[np.uint8]

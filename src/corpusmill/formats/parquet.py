@@ -122,4 +122,4 @@ def _value(cell: pa.Scalar) -> object:
         return f"<{cell.type}>"
 
 
-PARQUET = Format((".parquet", ".pq"), cut, parse)
+PARQUET = Format("parquet", (".parquet", ".pq"), cut, parse, is_text=False)

@@ -1,12 +1,12 @@
 """Stretches of plain bytes on the local disk: in a user's file, or in a spool."""
 
+import io
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
-from io import BufferedWriter
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 from corpusmill.errors import DataError
 from corpusmill.work import Work, writing_scratch
@@ -40,13 +40,43 @@ class Span(NamedTuple):
         read_into([(self, memoryview(data))])
         return data
 
+    def open(self) -> IO[bytes]:
+        """As a file of its own."""
+        return io.BufferedReader(_Window(self), 1 << 16)
+
     def check(self, descriptor: int) -> None:
         if self.stamp and stamp_of(descriptor) != self.stamp:
             raise DataError(f"{self.path} changed during the build. Build again once it is whole.")
 
 
+class _Window(io.RawIOBase):
+    def __init__(self, span: Span) -> None:
+        self._span, self._position = span, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self._position, self._span.size)[whence]
+        if position < 0:
+            raise OSError("a seek before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, target: Any) -> int:
+        span = self._span.within(self._position, self._position + len(target))
+        if span.size:
+            read_into([(span, memoryview(target)[: span.size])])
+        self._position += span.size
+        return span.size
+
+
 def read_into(reads: Iterable[tuple[Span, memoryview]]) -> None:
-    for path, group in groupby(reads, key=lambda read: read[0].path):
+    filled = (read for read in reads if read[0].size)
+    for path, group in groupby(filled, key=lambda read: read[0].path):
         try:
             with path.open("rb") as file:
                 for span, target in group:
@@ -63,10 +93,11 @@ class Spool(ExitStack):
     def __init__(self, work: Work) -> None:
         super().__init__()
         self._path = work.new_file()
-        self._file: BufferedWriter | None = None
+        self._file: IO[bytes] | None = None
         self._size = 0
 
     def add(self, chunks: Iterable[bytes | memoryview]) -> Span:
+        """`chunks` must not add to this spool themselves."""
         start = self._size
         for chunk in chunks:
             with writing_scratch(self._path.parent):

@@ -1,5 +1,6 @@
 """One published version, and the ways to read it."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -14,6 +15,8 @@ from corpusmill.reader.order import Order
 from corpusmill.reader.stream import Format, Stream, whole_number
 from corpusmill.splits import split_named
 from corpusmill.store import Store
+
+log = logging.getLogger(__name__)
 
 
 def open(ref: str | os.PathLike[str]) -> "Corpus":
@@ -105,7 +108,11 @@ class Corpus:
         return (read_whole(self.store, file) for file in self.manifest.removed)
 
     def _shards(self, split: str) -> list[Shard]:
-        entry = self.manifest.splits.get(split_named(split) or split)
+        splits, name = self.manifest.splits, split_named(split) or split
+        if name == "quant" and name not in splits and "train" in splits:
+            log.warning("%s@%s has no quant split, so train stands in.", self.name, self.version)
+            name = "train"
+        entry = splits.get(name)
         if entry is None:
             raise UsageError(
                 f"{self.name}@{self.version} has no split {split!r}. "

@@ -76,9 +76,11 @@ def choose(
     for path, slot in census.items():
         if path[-1] is not None:
             children[path[:-1]][path[-1]] = slot.position
-    for path in declared:
-        if path[-1] is not None:
-            children[path[:-1]].setdefault(path[-1], len(census))
+    for index, path in enumerate(declared):
+        if len(path) == 1:
+            children[()].setdefault(str(path[0]), len(census) + index)
+        elif path[-1] is not None:
+            children[path[:-1]][path[-1]] = index - len(declared)
 
     def fields(path: Path) -> dict[str, pa.DataType]:
         names = sorted(children[path], key=lambda name: (children[path][name], name))

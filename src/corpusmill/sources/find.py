@@ -1,123 +1,97 @@
 """List the files of each source, in the order that decides which duplicate is kept."""
 
-import logging
-import os
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from corpusmill.datasets import DATASETS
 from corpusmill.errors import DataError, UsageError
-from corpusmill.formats import FORMATS, format_of
-from corpusmill.sources.compression import strip_codec
-from corpusmill.sources.names import matches, matches_anywhere, split_glob
+from corpusmill.layouts import FORMATS
+from corpusmill.sources.filelists import follow_file_lists
+from corpusmill.sources.listing import Listing
+from corpusmill.sources.local import list_local
+from corpusmill.sources.remote import remote_for
 from corpusmill.sources.settings import Source
-
-log = logging.getLogger(__name__)
+from corpusmill.sources.urls import below, is_url, is_web, last_name, public
 
 SKIPS_SHOWN = 10
 
 
-@dataclass
-class Listing:
-    """One source's files."""
-
-    source: Source
-    root: Path
-    lone: bool = False
-    """Whether the source names one file."""
-    files: dict[str, int] = field(default_factory=dict)
-    """The size of each, by its path below the root."""
-    skipped: dict[str, str] = field(default_factory=dict)
-    name: str = ""
-    prefix: str = ""
-    """What tells its files from those of other sources in `_file`."""
-
-
 def find_files(sources: list[Source], corpus: str) -> list[Listing]:
     """`corpus` is where this build publishes, which is never read as a source."""
-    listings = [_list(source, Path(corpus).resolve()) for source in sources]
+    listings = [(_list_dataset if s.dataset else _list_path)(s, corpus) for s in sources]
     _name(listings)
     for listing in listings:
-        for path, reason in list(listing.skipped.items())[:SKIPS_SHOWN]:
-            log.warning("Skipped %s%s: %s.", listing.prefix, path, reason)
-        if (more := len(listing.skipped) - SKIPS_SHOWN) > 0:
-            log.warning("Skipped %s more files of %s; the manifest lists them.", more, listing.name)
         if not listing.files:
-            raise DataError(f"{listing.source.path} has no file to read. {_KNOWN}")
+            raise nothing_to_read(listing.source, listing.skipped)
+        _add_checksums(listing)
     return listings
 
 
-_KNOWN = (
-    f"Known suffixes: {' '.join(s for entry in FORMATS.values() for s in entry.suffixes)}. "
-    "For another, set `format` in a recipe's [[source]]."
-)
+def nothing_to_read(source: Source, skipped: dict[str, str]) -> DataError:
+    suffixes = " ".join(suffix for entry in FORMATS.values() for suffix in entry.suffixes)
+    some = ", ".join(f"{name} ({why})" for name, why in list(skipped.items())[:SKIPS_SHOWN])
+    return DataError(
+        f"{public(source.path or source.dataset or '')} has no file to read"
+        + (f" among the `members` {', '.join(source.members)}" if source.members else "")
+        + (f". Skipped: {some}" if some else "")
+        + f". Known suffixes: {suffixes}. For another, set `format` in a recipe's [[source]]."
+    )
 
 
-def _list(source: Source, corpus: Path) -> Listing:
-    path = Path(source.path)
-    root, pattern = (source.path, None) if path.exists() else split_glob(source.path)
-    if Path(root).resolve().is_relative_to(corpus):
-        raise UsageError(f"{source.path} is inside the corpus being built. Use another --name.")
-    try:
-        if pattern is None and not path.is_dir():
-            listing = Listing(source, path.parent, lone=True)
-            _add(listing, path.name, path.stat().st_size, path.is_file())
-            return listing
-        listing = Listing(source, Path(root))
-        for name, entry in _walk(listing, "", pattern, corpus, {listing.root.resolve()}):
-            _add(listing, name, entry.stat().st_size, entry.is_file())
-    except OSError as error:
-        raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from error
+def _list(source: Source, location: str, corpus: str) -> Listing:
+    if is_url(location):
+        return remote_for(location).list_files(source, location, corpus)
+    return list_local(source, location, Path(corpus).resolve())
+
+
+def _list_path(source: Source, corpus: str) -> Listing:
+    location = source.path or ""
+    if source.mirror and is_web(location):
+        location = below(source.mirror, public(location).rpartition("/")[2])
+    listing = _list(source, location, corpus)
+    if source.format == "knover":
+        follow_file_lists(listing, Path(corpus).resolve())
     return listing
 
 
-def _add(listing: Listing, name: str, size: int, regular: bool) -> None:
-    if not regular:
-        listing.skipped[name] = "not a regular file"
-    elif listing.source.format or format_of(strip_codec(name)[0]):
-        listing.files[name] = size
-    else:
-        listing.skipped[name] = "no known suffix"
+def _list_dataset(source: Source, corpus: str) -> Listing:
+    dataset = DATASETS[source.dataset or ""]
+    listing = Listing(source, source.dataset or "")
+    for name, file in dataset.files.items():
+        if source.split is None or source.split in file.splits:
+            location = below(source.mirror or dataset.home, name)
+            for found in _list(source, location, corpus).files.values():
+                # The recipe's own checksums, or its `md5 = false`, replace the published one.
+                replaced = source.md5 is False or source.checksums(name)
+                listing.files[name] = found._replace(
+                    checksums=() if replaced else (("md5", file.md5),)
+                )
+            if name not in listing.files:
+                raise DataError(f"{public(location)} does not exist. Check the `mirror`.")
+    return listing
 
 
-def _walk(
-    listing: Listing, below: str, pattern: str | None, corpus: Path, above: set[Path]
-) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    with os.scandir(listing.root / below) as found:
-        entries = sorted(found, key=lambda entry: entry.name)
-    for entry in entries:
-        name = below + entry.name
-        wanted = pattern is None or matches(name, pattern)
-        if matches_anywhere(name, listing.source.exclude or []):
-            continue
-        if not wanted and not (pattern and entry.is_dir() and _may_hold(name, pattern)):
-            continue
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
-            listing.skipped[name] = "hidden"
-        elif not entry.is_dir():
-            yield name, entry
-        elif (folder := Path(entry.path).resolve()) in above:
-            listing.skipped[name] = "a link to a folder above it"
-        elif folder == corpus or _is_corpus(folder):
-            listing.skipped[name] = "a corpus, not a source"
-        else:
-            yield from _walk(listing, f"{name}/", pattern, corpus, above | {folder})
-
-
-def _may_hold(folder: str, pattern: str) -> bool:
-    steps = pattern.split("/")[: folder.count("/") + 1]
-    return any("**" in step for step in steps) or matches(folder, "/".join(steps))
-
-
-def _is_corpus(folder: Path) -> bool:
-    return (folder / "data").is_dir() and any(folder.glob(f"manifests/{'[0-9]' * 6}.json"))
+def _add_checksums(listing: Listing) -> None:
+    source = listing.source
+    for key, given in (("sha256", source.sha256), ("md5", source.md5)):
+        if isinstance(given, str) and len(listing.files) > 1:
+            raise UsageError(
+                f"Source {listing.name} has {len(listing.files):,} files, but one `{key}`. Give "
+                f'one for each, as in {key} = {{ "{next(iter(listing.files))}" = "…" }}.'
+            )
+        if isinstance(given, dict) and (unknown := given.keys() - listing.files.keys()):
+            raise UsageError(f"`{key}` names {min(unknown)}, which source {listing.name} lacks.")
+    for name, found in listing.files.items() if source.sha256 or source.md5 else ():
+        listing.files[name] = found._replace(checksums=found.checksums + source.checksums(name))
 
 
 def _name(listings: list[Listing]) -> None:
     """Name each source by the end of its path: as little of it as sets it apart."""
     paths = [
-        (each.root / next(iter(each.files), "") if each.lone else each.root).absolute().parts
+        [
+            *filter(None, public(each.root).rstrip("/").split("/")[:-1]),
+            last_name(each.root) or "root",
+        ]
         for each in listings
     ]
     seen: Counter[str] = Counter()

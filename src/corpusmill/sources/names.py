@@ -10,12 +10,22 @@ _WILD = re.compile(r"(\*\*/|\*\*|\*|\?|\[!?[^\]/]+\])")
 _WILDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
-def split_of(path: str) -> Split:
-    """The split that a path below a source's root names, else train.
+def printable(name: str) -> str:
+    """A file's or member's name, with its bytes spelt out where they are not UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
-    A folder named for a split outranks a word in the file's name, which outranks a word in a
+
+def split_of(*paths: str) -> Split:
+    """The split that the first of these paths below a source's root names, else train."""
+    return next(filter(None, map(_split_in, paths)), "train")
+
+
+def _split_in(path: str) -> Split | None:
+    """A folder named for a split outranks a word in the file's name, which outranks a word in a
     folder's name: `train/test_cases.jsonl` and `test_data/train.jsonl` are both train.
     """
+    if not _MAY_NAME(path):
+        return None
     *folders, name = path.split("/")
     for folder in folders:
         if split := split_named(folder):
@@ -30,7 +40,7 @@ def split_of(path: str) -> Split:
             )
         if found:
             return found[0]
-    return "train"
+    return None
 
 
 _MAY_NAME = re.compile("train|dev|val|test|quant", re.IGNORECASE).search

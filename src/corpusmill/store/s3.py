@@ -1,8 +1,10 @@
 """A store on S3 or MinIO, configured as boto3 is."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import boto3
@@ -28,8 +30,21 @@ _ADVICE = {
 
 def connect() -> "S3Client":
     """A thread-safe client that retries passing faults with back-off."""
+    settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    return _client(settings, os.getpid())
+
+
+@lru_cache(1)
+def _client(settings: object, process: int) -> "S3Client":
+    """A client takes 50 ms to make. Its connections must not cross a fork."""
     config = Config(retries={"mode": "standard"}, max_pool_connections=64, connect_timeout=10)
     return boto3.Session().client("s3", config=config)
+
+
+def split_url(url: str) -> tuple[str, str]:
+    """The bucket and the key."""
+    bucket, _, key = url.removeprefix("s3://").partition("/")
+    return bucket, key
 
 
 @contextmanager
@@ -51,7 +66,7 @@ def explained(verb: str, url: str) -> Iterator[None]:
 
 class S3Store:
     def __init__(self, url: str) -> None:
-        self.bucket, _, prefix = url.removeprefix("s3://").partition("/")
+        self.bucket, prefix = split_url(url)
         self.prefix = "".join(f"{name}/" for name in prefix.split("/") if name)
         with explained("reach", url):
             self.client = connect()

@@ -9,16 +9,17 @@ import pyarrow.compute as pc
 from corpusmill.dedup.fingerprint import fingerprints
 from corpusmill.dedup.plan import Plan, make_plan
 from corpusmill.errors import DataError
-from corpusmill.formats import FORMATS
 from corpusmill.formats.base import Parsed
-from corpusmill.manifest import PROVENANCE
 from corpusmill.parts import Part
 from corpusmill.schema.assemble import assemble_table
 from corpusmill.schema.census import Census, Indices, present, whole
 from corpusmill.schema.choose import MAX_FIELDS, Schema, by_path, choose, opaque_paths
+from corpusmill.schema.column import Column
 from corpusmill.schema.conform import Faults, conform_table, shown
 from corpusmill.schema.types import JSON, STRING
 from corpusmill.splits import SPLITS
+from corpusmill.validate.carve import carve
+from corpusmill.validate.reshape import as_in_files, reshape
 from corpusmill.validate.settings import Rules
 from corpusmill.work import Work
 
@@ -42,6 +43,10 @@ class Checked:
     """Whether a number may have become text in a spelling other than its own."""
     filled: frozenset[str]
     """The columns in which some good row has a value."""
+    seen: frozenset[str]
+    """The names that its columns had, before and after they were renamed and picked."""
+    by_file: bool
+    filtered: int
     lines: Indices
     rejected: Indices
     """For each piece."""
@@ -52,23 +57,26 @@ class Checked:
 def validate_part(part: Part, rules: Rules, work: Work, agreed: Agreement | None) -> Checked:
     """With nothing `agreed` yet, the part goes by what its own rows suggest."""
     known = by_path(agreed.schema.columns) if agreed else rules.declared
-    parsed = FORMATS[part.pieces[0].format].parse(part.pieces, known)
-    _drop_provenance(parsed)
+    source = rules.sources[part.source]
+    parsed = part.pieces[0].format.parse(part.pieces, as_in_files(known, source))
+    seen = reshape(parsed, source, rules.named)
     census = _take_census(parsed, rules, part)
     schema = choose(census, known)[0]
     schema = Schema(schema.columns, agreed.schema.lenient if agreed else schema.lenient)
     at, table = _conform(parsed, schema)
-    at, table = _without(_check_values(table, rules), at, table, parsed)
+    at, table = _without(_check_values(table, rules.checks(part.source)), at, table, parsed)
 
     filled = {name for name in table.column_names if table[name].null_count < len(table)}
     columns = columns_in_use(schema, census, filled, rules)
-    plan = agreed.plan if agreed else make_plan(rules.dedup, columns, ())
+    plan = agreed.plan if agreed else make_plan(rules.dedup, columns, rules.constants)
     if plan.text and plan.text.lower() == "text":
         at, table = _without(_missing(table, plan.text), at, table, parsed)
 
     starts = np.cumsum(parsed.lines) - parsed.lines
     pieces = np.searchsorted(starts, at, side="right") - 1
     splits = np.array([piece.split for piece in part.pieces], np.uint8)[pieces]
+    if rules.carve:
+        carve(splits, table, rules.carve, plan)
     work.put(part.key("rows"), table)
     work.put(part.key("prints"), pa.table({"at": at, "split": splits, **fingerprints(table, plan)}))
     bad = sorted(parsed.rejects)
@@ -78,6 +86,11 @@ def validate_part(part: Part, rules: Rules, work: Work, agreed: Agreement | None
         "raw": pa.array(map(parsed.raw, bad), pa.large_binary()),
     }
     work.put(part.key("rejects"), pa.table(rejects))
+    left_out = sorted(parsed.filtered)
+    reasons = pa.array([parsed.filtered[at] for at in left_out], STRING)
+    work.put(
+        part.key("filtered"), pa.table({"at": pa.array(left_out, pa.int64()), "reason": reasons})
+    )
 
     rows = np.bincount(pieces * len(SPLITS) + splits, minlength=len(starts) * len(SPLITS))
     return Checked(
@@ -90,6 +103,9 @@ def validate_part(part: Part, rules: Rules, work: Work, agreed: Agreement | None
             for path, kind in by_path(columns).items()
         ),
         filled=frozenset(filled),
+        seen=seen,
+        by_file=parsed.by_file,
+        filtered=len(left_out),
         lines=parsed.lines,
         rejected=np.diff(np.searchsorted(bad, np.append(starts, parsed.lines.sum()))),
         rows=rows.reshape(-1, len(SPLITS)),
@@ -105,17 +121,6 @@ def columns_in_use(
         for name, kind in schema.columns.items()
         if name in filled or name in rules.columns or not census.count((name,))
     }
-
-
-def _drop_provenance(parsed: Parsed) -> None:
-    """Rows from another corpus's shards get their new `_file` and `_line`."""
-    parsed.tables = [
-        (at, table.drop_columns([name for name in PROVENANCE if name in table.column_names]))
-        for at, table in parsed.tables
-    ]
-    for row in parsed.loose.values():
-        for name in PROVENANCE:
-            row.pop(name, None)
 
 
 def _take_census(parsed: Parsed, rules: Rules, part: Part) -> Census:
@@ -173,9 +178,9 @@ def _missing(table: pa.Table, name: str) -> Faults:
     return dict.fromkeys(rows.tolist(), f"`{name}` is missing or null.")
 
 
-def _check_values(table: pa.Table, rules: Rules) -> Faults:
+def _check_values(table: pa.Table, columns: dict[str, Column]) -> Faults:
     faults: Faults = {}
-    for name, column in rules.columns.items():
+    for name, column in columns.items():
         if column.required:
             faults = _missing(table, name) | faults
         if (allowed := column.allowed()) is not None:

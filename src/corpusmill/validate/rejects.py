@@ -28,13 +28,14 @@ def check_limits(parts: list[Checked], limits: Validate, work: Work, places: Pla
     read: Counter[tuple[str, str | None]] = Counter()
     bad: Counter[tuple[str, str | None]] = Counter()
     for each in parts:
+        read[each.part.source, None] += each.filtered
         totals = each.rows.sum(axis=1) + each.rejected
         for piece, total, rejected in zip(
             each.part.pieces, totals.tolist(), each.rejected.tolist(), strict=True
         ):
-            for scope in ((each.part.source, piece.file), (each.part.source, None)):
-                read[scope] += total
-                bad[scope] += rejected
+            for file in [None] if each.by_file else [piece.file, None]:
+                read[each.part.source, file] += total
+                bad[each.part.source, file] += rejected
     rate = limits.max_reject_rate
     for (source, file), rejected in sorted(bad.items(), key=lambda item: item[0][1] is None):
         total = read[source, file]

@@ -1,50 +1,36 @@
-"""The `[schema]` and `[validate]` tables."""
+"""The `[validate]` and `[split]` tables, and all else that validation follows."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
-import pyarrow as pa
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
 from corpusmill.dedup.plan import Dedup
+from corpusmill.layouts import FORMATS
 from corpusmill.schema.choose import Declared, by_path
-from corpusmill.schema.types import parse_type, stored
-from corpusmill.settings import Settings, Share
+from corpusmill.schema.column import Column
+from corpusmill.schema.types import parse_type
+from corpusmill.settings import Names, Settings, Share
 from corpusmill.sources.settings import Source
-
-
-class Column(Settings):
-    type: str
-    values: list[str] | list[int] | list[float] | list[bool] | None = None
-    required: bool = False
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_type_alone(cls, entry: object) -> object:
-        return {"type": entry} if isinstance(entry, str) else entry
-
-    @field_validator("type")
-    @classmethod
-    def _known_type(cls, spelling: str) -> str:
-        parse_type(spelling)
-        return spelling
-
-    @model_validator(mode="after")
-    def _values_fit(self) -> "Column":
-        try:
-            self.allowed()
-        except pa.ArrowException:
-            raise ValueError(f"its `values` are not all of type {self.type}") from None
-        return self
-
-    def allowed(self) -> pa.Array | None:
-        if self.values is None:
-            return None
-        return pa.array(self.values).cast(stored(parse_type(self.type)))
 
 
 class Validate(Settings):
     max_reject_rate: Share = 0.01
+
+
+class Carve(Settings):
+    """Shares of train that become other splits."""
+
+    dev: Share = 0
+    test: Share = 0
+    quant: Share = 0
+    by: Names | None = None
+
+    @model_validator(mode="after")
+    def _leaves_train(self) -> "Carve":
+        if self.dev + self.test + self.quant >= 1:
+            raise ValueError("its shares leave nothing for train. 0.01 means one row in a hundred")
+        return self
 
 
 @dataclass(frozen=True)
@@ -52,10 +38,35 @@ class Rules:
     """All of a recipe that validation follows."""
 
     sources: dict[str, Source]
-    columns: dict[str, Column]
+    schema: dict[str, Column]
     limits: Validate
     dedup: Dedup
+    carve: Carve | None
+    spellings: frozenset[str] = frozenset()
+    """How to spell the columns that the data spells in several ways."""
+
+    def checks(self, source: str) -> dict[str, Column]:
+        """The columns declared for a source: by its format, and by the recipe."""
+        settings = self.sources[source]
+        own = FORMATS[settings.format].columns if settings.format else {}
+        renamed = {(settings.rename or {}).get(name, name): each for name, each in own.items()}
+        picked = settings.columns or renamed
+        return {name: each for name, each in renamed.items() if name in picked} | self.schema
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        return {name: each for source in self.sources for name, each in self.checks(source).items()}
 
     @cached_property
     def declared(self) -> Declared:
         return by_path({name: parse_type(column.type) for name, column in self.columns.items()})
+
+    @cached_property
+    def constants(self) -> frozenset[str]:
+        return frozenset(name for source in self.sources.values() for name in source.set or {})
+
+    @cached_property
+    def named(self) -> frozenset[str]:
+        """The columns that the recipe names for all sources."""
+        lists = (self.dedup.on, self.dedup.leak_on, self.carve.by if self.carve else None)
+        return self.spellings.union(self.columns, *filter(None, lists))

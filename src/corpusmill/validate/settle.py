@@ -1,8 +1,5 @@
 """Settle one schema for the whole corpus, and find the parts that assumed another."""
 
-import json
-import re
-from collections import defaultdict
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -13,6 +10,7 @@ from corpusmill.parts import Part, Places
 from corpusmill.schema.census import Census, path_name
 from corpusmill.schema.choose import Conflict, Schema, choose, pads_to
 from corpusmill.schema.types import JSON, STRING, described, family, type_name
+from corpusmill.settings import toml_key, toml_string
 from corpusmill.validate.part import Agreement, Checked, check_width, columns_in_use
 from corpusmill.validate.settings import Rules
 
@@ -34,9 +32,10 @@ def settle(parts: list[Checked], rules: Rules) -> Settled:
     schema, conflicts = choose(census, rules.declared)
     if conflicts:
         raise DataError("\n".join(_explain(each, census, rules, places) for each in conflicts))
-    _check_spellings(census, parts, places)
     columns = columns_in_use(schema, census, set().union(*(each.filled for each in parts)), rules)
-    agreed = Agreement(Schema(columns, schema.lenient), make_plan(rules.dedup, columns, ()))
+    agreed = Agreement(
+        Schema(columns, schema.lenient), make_plan(rules.dedup, columns, rules.constants)
+    )
     return Settled(agreed, places, [each.part for each in parts if _is_stale(each, agreed)])
 
 
@@ -63,8 +62,7 @@ def _explain(conflict: Conflict, census: Census, rules: Rules, places: Places) -
     trial = {**rules.declared, conflict.path: _common_type(conflict, census)}
     column = str(conflict.path[0])
     kind = choose(census, trial)[0].columns[column]
-    key = column if re.fullmatch(r"[\w-]+", column, re.ASCII) else json.dumps(column)
-    line = f"{key} = {json.dumps(type_name(kind), ensure_ascii=False)}"
+    line = f"{toml_key(column)} = {toml_string(type_name(kind))}"
     return (
         f"`{path_name(conflict.path)}` is {sides}.\n"
         f"To keep both, put this line under [schema] in the recipe:\n    {line}"
@@ -77,22 +75,3 @@ def _common_type(conflict: Conflict, census: Census) -> pa.DataType:
     if families == {"list", "string"} and items and items.kinds.keys() == {"string"}:
         return pa.large_list(STRING)
     return JSON if families & {"struct", "list", "map"} else STRING
-
-
-def _check_spellings(census: Census, parts: list[Checked], places: Places) -> None:
-    """`Text` in some rows and `text` in the others is one column that would be split in two."""
-    spellings = defaultdict(list)
-    for name in sorted(census.columns()):
-        spellings[name.strip().lower()].append(name)
-    rows = sum(int(each.rows.sum() + each.rejected.sum()) for each in parts)
-    for names in spellings.values():
-        if len(names) > 1 and sum(census.count((name,)) for name in names) <= rows:
-            usual, other = sorted(names, key=lambda name: -census.count((name,)))[:2]
-            first, second = (
-                places.name(min(tally.first for tally in census[name,].kinds.values()))
-                for name in (usual, other)
-            )
-            raise DataError(
-                f"A column is spelt `{usual}` at {first}, but `{other}` at {second}. To join "
-                f'them, put rename = {{ "{other}" = "{usual}" }} in the [[source]].'
-            )

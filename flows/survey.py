@@ -1,0 +1,59 @@
+"""The first half of a build, for commands that only look at the data."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from corpusmill.flows.corpus import fetch, validate_all
+from corpusmill.flows.runner import Runner
+from corpusmill.recipe import Recipe, load_recipe
+from corpusmill.schema.types import type_name
+from corpusmill.splits import SPLITS
+from corpusmill.tasks.download import find
+from corpusmill.validate.part import Checked
+from corpusmill.validate.rejects import located_rejects
+from corpusmill.validate.settle import Settled
+from corpusmill.work import Work, open_work
+
+
+@dataclass(frozen=True)
+class Survey:
+    recipe: Recipe
+    parts: list[Checked]
+    settled: Settled
+    work: Work
+
+    @property
+    def schema(self) -> dict[str, str]:
+        return {name: type_name(kind) for name, kind in self.settled.agreed.schema.columns.items()}
+
+    @property
+    def splits(self) -> dict[str, int]:
+        """The good rows in each, before deduplication."""
+        counts = {
+            name: sum(int(p.rows[:, n].sum()) for p in self.parts) for n, name in enumerate(SPLITS)
+        }
+        return {name: count for name, count in counts.items() if count}
+
+    @property
+    def rejected(self) -> int:
+        return sum(int(each.rejected.sum()) for each in self.parts)
+
+    def rejects(self) -> Iterator[pa.Table]:
+        bad = (each.part for each in self.parts if each.rejected.any())
+        return (located_rejects(part, self.work, self.settled.places) for part in bad)
+
+
+@contextmanager
+def survey(
+    target: str, format: str | None, workers: int | None, scratch: str | None
+) -> Iterator[Survey]:
+    """Download and validate. The rejects can be read until the block ends."""
+    recipe = load_recipe(target, format=format)
+    with open_work(scratch) as work:
+        with Runner(workers, None) as run:
+            listings = run.one(find, recipe)
+            checked, settled = validate_all(run, recipe, listings, fetch(run, listings, work), work)
+        yield Survey(recipe, checked, settled, work)

@@ -1,0 +1,81 @@
+"""Commands that look at raw data, and publish nothing."""
+
+from itertools import islice
+from json import dumps, loads
+
+from corpusmill.cli.looking import Count
+from corpusmill.errors import DataError, UsageError
+
+
+def check(
+    recipe_or_path: str,
+    /,
+    *,
+    format: str | None = None,
+    rows: Count = 100,
+    workers: int | None = None,
+    scratch: str | None = None,
+    json: bool = False,
+) -> None:
+    """Validate every row, and publish nothing. Exits 1 on any reject.
+
+    Args:
+        recipe_or_path: A TOML recipe, or a data file, folder or glob.
+        format: For a path: its files' format, such as knover. Default: from their suffixes.
+        rows: How many rejects to print.
+        workers: As for build.
+        scratch: As for build.
+        json: Print one object, with the counts, the schema and the rejects.
+    """
+    from corpusmill.cli.rows import json_lines
+    from corpusmill.flows.survey import survey
+    from corpusmill.rejects import describe_rejects, visible
+
+    with survey(recipe_or_path, format, workers, scratch) as found:
+        describe = json_lines if json else describe_rejects
+        rejects = list(
+            islice((line for table in found.rejects() for line in describe(table)), rows)
+        )
+    good = sum(found.splits.values())
+    if json:
+        counts = {"good": good, "rejected": found.rejected, "splits": found.splits}
+        print(
+            dumps(
+                counts | {"schema": found.schema, "rejects": list(map(loads, rejects))},
+                ensure_ascii=False,
+            )
+        )
+    else:
+        splits = ", ".join(f"{name} {count:,}" for name, count in found.splits.items())
+        columns = ", ".join(f"{name} ({kind})" for name, kind in found.schema.items())
+        print(*rejects, f"Good rows: {splits or 'none'}.", visible(f"Columns: {columns}"), sep="\n")
+    if found.rejected:
+        more = f" Print them all with -n {found.rejected}." * (found.rejected > rows)
+        raise DataError(f"{found.rejected:,} of {found.rejected + good:,} rows are rejects.{more}")
+    if not good:
+        raise DataError("The sources hold no rows.")
+
+
+def init(
+    path: str,
+    /,
+    *,
+    format: str | None = None,
+    workers: int | None = None,
+    scratch: str | None = None,
+) -> None:
+    """Print a commented recipe for a data file or folder, with the schema of all its rows.
+
+    Args:
+        path: A data file, folder, glob or URL. Save the recipe in the working directory.
+        format: As for check.
+        workers: As for build.
+        scratch: As for build.
+    """
+    from corpusmill.cli.template import recipe_text
+    from corpusmill.flows.survey import survey
+
+    if path.lower().endswith(".toml"):
+        raise UsageError(f"{path} is a recipe already. Name a data file or a folder.")
+    with survey(path, format, workers, scratch) as found:
+        print(recipe_text(path, found), end="")

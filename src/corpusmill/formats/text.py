@@ -1,0 +1,60 @@
+"""Plain text: a row for each line, or for each file."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.formats.base import Format, Parsed, Piece, Reading, uncut
+from corpusmill.formats.lines import (
+    NOT_UTF8,
+    Lines,
+    binary_array,
+    contents,
+    cut_lines,
+    decoded,
+    find_byte,
+    read_joined,
+)
+from corpusmill.formats.spans import Spool
+from corpusmill.schema.census import Indices
+from corpusmill.schema.choose import Declared
+
+
+def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterable[Piece]:
+    return uncut(whole._replace(layout="file")) if reading.unit == "file" else cut_lines(whole)
+
+
+def file_texts(pieces: list[Piece]) -> tuple[Parsed, Indices, pa.Array]:
+    """Each piece as one text. Those that are not UTF-8 become rejects."""
+    data, starts = read_joined([piece.span for piece in pieces])
+    bounds = np.stack([starts[:-1], starts[1:] - 1], axis=1).ravel()
+    files = binary_array(data, bounds).take(np.arange(0, len(bounds), 2))
+    parsed = Parsed(np.ones(len(pieces), np.int64), lambda at: files[at].as_py(), by_file=True)
+    return parsed, *decoded(np.arange(len(pieces)), files, parsed)
+
+
+def parse(pieces: list[Piece], known: Declared) -> Parsed:
+    if pieces[0].layout == "file":
+        parsed, at, texts = file_texts(pieces)
+    else:
+        lines = Lines.read(pieces)
+        parsed = lines.parsed()
+        at, texts = lines.texts(parsed)
+    if pc.any(pc.starts_with(texts, "\ufeff")).as_py():
+        texts = pc.utf8_ltrim(texts, "\ufeff")
+    data, offsets = contents(texts)
+    # UTF-16 without accents is valid UTF-8, but for the NULs that no text has.
+    nuls = find_byte(data[offsets[0] : offsets[-1]], 0) + offsets[0]
+    binary = np.unique(np.searchsorted(offsets, nuls, side="right") - 1)
+    parsed.reject(at[binary], NOT_UTF8)
+    good = (np.diff(offsets) > 0) & ~pc.utf8_is_space(texts).to_numpy(False)
+    good[binary] = False
+    parsed.tables.append(
+        (at[good], pa.table({"text": texts if good.all() else texts.filter(good)}))
+    )
+    return parsed
+
+
+TEXT = Format("text", (".txt", ".text"), cut, parse)

@@ -1,0 +1,26 @@
+"""Every value of `format`. To add one, write its file and give it a place here.
+
+`corpusmill.formats` has those of files in general, and this package the layouts of certain tools.
+"""
+
+from functools import cache
+
+from corpusmill.formats.delimited import CSV, TSV
+from corpusmill.formats.jsonl import JSONL
+from corpusmill.formats.parquet import PARQUET
+from corpusmill.formats.text import TEXT
+from corpusmill.formats.wet import WET
+from corpusmill.layouts.knover import KNOVER
+from corpusmill.layouts.uie import UIE
+
+FORMATS = {each.name: each for each in (JSONL, TSV, CSV, PARQUET, TEXT, WET, KNOVER, UIE)}
+
+
+def format_of(name: str) -> str | None:
+    """The format that a file's suffix names, in any letter case."""
+    return _format_of_suffix(name[name.rfind(".") :].lower())
+
+
+@cache
+def _format_of_suffix(suffix: str) -> str | None:
+    return next((name for name, each in FORMATS.items() if suffix in each.suffixes), None)

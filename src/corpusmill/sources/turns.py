@@ -1,0 +1,48 @@
+"""Let one of many processes do a job while the others wait, but never for ever."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import filelock
+
+PATIENCE = 60.0
+"""Seconds without a sign of life, after which the holder is taken to be frozen."""
+
+
+@contextmanager
+def turn(folder: Path, on_wait: Callable[[], object]) -> Iterator[bool]:
+    """True if this process has the folder to itself, False if a frozen one still holds it.
+
+    The system frees the lock of a process that dies. One that is stopped or swapped out keeps its
+    lock, but no longer touches its pulse.
+    """
+    lock, pulse = filelock.FileLock(folder / "lock"), folder / "pulse"
+    last, since = None, time.monotonic()
+    while True:
+        with suppress(filelock.Timeout):
+            lock.acquire(timeout=PATIENCE / 60)
+            break
+        if last is None:
+            on_wait()
+        beat = pulse.stat().st_mtime_ns if pulse.exists() else 0
+        if beat != last:
+            last, since = beat, time.monotonic()
+        elif time.monotonic() - since > PATIENCE:
+            yield False
+            return
+    done = threading.Event()
+
+    def keep_beating() -> None:
+        while not done.wait(PATIENCE / 12):
+            with suppress(OSError):
+                pulse.touch()
+
+    threading.Thread(target=keep_beating, daemon=True).start()
+    try:
+        yield True
+    finally:
+        done.set()
+        lock.release()

@@ -1,0 +1,32 @@
+"""URLs, which may hold credentials."""
+
+import re
+from urllib.parse import unquote
+
+WEB = ("http://", "https://")
+
+
+def is_url(path: str) -> bool:
+    return "://" in path
+
+
+def is_web(path: str) -> bool:
+    return path.lower().startswith(WEB)
+
+
+def public(location: str) -> str:
+    """A location as logs, messages and manifests may show it: with no user, password or query."""
+    if is_web(location):
+        return re.split("[?#]", re.sub("(?<=://)[^/?]*@", "", location, count=1))[0]
+    return re.sub("(?<=://)[^/]*@", "", location, count=1)
+
+
+def last_name(location: str) -> str:
+    name = public(location).rstrip("/").rpartition("/")[2]
+    return unquote(name) if is_web(location) else name
+
+
+def below(folder: str, name: str) -> str:
+    """The location of a file in a folder. A query that signs the folder goes with it."""
+    path, mark, query = folder.partition("?") if is_web(folder) else (folder, "", "")
+    return f"{path.rstrip('/')}/{name}{mark}{query}"

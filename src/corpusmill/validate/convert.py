@@ -1,0 +1,65 @@
+"""Apply `convert` to a part's rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.formats.base import Parsed
+from corpusmill.layouts.chat import READ, Shape, convert
+from corpusmill.schema.census import Indices
+from corpusmill.schema.isolate import isolate
+from corpusmill.schema.types import stored
+from corpusmill.schema.values import Row
+
+ROWS_AT_ONCE = 1 << 14
+
+
+def convert_rows(parsed: Parsed, shape: Shape) -> None:
+    parsed.loose = _converted(parsed.loose, shape, parsed)
+    parsed.tables = [
+        each
+        for at, table in parsed.tables
+        for start in range(0, len(at), ROWS_AT_ONCE)
+        for each in _convert_table(
+            at[start : start + ROWS_AT_ONCE], table.slice(start, ROWS_AT_ONCE), shape, parsed
+        )
+    ]
+
+
+def _converted(rows: dict[int, Row], shape: Shape, parsed: Parsed) -> dict[int, Row]:
+    good = {}
+    for at, row in rows.items():
+        try:
+            good[at] = convert(row, shape)
+        except ValueError as error:
+            parsed.rejects[at] = str(error)
+    return good
+
+
+def _convert_table(
+    at: Indices, table: pa.Table, shape: Shape, parsed: Parsed
+) -> Iterator[tuple[Indices, pa.Table]]:
+    """Only the columns of the dialogue leave Arrow, so the others keep their types."""
+    names = [name for name in table.column_names if name in READ]
+    values = table.select(names).to_pylist() if names else [{}] * len(at)
+    good = _converted(dict(zip(at.tolist(), values, strict=True)), shape, parsed)
+    places, rows = np.fromiter(good, np.int64), list(good.values())
+    others = table.drop_columns(names)
+
+    def assemble(low: int, high: int) -> pa.Table:
+        try:
+            new = pa.array(rows[low:high])
+        except (TypeError, OverflowError) as error:
+            raise ValueError from error
+        columns = dict(zip(new.type.names, new.cast(stored(new.type)).flatten(), strict=True))
+        taken = np.searchsorted(at, places[low:high])
+        return pa.table(columns | {name: others[name].take(taken) for name in others.column_names})
+
+    for low, high, result in isolate(assemble, 0, len(rows)) if rows else ():
+        if result is None:
+            parsed.rejects[int(places[low])] = (
+                "The turns hold values of different types in one key."
+            )
+        else:
+            yield places[low:high], result

@@ -1,0 +1,56 @@
+"""Check the names of columns, once every part has shown its own."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from corpusmill.errors import UsageError
+from corpusmill.parts import Part
+from corpusmill.validate.part import Checked
+from corpusmill.validate.reshape import folded
+from corpusmill.validate.settings import Rules
+
+
+def unify_spellings(parts: list[Checked], rules: Rules) -> tuple[Rules, list[Part]]:
+    """`Text` in some rows and `text` in the others is one column.
+
+    Returns rules that say how to spell it, and the parts that have to be read again by them.
+    """
+    counts: Counter[str] = Counter()
+    for each in parts:
+        counts.update({name: each.census.count((name,)) for name in each.census.columns()})
+    spellings = defaultdict(list)
+    for name in sorted(counts):
+        spellings[folded(name)].append(name)
+    rows = sum(int(each.rows.sum() + each.rejected.sum()) for each in parts)
+    usual, others = set(), set()
+    for plain, names in spellings.items():
+        if len(names) > 1 and sum(counts[name] for name in names) <= rows:
+            # Not the most common one, which a refresh could change.
+            usual.add(best := max(names, key=lambda name: (name in rules.named, name == plain)))
+            others |= set(names) - {best}
+    again = [each.part for each in parts if others & each.census.columns()]
+    return replace(rules, spellings=frozenset(usual)), again
+
+
+def check_names(parts: list[Checked], rules: Rules, columns: list[str]) -> None:
+    """Refuse a setting that names a column which is not there: it is probably misspelt."""
+    for name, source in rules.sources.items():
+        seen = frozenset().union(*(each.seen for each in parts if each.part.source == name))
+        for setting, wanted in (("rename", source.rename), ("columns", source.columns)):
+            for column in wanted or ():
+                if seen and column not in seen and column not in (source.set or ()):
+                    raise UsageError(
+                        f"Source {name}: `{setting}` names `{column}`, but its columns are: "
+                        f"{', '.join(sorted(seen))}."
+                    )
+    lists = {
+        "[dedup] on": rules.dedup.on,
+        "[dedup] leak_on": rules.dedup.leak_on,
+        "[split] by": rules.carve.by if rules.carve else None,
+    }
+    for setting, names in lists.items():
+        for column in names or []:
+            if columns and column not in columns:
+                raise UsageError(
+                    f"{setting} names `{column}`, but the columns are: {', '.join(columns)}."
+                )
