@@ -81,3 +81,12 @@ def test_the_deployment_builds_onto_s3_what_a_job_then_streams(tmp_path, s3, pre
     corpus = corpusmill.open(f"{s3}/quickstart")
     ids = [each for batch in corpus.stream("train", batch_size=8) for each in batch["id"]]
     assert len(set(ids)) == len(ids) == 21
+
+
+def test_a_signed_url_does_not_reach_prefect(mill, site, prefect_api, recorded):
+    url = site.put("a.txt", "one\n")
+    result = run("build", f"{url}?signature=hush", "--store", mill.store, env=recorded())
+    assert result.returncode == 0, result.stderr
+    assert site.gets[0][0].endswith("hush")
+    assert newest_run(prefect_api)["parameters"]["recipe"] == url
+    assert "hush" not in httpx.post(f"{prefect_api}/logs/filter", json={}).text + result.stderr
