@@ -13,6 +13,7 @@ import gzip
 import io
 import json
 import lzma
+import os
 import re
 import shutil
 import sys
@@ -23,9 +24,9 @@ import zipfile
 from pathlib import Path
 from statistics import median
 
+import msgspec
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.json
 import pyarrow.parquet as pq
 from timing import measure
 
@@ -74,9 +75,7 @@ WRITERS = {
     "wet": write_wet,
 }
 READERS = {
-    "jsonl": lambda file: pyarrow.json.read_json(
-        file, pyarrow.json.ReadOptions(block_size=1 << 24)
-    ),
+    "jsonl": lambda file: list(map(msgspec.json.decode, file)),  # Arrow takes no line over 1 MB
     "json": json.load,
     "csv": lambda file: read_table(file, newlines_in_values=True),
     "tsv": lambda file: read_table(file, delimiter="\t", quote_char=False),
@@ -86,12 +85,12 @@ READERS = {
 BAD_ROWS = {"jsonl": '{"id": "cut off\n', "csv": "a,b,c\n", "tsv": "a\tb\tc\n"}
 CODECS = {
     "": lambda path, mode: path.open(mode),
-    "gz": lambda path, mode: gzip.open(path, mode, compresslevel=4),  # noqa: SIM115
+    "gz": lambda path, mode: gzip.GzipFile(path, mode, compresslevel=4),
     "zst": lambda path, mode: (
         pa.output_stream(path) if "w" in mode else io.BufferedReader(pa.input_stream(path))
     ),
     "bz2": bz2.open,
-    "xz": lambda path, mode: lzma.open(path, mode, preset=1 if "w" in mode else None),  # noqa: SIM115
+    "xz": lambda path, mode: lzma.LZMAFile(path, mode, preset=1 if "w" in mode else None),
     "zip": lambda path, mode: zipfile.ZipFile(path, mode[0], zipfile.ZIP_DEFLATED).open(
         path.stem, mode[0]
     ),
@@ -182,6 +181,7 @@ def compare(case: str, rows: Rows, folder: Path, repeats: int) -> str:
             "",
         )
         timers.append(lambda: build(spoilt, len(rows)))
+    os.sync()  # or the first build would share the machine with the writing of its input
     runs = [[timer() for timer in timers] for _ in range(repeats)]
     ours, read, base, *bad = map(median, zip(*runs, strict=True))
     return (

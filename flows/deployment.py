@@ -26,6 +26,11 @@ _WITH_CREDENTIALS: ContextVar[str | None] = ContextVar("recipe", default=None)
 """Prefect stores a flow's parameters, so a signed URL goes round them."""
 
 
+def _in_full(recipe: str) -> str:
+    # Not in the flow itself, which Prefect pickles along with every global that it names.
+    return _WITH_CREDENTIALS.get() or recipe
+
+
 def _without_expected_traceback(record: logging.LogRecord) -> bool:
     if record.exc_info and isinstance(record.exc_info[1], CorpusmillError):
         record.exc_info = None
@@ -47,9 +52,7 @@ def build_corpus_flow(
 ) -> Manifest:
     """Download, validate, deduplicate, shard and publish a corpus."""
     with _logs_recorded():
-        return build_corpus(
-            _WITH_CREDENTIALS.get() or recipe, store, name, workers, memory, scratch
-        )
+        return build_corpus(_in_full(recipe), store, name, workers, memory, scratch)
 
 
 @contextmanager

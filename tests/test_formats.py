@@ -22,8 +22,9 @@ ROWS = [{"n": n, "text": f'行 {n}: "}}],[{{\\', "tags": [[], ["a  b"]]} for n i
         lambda rows: "[\n" + jsonl(rows).replace("\n", ",\n") + "]",
         lambda rows: "\n".join(json.dumps(row, indent=1) for row in rows),
         jsonl,
+        lambda rows: json.dumps({"data": rows}, indent=1),
     ],
-    ids=["array", "indented", "windows", "trailing comma", "indented objects", "lines"],
+    ids=["array", "indented", "windows", "trailing comma", "indented objects", "lines", "wrapped"],
 )
 def test_a_json_file_may_be_an_array_or_lines(mill, small_parts, monkeypatch, save):
     monkeypatch.setattr("corpusmill.formats.json_array.BLOCK", 777)
@@ -31,6 +32,14 @@ def test_a_json_file_may_be_an_array_or_lines(mill, small_parts, monkeypatch, sa
     built = mill.build()
     assert built.rows() == ROWS
     assert built.column("_line") == list(range(1, 151))
+
+
+@pytest.mark.parametrize(
+    "rows", [[{"data": [{"a": 1}], "b": 2}], [{"data": [{"a": 1}]}, {"data": []}]]
+)
+def test_rows_that_only_begin_as_a_wrapper_does_stay_whole(mill, rows):
+    mill.write("a.json", rows)
+    assert mill.build().rows() == rows
 
 
 def test_a_bad_element_of_an_array_costs_no_other(mill):

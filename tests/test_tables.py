@@ -71,6 +71,11 @@ def test_a_table_reads_the_same_however_it_was_saved(mill, suffix, save):
     assert mill.build().rows() == PAIRS
 
 
+def test_a_space_after_each_comma_belongs_to_the_comma(mill):
+    mill.write("a.csv", 'src, tgt\na, "b, c"\nd,  e\nf,g\n')
+    assert mill.build().column("tgt") == ["b, c", " e", "g"]
+
+
 def test_a_table_without_a_header_asks_for_one(mill):
     mill.write("a.tsv", "头疼怎么办。\t多休息\n你好\t1\n")
     assert "a.tsv:1: this does not look like a header" in mill.refusal()

@@ -37,7 +37,11 @@ def cut(file: Piece, reading: Reading, spool: Spool, usual: str) -> Iterator[Pie
     rows = below_header(file, reading, usual)
     if rows and rows.size:
         header = cast(Header, rows.layout)
-        yield from cut_records(rows, header.delimiter) if header.quoting else cut_lines(rows)
+        yield from (
+            cut_records(rows, header.delimiter, header.spaced)
+            if header.quoting
+            else cut_lines(rows)
+        )
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
@@ -64,13 +68,14 @@ def plain_cells(
 
 def _quoted_cells(pieces: list[Piece], header: Header) -> tuple[Parsed, Indices, list[pa.Array]]:
     data, bounds = read_joined([piece.span for piece in pieces])
-    records = scan(data, bounds[:-1], bounds[1:] - 1, ord(header.delimiter), True)
+    typed = data.copy() if header.spaced else data
+    records = scan(data, bounds[:-1], bounds[1:] - 1, ord(header.delimiter), header.spaced, True)
     starts, stops, lines, fields = records.T
     before = np.concatenate([[0], np.cumsum(lines)])
 
     def raw(at: int) -> bytes:
         index = np.searchsorted(before, at)
-        return data[starts[index] : stops[index] - 1].tobytes().removesuffix(b"\r")
+        return typed[starts[index] : stops[index] - 1].tobytes().removesuffix(b"\r")
 
     parsed = Parsed(np.diff(before[np.searchsorted(starts, bounds)]), raw)
     at, texts = decoded(before[:-1], binary_array(data, np.append(starts, len(data))), parsed)
@@ -85,7 +90,12 @@ def _quoted_cells(pieces: list[Piece], header: Header) -> tuple[Parsed, Indices,
         pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, STRING), check_utf8=False),
     )
-    return parsed, at[good], [whole(column) for column in table.columns]
+    cells = [whole(column) for column in table.columns]
+    if header.spaced:
+        cells[1:] = [
+            pc.replace_substring_regex(each, "^ ", "", max_replacements=1) for each in cells[1:]
+        ]
+    return parsed, at[good], cells
 
 
 def _screen(

@@ -26,6 +26,8 @@ class Header(NamedTuple):
     """One for each field. A field that the header leaves blank has an empty name."""
     delimiter: str
     quoting: bool
+    spaced: bool = False
+    """Whether a space belongs to each delimiter, as in `a, b`."""
 
 
 class _Record(NamedTuple):
@@ -86,7 +88,9 @@ def below_header(whole: Piece, reading: Reading, usual: str) -> Piece | None:
     names = _unique((found.filled + [""] * width)[:width], place)
     start += sum(len(line) + 1 for line in lines[: found.last_line])
     rows_piece = whole.within(start, None, found.last_line + 1)
-    return rows_piece._replace(layout=Header(names, delimiter, quoting))
+    others = texts[found.line - 1].split(delimiter)[1:]
+    spaced = quoting and bool(others) and all(cell.startswith(" ") for cell in others)
+    return rows_piece._replace(layout=Header(names, delimiter, quoting, spaced))
 
 
 def _no_header(file: str, line: int) -> DataError:
@@ -122,7 +126,11 @@ def _records(texts: list[str], delimiter: str, quoting: bool, first_line: int) -
 
     if quoting:
         # The module takes a lone CR for a line's end. A stand-in keeps it inside its cell.
-        reader = csv.reader((f"{t}\n".replace("\r", "\ud800") for t in texts), delimiter=delimiter)
+        reader = csv.reader(
+            (f"{t}\n".replace("\r", "\ud800") for t in texts),
+            delimiter=delimiter,
+            skipinitialspace=True,
+        )
         line = first_line
         with suppress(csv.Error):  # a cell too long for the module ends the sample
             while len(records) < SAMPLE_ROWS and (cells := next(reader, None)) is not None:

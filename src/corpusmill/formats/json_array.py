@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,6 +17,7 @@ HEAD_BYTES = 1024
 BLOCK = 1 << 20
 
 _OPENING = re.compile(rb'\s*(?:(\[)\s*[{"\]]|\{[ \t\r]*\n\s*")')
+_WRAPPER = re.compile(rb'\s*\{\s*"(?:data|rows|records|items|examples|instances)"\s*:\s*(\[)\s*\{')
 _QUOTE, _BACKSLASH, _COMMA, _SPACE = b'"\\, '
 
 DEPTH, TEXT, PENDING, LINE, FAULT = range(5)
@@ -79,15 +81,21 @@ def _rewrite(data: Bytes, base: int, state: Indices, out: Bytes) -> int:
 def as_lines(whole: Piece, spool: Spool) -> Span | None:
     """None if the file is JSON Lines already. A row's line is then its number."""
     head = whole.span.within(0, HEAD_BYTES).read()
-    opening = _OPENING.match(head, len(BOM) if head.startswith(BOM) else 0)
-    if not opening:
-        return None
-    base = int(bool(opening[1]))
-    start = opening.end(1) if base else opening.start()
-    try:
-        return spool.add(_rows(whole, start, base, 1 + head.count(LF, 0, start)))
-    except _NotAnArrayError:
-        return None
+    begin = len(BOM) if head.startswith(BOM) else 0
+
+    def rewritten(piece: Piece, start: int, base: int) -> Span:
+        return spool.add(_rows(piece, start, base, 1 + head.count(LF, 0, start)))
+
+    if wrapper := _WRAPPER.match(head, begin):
+        tail = whole.span.within(max(0, whole.size - HEAD_BYTES)).read()
+        # If more than the wrapper's brace follows the array, the object is a row after all.
+        with suppress(_NotAnArrayError, DataError):
+            stop = whole.size - len(tail) + len(tail.rstrip().removesuffix(b"}"))
+            return rewritten(whole.within(0, stop, 1), wrapper.end(1), 1)
+    if opening := _OPENING.match(head, begin):
+        with suppress(_NotAnArrayError):
+            return rewritten(whole, opening.end(1), 1) if opening[1] else rewritten(whole, begin, 0)
+    return None
 
 
 def _rows(whole: Piece, start: int, base: int, first_line: int) -> Iterator[memoryview]:

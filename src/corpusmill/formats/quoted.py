@@ -13,15 +13,18 @@ from corpusmill.formats.lines import CR, LF, Bytes, cut_lines
 from corpusmill.kernel import kernel
 from corpusmill.schema.census import Indices
 
-QUOTE = ord('"')
+QUOTE, SPACE = b'" '
 BAD_QUOTE, LONE_CR = -1, -2
 
 
 @kernel
-def scan(data: Bytes, starts: Indices, stops: Indices, delimiter: int, final: bool) -> Indices:
+def scan(
+    data: Bytes, starts: Indices, stops: Indices, delimiter: int, spaced: bool, final: bool
+) -> Indices:
     """A row for each record in the stretches given: its start, stop, lines, and fields or fault.
 
-    Unless the data is `final`, a record that may go on beyond it is left out.
+    Unless the data is `final`, a record that may go on beyond it is left out. If it is `spaced`,
+    the space before an opening quote is moved inside it, where Arrow's parser can follow.
     """
     out = np.empty((1024, 4), np.int64)
     count = 0
@@ -30,6 +33,8 @@ def scan(data: Bytes, starts: Indices, stops: Indices, delimiter: int, final: bo
         while start < end:
             i, lines, fields, fault = start, 1, 1, 0
             while True:
+                if spaced and i + 1 < end and data[i] == SPACE and data[i + 1] == QUOTE:
+                    data[i], data[i + 1] = QUOTE, SPACE
                 if i < end and data[i] == QUOTE:
                     i += 1
                     while i < end:
@@ -73,12 +78,12 @@ def scan(data: Bytes, starts: Indices, stops: Indices, delimiter: int, final: bo
     return out[:count]
 
 
-def cut_records(whole: Piece, delimiter: str) -> Iterator[Piece]:
+def cut_records(whole: Piece, delimiter: str, spaced: bool) -> Iterator[Piece]:
     """Pieces that end where a record does."""
     start, window, line = 0, PART_BYTES, whole.line
     while whole.size - start > window:
         data = np.frombuffer(whole.span.within(start, start + window).read(), np.uint8)
-        records = scan(data, np.array([0]), np.array([window]), ord(delimiter), False)
+        records = scan(data, np.array([0]), np.array([window]), ord(delimiter), spaced, False)
         if len(records):
             piece = whole.within(start, start + int(records[-1, 1]), line)
         elif window < MAX_ROW_BYTES:
