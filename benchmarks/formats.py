@@ -21,8 +21,11 @@ import tarfile
 import tempfile
 import time
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from typing import IO
 
 import msgspec
 import pyarrow as pa
@@ -60,6 +63,19 @@ def read_wet(file: io.BufferedIOBase) -> list[str]:
     return texts
 
 
+def xz_file(path: Path, mode: str) -> IO[bytes]:
+    return lzma.open(path, mode, preset=1 if "w" in mode else None)
+
+
+@contextmanager
+def zip_member(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    with (
+        zipfile.ZipFile(path, mode[0], zipfile.ZIP_DEFLATED) as archive,
+        archive.open(path.stem, mode[0]) as member,
+    ):
+        yield member
+
+
 def read_table(file: io.BufferedIOBase, **options: object) -> pa.Table:
     return pyarrow.csv.read_csv(
         file, pyarrow.csv.ReadOptions(block_size=1 << 24), pyarrow.csv.ParseOptions(**options)
@@ -89,11 +105,9 @@ CODECS = {
     "zst": lambda path, mode: (
         pa.output_stream(path) if "w" in mode else io.BufferedReader(pa.input_stream(path))
     ),
-    "bz2": bz2.open,
-    "xz": lambda path, mode: lzma.LZMAFile(path, mode, preset=1 if "w" in mode else None),
-    "zip": lambda path, mode: zipfile.ZipFile(path, mode[0], zipfile.ZIP_DEFLATED).open(
-        path.stem, mode[0]
-    ),
+    "bz2": bz2.BZ2File,
+    "xz": xz_file,
+    "zip": zip_member,
 }
 CASES = [
     *(kind + codec for kind in WRITERS for codec in ("", ".gz")),
@@ -182,6 +196,7 @@ def compare(case: str, rows: Rows, folder: Path, repeats: int) -> str:
         )
         timers.append(lambda: build(spoilt, len(rows)))
     os.sync()  # or the first build would share the machine with the writing of its input
+    timers[0]()  # the first run on a fresh file is slower, whatever it holds
     runs = [[timer() for timer in timers] for _ in range(repeats)]
     ours, read, base, *bad = map(median, zip(*runs, strict=True))
     return (

@@ -22,7 +22,9 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(home.cleanup)
     config.add_cleanup(patch.undo)
     for name in list(os.environ):
-        if name.startswith(("AWS_", "HF_", "PREFECT_", "MINIO_")):
+        if name.startswith(
+            ("AWS_", "HF_", "PREFECT_", "MINIO_", "PADDLE_TRAINER", "RANK", "WORLD_SIZE")
+        ):
             patch.delenv(name)
     for name, value in {
         "AWS_CONFIG_FILE": os.devnull,

@@ -1,10 +1,9 @@
 import json
-import random
 import subprocess
 import sys
 import threading
 from collections import Counter
-from datetime import UTC, datetime
+from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -19,98 +18,16 @@ from hypothesis import strategies as st
 import corpusmill
 from corpusmill import NotFoundError, StoreError, UsageError
 from corpusmill.manifest import (
-    Counts,
-    DedupEntry,
-    Manifest,
     Shard,
-    SplitEntry,
     manifest_key,
-    newest_version,
 )
 from corpusmill.reader import interleave, prefetch
-from corpusmill.reader.order import Order
-from corpusmill.store import Store, open_store
+from corpusmill.reader.lanes import LANES, plain_lanes
+from corpusmill.reader.order import Order, Share
+from corpusmill.store import open_store
 from mill import quick
-
-Layout = list[list[int]]
-"""For each shard, the rows in each of its row groups."""
-
-layouts = st.lists(st.lists(st.integers(1, 150), min_size=1, max_size=5), min_size=1, max_size=6)
-
-
-def row(number: int) -> dict[str, object]:
-    return {
-        "id": number,
-        "text": f"第{number}行 {random.Random(number).randbytes(40).hex()}",
-        "meta": {"tags": ["t"] * (number % 3), "odd": bool(number % 2)},
-        "meta.odd": None if number % 5 else "a dot in a name",
-    }
-
-
-def lay_out(root: Path | str, layout: Layout, split: str = "train") -> corpusmill.Corpus:
-    """Publish `row(0)`, `row(1)` and so on in exactly this layout, which a build cannot be told."""
-    store = open_store(str(root))
-    meta = pa.struct({"tags": pa.large_list(pa.large_string()), "odd": pa.bool_()})
-    text = pa.large_string()
-    own = {"id": pa.int64(), "text": text, "meta": meta, "meta.odd": text}
-    schema = pa.schema(own | {"_file": text, "_line": pa.int64()})
-    shards, total = [], 0
-    for groups in layout:
-        sink, size = pa.BufferOutputStream(), 0
-        with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
-            for count in groups:
-                numbers = range(total, total := total + count)
-                rows = [row(n) | {"_file": "rows.jsonl", "_line": n + 1} for n in numbers]
-                writer.write_table(table := pa.Table.from_pylist(rows, schema))
-                size += table.nbytes
-        data = sink.getvalue().to_pybytes()
-        digest = sha256(data).hexdigest()
-        footer_bytes = int.from_bytes(data[-8:-4], "little") + 8
-        shard = Shard(
-            path=f"data/{digest}.parquet",
-            rows=sum(groups),
-            bytes=len(data),
-            sha256=digest,
-            source="rows",
-            row_groups=groups,
-            arrow_bytes=size,
-            footer_bytes=footer_bytes,
-            footer_sha256=sha256(data[-footer_bytes:]).hexdigest(),
-        )
-        store.put(shard.path, data)
-        shards.append(shard)
-    manifest = Manifest(
-        name="rows",
-        version=newest_version(store) + 1,
-        created=datetime.now(UTC),
-        counts=Counts(read=total, published=total),
-        columns={name: str(kind) for name, kind in own.items()},
-        splits={split: SplitEntry(rows=total, shards=shards)},
-        rejects=[],
-        removed=[],
-        dedup=DedupEntry(on=["text"], documents=False, near=None, exact=True, leak_on=["text"]),
-        sources=[],
-        recipe={},
-    )
-    store.put(manifest_key(manifest.version), manifest.model_dump_json().encode())
-    return corpusmill.open(root)
-
-
-def ids(corpus: corpusmill.Corpus, batch_size: int = 64, **options: object) -> list[int]:
-    return [n for batch in corpus.stream(batch_size=batch_size, **options) for n in batch["id"]]
-
-
-def record_reads(store: Store, monkeypatch: pytest.MonkeyPatch) -> list[int]:
-    """A list that grows by the length of each read."""
-    lengths, get = [], store.get
-
-    def recorded(key: str, span: tuple[int, int] | None = None) -> bytes:
-        data = get(key, span)
-        lengths.append(len(data))
-        return data
-
-    monkeypatch.setattr(store, "get", recorded)
-    return lengths
+from published import Layout, ids, lay_out, layouts, record_reads, row
+from website import Fault
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +94,7 @@ def test_each_lane_takes_one_equal_stretch_and_each_position_one_row(
     layout: Layout, seed: int, epoch: int, lanes: int
 ) -> None:
     shards = [Shard.model_construct(rows=sum(groups), row_groups=groups) for groups in layout]
-    placed = sorted(planned(Order(shards, seed, epoch, lanes)))
+    placed = planned(shards, seed, epoch, lanes)
     everything = list(range(sum(map(sum, layout))))
     assert [position for position, _ in placed] == everything
     assert sorted(number for _, number in placed) == everything
@@ -186,15 +103,15 @@ def test_each_lane_takes_one_equal_stretch_and_each_position_one_row(
         assert max(taken) - min(taken) + 1 == len(taken)
 
 
-def planned(order: Order) -> list[tuple[int, int]]:
-    """Each position with the row that goes there, worked out one row at a time."""
-    placed = []
-    for visit in order.visits():
-        first = sum(shard.rows for shard in order.shards[: visit.shard])
-        first += sum(order.shards[visit.shard].row_groups[: visit.group])
-        for step, index in enumerate(visit.indices().tolist()):
-            placed.append((visit.position + step * order.lanes, first + index))
-    return placed
+def planned(shards: list[Shard], seed: int | None, epoch: int, lanes: int) -> list[tuple[int, int]]:
+    """Each position with the row that goes there."""
+    placed: list[tuple[int, int]] = []
+    everything = Share(0, sum(shard.rows for shard in shards))
+    for visit in Order(shards, plain_lanes(lanes), seed).visits(everything, epoch):
+        first = sum(shard.rows for shard in shards[: visit.shard])
+        first += sum(shards[visit.shard].row_groups[: visit.group])
+        placed += zip(visit.positions.tolist(), (first + visit.rows).tolist(), strict=True)
+    return sorted(placed)
 
 
 @quick
@@ -208,12 +125,14 @@ def test_the_stream_follows_the_plan_whatever_the_batch_size_and_memory(
     memory_bits: int,
 ) -> None:
     corpus = lay_out(tmp_path_factory.mktemp("rows"), layout)
-    order = Order(corpus.manifest.splits["train"].shards, seed if shuffle else None)
+    order = planned(
+        corpus.manifest.splits["train"].shards, *((seed, 0, LANES) if shuffle else (None, 0, 1))
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(interleave, "WINDOW_BYTES", 1 << memory_bits)
         patch.setattr(prefetch, "BUDGET", 1 << memory_bits)
         streamed = ids(corpus, batch_size, seed=seed, shuffle=shuffle, columns=["id"])
-    assert streamed == [number for _, number in sorted(planned(order))]
+    assert streamed == [number for _, number in order]
 
 
 def test_the_order_is_the_same_in_every_release(tmp_path: Path) -> None:
@@ -262,9 +181,11 @@ def test_only_the_last_batch_of_an_epoch_is_short(
     assert len(stream) == len(sizes) * 2
 
 
-def test_a_second_loop_starts_again(corpus: corpusmill.Corpus) -> None:
-    stream = corpus.stream(batch_size=10)
-    assert list(islice(stream, 3)) == list(islice(stream, 3))
+def test_a_loop_goes_on_after_a_break_and_starts_again_after_the_end(
+    corpus: corpusmill.Corpus,
+) -> None:
+    stream = corpus.stream(batch_size=100)
+    assert [*islice(stream, 3), *stream] == list(stream) != []
 
 
 def test_an_empty_split_has_no_batches(tmp_path: Path) -> None:
@@ -295,6 +216,12 @@ def test_numpy_batches_are_writable_arrays_of_the_same_rows(corpus: corpusmill.C
         ({"columns": []}, "columns is empty"),
         ({"batch_size": 0}, "batch_size is 0, but must be at least 1"),
         ({"batch_size": 2.5}, "batch_size is 2.5, but must be a whole number"),
+        ({"global_batch_size": 8}, "either batch_size"),
+        ({"batch_size": None, "global_batch_size": 2, "rank": 0, "world_size": 3}, "at least 3"),
+        ({"rank": 1}, "both rank and world_size"),
+        ({"rank": 2, "world_size": 2}, "below the world_size"),
+        ({"sources": {"zh": 1}}, "as the recipe names them: rows"),
+        ({"sources": {"rows": -1}}, "numbers from 0 up"),
         ({"epochs": 0}, "epochs is 0"),
         ({"seed": None}, "seed is None"),
         ({"format": "torch"}, "one of: python, arrow, numpy"),
@@ -373,6 +300,78 @@ def test_a_damaged_shard_is_an_error_that_names_it(tmp_path: Path, damage: str) 
     with pytest.raises(StoreError, match=shard.name) as caught:
         ids(corpus)
     assert damage != "flipped" or "checksum" in str(caught.value)
+
+
+def test_no_flipped_bit_gives_wrong_rows(mill) -> None:
+    rows = [
+        {"n": n, "text": f"row {n}", "tags": ["a"] * n, "odd": None if n % 2 else 1.5}
+        for n in range(9)
+    ]
+    mill.write("a.jsonl", rows)
+    corpus = mill.build().corpus
+    shard, (entry,) = Path(corpus.files()[0]), corpus.manifest.splits["train"].shards
+    data, columns = shard.read_bytes(), [*rows[0], "_file", "_line"]
+    right, caught = corpus.head(columns=columns), 0
+    for bit in range(0, 8 * (entry.bytes - entry.footer_bytes + 50), 3):
+        shard.write_bytes(
+            data[: bit // 8] + bytes([data[bit // 8] ^ 1 << bit % 8]) + data[bit // 8 + 1 :]
+        )
+        try:
+            assert corpus.head(columns=columns) == right, bit
+        except StoreError:
+            caught += 1
+    assert caught > 500
+
+
+def test_an_error_in_the_background_reaches_the_caller_as_itself_and_loses_no_batch(
+    corpus: corpusmill.Corpus, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    class OwnError(Exception): ...
+
+    def fail(*_: object) -> bytes:
+        raise OwnError
+
+    stream = corpus.stream(batch_size=100)
+    with monkeypatch.context() as patch, pytest.raises(OwnError):
+        patch.setattr(corpus.store, "get", fail)
+        next(iter(stream))
+    assert list(stream) == list(corpus.stream(batch_size=100))
+
+
+def test_the_cache_spares_requests_keeps_to_its_size_and_heals(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    expected = ids(lay_out(tmp_path / "rows", [[40] * 30] * 3))
+    corpus = corpusmill.open(tmp_path / "rows", cache=tmp_path / "cache")
+    reads = record_reads(corpus.store, monkeypatch)
+    assert ids(corpus) == expected
+    size, entries = sum(reads), list(tmp_path.glob("cache/*/entries/*"))
+    reads.clear()
+    assert ids(corpus) == expected
+    assert not reads
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[::-1])
+    assert ids(corpus) == expected
+
+    small = corpusmill.open(tmp_path / "rows", cache=tmp_path / "small", cache_size=size // 4)
+    with ThreadPoolExecutor(4) as ranks:
+        shares = list(ranks.map(lambda rank: ids(small, rank=rank, world_size=4), range(4)))
+    assert shares == [expected[rank::4] for rank in range(4)]
+    assert (
+        size // 8
+        < sum(path.stat().st_size for path in tmp_path.glob("small/*/entries/*"))
+        <= size // 4
+    )
+
+
+def test_a_body_that_s3_cuts_off_is_fetched_again(site, monkeypatch: pytest.MonkeyPatch) -> None:
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "any")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", site.url)
+    site.put("bucket/key", b"0123456789")
+    site.faults = [Fault(cut=3), Fault(503), Fault(cut=3)]
+    assert open_store("s3://bucket").get("key", (0, 10)) == b"0123456789"
+    assert not site.faults
 
 
 # What a build publishes

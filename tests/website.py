@@ -67,7 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {"ETag": f'"{hashlib.md5(body).hexdigest()}"'} | site.headers
         same = self.headers["If-Range"] in (headers["ETag"], headers.get("Last-Modified"))
         if status == 200 and self.headers["Range"] and (same or not site.checks_if_range):
-            start = int(self.headers["Range"][6:-1])
+            start = int(self.headers["Range"][6:].partition("-")[0])
             headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"
             status, body = (206, body[start:]) if start < len(body) else (416, b"")
         if fault.then:

@@ -14,7 +14,7 @@ from corpusmill.errors import (
 
 if TYPE_CHECKING:
     from corpusmill.flows import build
-    from corpusmill.reader import Corpus, Stream, open
+    from corpusmill.reader import Corpus, Stream, mix, open
 
 __all__ = [
     "Corpus",
@@ -26,11 +26,12 @@ __all__ = [
     "UnavailableError",
     "UsageError",
     "build",
+    "mix",
     "open",
 ]
 
 # Loaded on first use: a training job pays for no builder, and `--help` for neither.
-_HOMES = {"build": "flows", "open": "reader", "Corpus": "reader", "Stream": "reader"}
+_HOMES = {"build": "flows"} | dict.fromkeys(("open", "mix", "Corpus", "Stream"), "reader")
 
 
 def __getattr__(name: str) -> object:

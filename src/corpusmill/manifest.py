@@ -50,7 +50,7 @@ class Shard(DataFile):
     """Its size once decoded, so that a reader can budget its memory."""
     footer_bytes: int
     footer_sha256: str
-    """Of the file's last `footer_bytes`: Parquet has checksums for its pages, but not for these."""
+    """Of the file's last `footer_bytes`: the checksums of its chunks, and its footer."""
 
 
 class SplitEntry(Entry):

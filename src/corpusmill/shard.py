@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from corpusmill.chunk_sums import seal
 from corpusmill.dedup.resolve import Verdict
 from corpusmill.manifest import PROVENANCE, Counts, DataFile, Shard
 from corpusmill.parts import Part, Places
@@ -52,8 +53,7 @@ def write_part(part: Part, settled: Settled, verdict: Verdict, store: Store) -> 
         for name, column in zip(PROVENANCE, places.locate(own[chosen]), strict=True):
             rows = rows.append_column(name, column)
         groups = _row_groups(rows)
-        data = _parquet(rows, groups)
-        footer = data[-8 - int.from_bytes(data[-8:-4], "little") :]
+        data, footer = seal(_parquet(rows, groups))
         shards[SPLITS[split]] = Shard(
             **dict(_put(data, len(rows), store)),
             footer_bytes=len(footer),
@@ -74,7 +74,7 @@ def write_part(part: Part, settled: Settled, verdict: Verdict, store: Store) -> 
         leaked=leaked,
     )
     rejected, removed = (
-        _put(_parquet(table, [len(table)]), len(table), store) if len(table) else None
+        _put(_parquet(table, [len(table)]).to_pybytes(), len(table), store) if len(table) else None
         for table in (rejects, _located_removals(removals, filtered, part, places))
     )
     return Written(part.source, counts, shards, rejected, removed)
@@ -117,7 +117,7 @@ def _row_groups(rows: pa.Table) -> list[int]:
     return [stop - start for start, stop in pairwise(sorted({0, *cuts.tolist(), len(rows)}))]
 
 
-def _parquet(table: pa.Table, groups: list[int]) -> memoryview:
+def _parquet(table: pa.Table, groups: list[int]) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     names = set(table.column_names)
     with pq.ParquetWriter(
@@ -135,10 +135,10 @@ def _parquet(table: pa.Table, groups: list[int]) -> memoryview:
         for rows in groups:
             writer.write_table(table.slice(start, rows), row_group_size=rows)
             start += rows
-    return memoryview(sink.getvalue())
+    return sink.getvalue()
 
 
-def _put(data: memoryview, rows: int, store: Store) -> DataFile:
+def _put(data: bytes, rows: int, store: Store) -> DataFile:
     digest = hashlib.sha256(data).hexdigest()
     path = f"data/{digest}.parquet"
     if store.size(path) != len(data):

@@ -2,35 +2,52 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
 from corpusmill.errors import UsageError
-from corpusmill.manifest import PROVENANCE, Manifest, Shard
-from corpusmill.reader.fetch import Fetcher, read_whole
+from corpusmill.manifest import PROVENANCE, Manifest
+from corpusmill.reader.arguments import positive_weights, whole_number
+from corpusmill.reader.cache import DiskCache
+from corpusmill.reader.feed import Feed
+from corpusmill.reader.fetch import read_whole
 from corpusmill.reader.locate import locate
-from corpusmill.reader.order import Order
-from corpusmill.reader.stream import Format, Stream, whole_number
+from corpusmill.reader.order import Share
+from corpusmill.reader.plan import Plan, Source
+from corpusmill.reader.stream import Format, Stream, batching
 from corpusmill.splits import split_named
 from corpusmill.store import Store
 
 log = logging.getLogger(__name__)
 
 
-def open(ref: str | os.PathLike[str]) -> "Corpus":
-    """Open `STORE/NAME` (its newest version), `STORE/NAME@3`, or a manifest's path or URL."""
-    return Corpus(*locate(os.fspath(ref)))
+def open(
+    ref: str | os.PathLike[str],
+    *,
+    state: Mapping[str, Any] | None = None,
+    cache: str | os.PathLike[str] | None = None,
+    cache_size: int | str = "20GB",
+) -> "Corpus":
+    """Open `STORE/NAME` (its newest version), `STORE/NAME@3`, or a manifest's path or URL.
+
+    With a stream's `state`, it is the version that the state was saved from. All ranks of a job
+    get one version. `cache` is a folder that keeps up to `cache_size` of what streams fetch.
+    """
+    disk = None if cache is None else DiskCache(cache, cache_size)
+    return Corpus(*locate(os.fspath(ref), state), disk)
 
 
 class Corpus:
     """One version of a corpus. Versions that are published later do not change it."""
 
-    def __init__(self, store: Store, manifest: Manifest) -> None:
+    def __init__(self, store: Store, manifest: Manifest, cache: DiskCache | None = None) -> None:
         self.store = store
         """Rooted at `STORE/NAME`, as the manifest's paths are."""
         self.manifest = manifest
+        self._cache = cache
 
     def __repr__(self) -> str:
         return f"<Corpus {self.store.url()}@{self.version} {self.splits}>"
@@ -50,54 +67,49 @@ class Corpus:
 
     def files(self, split: str = "train") -> list[str]:
         """The absolute paths or `s3://` URLs of a split's shards, in file order."""
-        return [self.store.url(shard.path) for shard in self._shards(split)]
+        return [self.store.url(shard.path) for shard in self._source(split, None).shards]
 
     def stream(
         self,
         split: str = "train",
         *,
-        batch_size: int,
+        batch_size: int | None = None,
+        global_batch_size: int | None = None,
         seed: int = 0,
         columns: Sequence[str] | None = None,
+        sources: Mapping[str, float] | None = None,
         shuffle: bool = True,
-        epochs: int = 1,
+        epochs: int | None = 1,
         drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
         format: Format = "python",
     ) -> Stream:
-        """Batches that hold every row once an epoch, in an order set by the version and the seed.
+        """This rank's batches. The ranks together get every row once an epoch.
 
-        A batch is a dict of lists (`"python"`), a dict of arrays (`"numpy"`) or a `pyarrow.Table`
-        (`"arrow"`). `columns` defaults to the user's own; `_file` and `_line` may be asked for.
-        Each epoch has its own order, and its last batch may be short unless `drop_last` is set.
-        Memory does not grow with the corpus. Wrong arguments fail here, not in the loop.
+        For one version, seed and global batch size, each step holds the same rows on any number of
+        ranks. Rank and world size are the launcher's unless they are given. `sources` mixes the
+        recipe's sources by weight, as `mix` does. Wrong arguments fail here, not in the loop.
         """
+        whole = replace(
+            self._source(split, columns),
+            seed=whole_number("seed", seed) if shuffle else None,
+            epochs=None if epochs is None else whole_number("epochs", epochs, least=1),
+        )
+        plan = Plan([whole] if sources is None else _by_weight(whole, sources))
         return Stream(
-            self.store,
-            self._shards(split),
-            self._columns(columns),
-            batch_size=batch_size,
-            seed=seed,
-            shuffle=shuffle,
-            epochs=epochs,
-            drop_last=drop_last,
-            format=format,
+            plan, batching(batch_size, global_batch_size, rank, world_size, drop_last, format)
         )
 
     def head(
         self, split: str = "train", n: int = 10, columns: Sequence[str] | None = None
     ) -> pa.Table:
         """The first `n` rows in file order. It reads only the row groups that hold them."""
-        n = whole_number("n", n, least=0)
-        shards, names = self._shards(split), self._columns(columns)
-        groups = []
-        with closing(Fetcher(self.store, shards, names)) as fetcher:
-            for visit in Order(shards, seed=None).visits():
-                groups.append(fetcher.read(visit))
-                if visit.position + len(visit.rows) >= n:
-                    break
-        if not groups:
-            return pa.table({name: [] for name in names})
-        return pa.concat_tables(groups).slice(0, n)
+        plan = Plan([self._source(split, columns)])
+        if not (n := min(whole_number("n", n, least=0), plan.rows)):
+            return pa.table({name: [] for name in plan.columns})
+        with Feed(plan, 0, Share(0, n)) as feed:
+            return feed.take(n)
 
     def rejects(self) -> Iterator[pa.Table]:
         """The rows that failed validation, as tables of `file, line, reason, raw`."""
@@ -107,7 +119,8 @@ class Corpus:
         """The removals, as tables of `file, line, reason, kept_file, kept_line, similarity`."""
         return (read_whole(self.store, file) for file in self.manifest.removed)
 
-    def _shards(self, split: str) -> list[Shard]:
+    def _source(self, split: str, columns: Sequence[str] | None) -> Source:
+        """In file order, once."""
         splits, name = self.manifest.splits, split_named(split) or split
         if name == "quant" and name not in splits and "train" in splits:
             log.warning("%s@%s has no quant split, so train stands in.", self.name, self.version)
@@ -118,7 +131,10 @@ class Corpus:
                 f"{self.name}@{self.version} has no split {split!r}. "
                 f"It has: {', '.join(self.splits) or 'none'}."
             )
-        return entry.shards
+        types = {name: self.manifest.columns.get(name, name) for name in self._columns(columns)}
+        return Source(
+            self.store, self._cache, self.name, self.version, name, entry.shards, types, None, 1
+        )
 
     def _columns(self, columns: Sequence[str] | None) -> list[str]:
         if columns is None:
@@ -134,3 +150,22 @@ class Corpus:
                     f"It has: {', '.join(known)}."
                 )
         return names
+
+
+def _by_weight(whole: Source, weights: Mapping[str, float]) -> list[Source]:
+    weights, known = positive_weights(weights), dict.fromkeys(s.source for s in whole.shards)
+    if unknown := [name for name in weights if name not in known]:
+        raise UsageError(
+            f"{whole.corpus}@{whole.version} has no {whole.label} rows from {unknown[0]!r}. "
+            f"Its sources, as the recipe names them: {', '.join(known)}."
+        )
+    return [
+        replace(
+            whole,
+            label=f"{whole.label} of {name}",
+            shards=[shard for shard in whole.shards if shard.source == name],
+            weight=weights[name] / sum(weights.values()),
+        )
+        for name in known
+        if name in weights
+    ]

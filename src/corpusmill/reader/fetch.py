@@ -1,105 +1,135 @@
 """Read row groups by byte range, and check them before use."""
 
 import mmap
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from hashlib import sha256
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from corpusmill.chunk_sums import Tail, checksum
 from corpusmill.errors import StoreError
 from corpusmill.manifest import DataFile, Shard
+from corpusmill.reader.lanes import LANES
 from corpusmill.reader.memo import Memo
-from corpusmill.reader.order import LANES, Visit
+from corpusmill.reader.order import Visit
+from corpusmill.reader.plan import Source
 from corpusmill.store import Store
 
 SHARED_GROUPS = 16
 
-DECODERS = 2
-"""Arrow's allocator keeps some 50 MB for each thread that decodes, so callers' threads do not."""
+_Chunk = tuple[int, int, int]
 
 
 class _Footer(NamedTuple):
-    metadata: pq.FileMetaData
+    tail: Tail
     leaves: list[int]
-    """The Parquet columns that make up the wanted ones: a struct has several."""
+    """The Parquet columns that make up the wanted ones."""
+
+
+class Download(NamedTuple):
+    footer: _Footer
+    image: mmap.mmap
+    """The shard, blank but for the wanted columns of one row group."""
 
 
 class Fetcher:
-    """Reads some columns of a split's shards. Thread-safe. Damage is a `StoreError`."""
+    """Reads some columns of the sources' shards. Thread-safe. Damage is a `StoreError`."""
 
-    def __init__(self, store: Store, shards: Sequence[Shard], columns: Sequence[str]) -> None:
-        self._store = store
-        self._shards = shards
-        self._columns = list(columns)
-        self._footers: Memo[int, _Footer] = Memo(2 * LANES)
-        self._shared: Memo[tuple[int, int], mmap.mmap] = Memo(SHARED_GROUPS)
-        self._decoders = ThreadPoolExecutor(DECODERS, thread_name_prefix="corpusmill-decoder")
+    def __init__(self, sources: Sequence[Source], columns: list[str]) -> None:
+        self._sources, self._columns = sources, columns
+        self._footers: Memo[tuple[int, int], _Footer] = Memo(2 * LANES)
+        # In a small split, many lanes have rows in one row group.
+        self._downloads: Memo[tuple[int, int, int], Download] = Memo(SHARED_GROUPS)
+        self._tables: Memo[tuple[int, int, int], pa.Table] = Memo(SHARED_GROUPS)
 
     def cost(self, visit: Visit) -> int:
-        """About how many bytes `read` returns, at most."""
-        shard = self._shards[visit.shard]
+        """About how many bytes a visit holds: first as it was fetched, then decoded."""
+        shard = self._shard(visit)
         # Row groups are alike in bytes, not in rows.
-        group_bytes = shard.arrow_bytes // len(shard.row_groups)
-        return group_bytes * len(visit.rows) // shard.row_groups[visit.group]
+        share = len(visit.rows) / shard.row_groups[visit.group]
+        size = max(shard.bytes * visit.whole, shard.arrow_bytes * share) / len(shard.row_groups)
+        return int(size) + visit.positions.nbytes + visit.rows.nbytes
 
-    def read(self, visit: Visit) -> pa.Table:
+    def download(self, visit: Visit) -> Download:
+        if visit.whole:
+            return self._download(visit)
+        place = visit.source, visit.shard, visit.group
+        return self._downloads.get(place, lambda: self._download(visit))
+
+    def decode(self, visit: Visit, download: Download) -> pa.Table:
         """A visit's rows, in its order."""
-        shard, place = self._shards[visit.shard], (visit.shard, visit.group)
-        with _blamed_on(self._store, shard):
-            footer = self._footers.get(visit.shard, lambda: self._read_footer(shard))
-            if len(visit.rows) == shard.row_groups[visit.group]:
-                image = self._download(shard, footer, visit.group)
-            else:
-                # In a small split, many lanes begin in one row group.
-                image = self._shared.get(place, lambda: self._download(shard, footer, visit.group))
-            return self._decoders.submit(self._decode, image, footer, visit).result()
+        if visit.whole:
+            return self._decode(visit, download).take(visit.rows)
+        place = visit.source, visit.shard, visit.group
+        return self._tables.get(place, lambda: self._decode(visit, download)).take(visit.rows)
 
-    def close(self) -> None:
-        self._decoders.shutdown(wait=False, cancel_futures=True)
+    def _shard(self, visit: Visit) -> Shard:
+        return self._sources[visit.source].shards[visit.shard]
 
-    def _download(self, shard: Shard, footer: _Footer, group: int) -> mmap.mmap:
-        """The shard, blank but for the wanted columns of one row group."""
-        # Arrow wants a whole file. Untouched pages of a mapping take no memory, and unlike a
-        # Python file object it lets Arrow decode without calling back for the GIL.
-        image = mmap.mmap(-1, shard.bytes, flags=mmap.MAP_PRIVATE)
-        for start, stop in _spans(footer, group):
-            image[start:stop] = self._get(shard, start, stop)
-        return image
+    def _download(self, visit: Visit) -> Download:
+        source, shard = self._sources[visit.source], self._shard(visit)
+        with _blamed_on(source.store, shard):
+            footer = self._footers.get((visit.source, visit.shard), lambda: _footer(source, shard))
+            # Arrow wants a whole file. Untouched pages of a mapping take no memory, and unlike a
+            # Python file object it lets Arrow decode without calling back for the GIL.
+            image = mmap.mmap(-1, shard.bytes, flags=mmap.MAP_PRIVATE)
+            for chunks in _neighbours(footer.tail.chunks(visit.group, footer.leaves)):
+                start, stop = chunks[0][0], chunks[-1][1]
+                image[start:stop] = _get(source, shard, start, stop, partial(_matches, chunks))
+        return Download(footer, image)
 
-    def _decode(self, image: mmap.mmap, footer: _Footer, visit: Visit) -> pa.Table:
+    def _decode(self, visit: Visit, download: Download) -> pa.Table:
+        (tail, leaves), image = download
         reader = pq.ParquetReader()
-        reader.open(
-            pa.BufferReader(image), metadata=footer.metadata, page_checksum_verification=True
-        )
-        table = reader.read_row_group(visit.group, column_indices=footer.leaves, use_threads=False)
-        if table.num_rows != self._shards[visit.shard].row_groups[visit.group]:
-            raise ValueError(f"row group {visit.group} does not have the rows that were published")
-        table = table.select(self._columns)
-        if visit.key is None and len(visit.rows) == table.num_rows:
+        reader.open(pa.BufferReader(image), metadata=tail.metadata)
+        table = reader.read_row_group(visit.group, column_indices=leaves, use_threads=False)
+        if table.column_names == self._columns:
             return table
-        return table.take(visit.indices())
+        own = dict(zip(table.column_names, table.columns, strict=True))
+        return pa.table(
+            {n: own[n] if n in own else pa.nulls(table.num_rows) for n in self._columns}
+        )
 
-    def _read_footer(self, shard: Shard) -> _Footer:
-        tail = self._get(shard, shard.bytes - shard.footer_bytes, shard.bytes)
-        if sha256(tail).hexdigest() != shard.footer_sha256:
-            raise ValueError("its footer is not the one that was published")
-        reader = pq.ParquetReader()
-        reader.open(pa.BufferReader(tail))
-        # By path and not by dotted name: a column's own name may hold a dot.
-        leaves = [i for i, path in enumerate(reader.column_paths) if path[0] in self._columns]
-        return _Footer(reader.metadata, leaves)
 
-    def _get(self, shard: Shard, start: int, stop: int) -> bytes:
-        if not 0 <= start < stop <= shard.bytes:
-            raise ValueError("its footer points outside the file")
-        data = self._store.get(shard.path, (start, stop))
-        if len(data) != stop - start:
-            raise ValueError(f"it is shorter than the {shard.bytes:,} bytes that were published")
+def _footer(source: Source, shard: Shard) -> _Footer:
+    def matches(data: bytes) -> bool:
+        return sha256(data).hexdigest() == shard.footer_sha256
+
+    tail = Tail(_get(source, shard, shard.bytes - shard.footer_bytes, shard.bytes, matches))
+    return _Footer(tail, [n for n, name in enumerate(tail.columns) if name in source.columns])
+
+
+def _neighbours(chunks: list[_Chunk]) -> list[list[_Chunk]]:
+    """Runs that one request can fetch."""
+    runs: list[list[_Chunk]] = []
+    for chunk in chunks:
+        if not runs or runs[-1][-1][1] != chunk[0]:
+            runs.append([])
+        runs[-1].append(chunk)
+    return runs
+
+
+def _matches(chunks: list[_Chunk], data: bytes) -> bool:
+    view, base = memoryview(data), chunks[0][0]
+    return all(checksum(view[start - base : stop - base]) == sum for start, stop, sum in chunks)
+
+
+def _get(
+    source: Source, shard: Shard, start: int, stop: int, matches: Callable[[bytes], bool]
+) -> bytes:
+    cache, key = source.cache, f"{shard.sha256}-{start}-{stop}"
+    if cache and (data := cache.get(key)) and len(data) == stop - start and matches(data):
         return data
+    for _ in range(2):  # the damage may have happened on the way
+        if matches(data := source.store.get(shard.path, (start, stop))):
+            if cache:
+                cache.put(key, data)
+            return data
+    raise ValueError(f"bytes {start:,} to {stop:,} are missing, or fail their checksum")
 
 
 def read_whole(store: Store, file: DataFile) -> pa.Table:
@@ -109,18 +139,6 @@ def read_whole(store: Store, file: DataFile) -> pa.Table:
         if sha256(data).hexdigest() != file.sha256:
             raise ValueError("its SHA-256 is not the one that was published")
         return pq.ParquetFile(pa.BufferReader(data)).read()
-
-
-def _spans(footer: _Footer, group: int) -> list[tuple[int, int]]:
-    """The byte ranges of a row group's wanted columns. Neighbours share one."""
-    spans: list[tuple[int, int]] = []
-    for chunk in map(footer.metadata.row_group(group).column, footer.leaves):
-        start = chunk.dictionary_page_offset or chunk.data_page_offset
-        stop = start + chunk.total_compressed_size
-        if spans and spans[-1][1] == start:
-            start = spans.pop()[0]
-        spans.append((start, stop))
-    return spans
 
 
 @contextmanager

@@ -1,67 +1,67 @@
-"""Lay the lanes' rows out in the order of the epoch, a window of positions at a time.
+"""Lay the lanes' rows out by position, a window at a time.
 
 Arrow moves a whole window in two calls, so the cost in Python goes by lanes and not by rows.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.reader.order import Order, Visit
+from corpusmill.reader.order import Visit
+from corpusmill.reader.permute import Indices
 
-WINDOW_BYTES = 8 << 20
+WINDOW_BYTES = 16 << 20
 WINDOW_ROWS = 1 << 16
 
 
-class _Run(NamedTuple):
-    """Rows that go to `position` and to every `lanes`-th position after it."""
+@dataclass(slots=True)
+class _Run:
+    """A visit's rows, of which the first `used` have been laid out."""
 
-    position: int
+    positions: Indices
     rows: pa.Table
+    used: int = 0
 
 
-def interleave(order: Order, loaded: Iterable[tuple[Visit, pa.Table]]) -> Iterator[pa.Table]:
-    """Tables that hold the epoch when laid end to end, given the rows of `order.visits()`."""
-    split_bytes = sum(shard.arrow_bytes for shard in order.shards)
-    width = min(max(WINDOW_BYTES * order.rows // max(split_bytes, 1), 1), WINDOW_ROWS)
+def interleave(loaded: Iterable[tuple[Visit, pa.Table]]) -> Iterator[pa.Table]:
+    """Tables that hold the rows by position when laid end to end. Visits must come by position."""
     runs: list[_Run] = []
-    start = fresh_bytes = 0
+    start, width, fresh_bytes = 0, 1, 0
     for visit, rows in loaded:
-        # Visits come by position, so every row before this one's is at hand. Counting the bytes
-        # as well keeps a window small where the rows are much longer than the split's mean.
-        while visit.position - start >= width or fresh_bytes >= WINDOW_BYTES:
+        start = start if runs else visit.position
+        # Every row before this visit's first is at hand. Counting the new bytes as well keeps few
+        # spent row groups alive where the rows suddenly grow.
+        while runs and (visit.position - start >= width or fresh_bytes >= 2 * WINDOW_BYTES):
             stop = min(start + width, visit.position)
-            window, runs = _cut(runs, start, stop, order.lanes)
-            yield window
+            window, runs, width = _cut(runs, start, stop)
+            yield from window
             start, fresh_bytes = stop, 0
-        runs.append(_Run(visit.position, rows))
+        runs.append(_Run(visit.positions, rows))
         fresh_bytes += rows.get_total_buffer_size()
     while runs:
-        window, runs = _cut(runs, start, start + width, order.lanes)
-        yield window
-        start += width
+        stop = start + width
+        window, runs, width = _cut(runs, start, stop)
+        yield from window
+        start = stop
 
 
-def _cut(runs: list[_Run], start: int, stop: int, lanes: int) -> tuple[pa.Table, list[_Run]]:
-    """The rows from position `start` up to `stop`, and what is left of the runs."""
-    pieces: list[pa.Table] = []
-    firsts: list[int] = []
-    rest: list[_Run] = []
-    for position, rows in runs:
-        count = len(range(position, stop, lanes))
-        if count:
-            pieces.append(rows.slice(0, count))
-            firsts.append(position - start)
-        if count < rows.num_rows:
-            rest.append(_Run(position + count * lanes, rows.slice(count)))
-    window = pa.concat_tables(pieces)
-    if lanes == 1:
-        return window, rest
-    counts = np.array([piece.num_rows for piece in pieces])
-    sources = np.arange(window.num_rows)
-    within_piece = sources - np.repeat(np.cumsum(counts) - counts, counts)
-    indices = np.empty_like(sources)
-    indices[np.repeat(firsts, counts) + within_piece * lanes] = sources
-    return window.take(indices), rest
+def _cut(runs: list[_Run], start: int, stop: int) -> tuple[list[pa.Table], list[_Run], int]:
+    """Any rows before position `stop`, the runs that have more, and the next window's width."""
+    pieces, positions = [], []
+    for run in runs:
+        end = int(run.positions.searchsorted(stop))
+        if end > run.used:
+            pieces.append(run.rows.slice(run.used, end - run.used))
+            positions.append(run.positions[run.used : end])
+            run.used = end
+    rest = [run for run in runs if run.used < len(run.positions)]
+    if not pieces:
+        return [], rest, 4 * (stop - start)
+    window = pa.concat_tables(pieces, promote_options="default")
+    if len(pieces) > 1:
+        window = window.take(np.argsort(np.concatenate(positions)))
+    # Widths start small and adapt, which also lets the first batch out early.
+    growth = min(4, WINDOW_BYTES / max(window.nbytes, 1), WINDOW_ROWS / window.num_rows)
+    return [window], rest, max(1, int((stop - start) * growth))

@@ -1,8 +1,8 @@
-"""The order of an epoch: a pure function of the manifest, the seed and the epoch's number.
+"""The order of rows: a pure function of the manifest, the seed and the epoch's number.
 
-A split is cut, in file order, into one stretch for each lane. A lane walks its stretch with the
-shards, their row groups and their rows permuted. Position `p` of the epoch is row `p // lanes` of
-lane `p % lanes`. Nothing here reads a shard, and nothing is sized by the number of rows.
+For each epoch a split is cut, in file order, into one stretch for each lane. A lane walks its
+stretch with the shards, their row groups and their rows permuted. Nothing here reads a shard, and
+nothing is sized by the number of rows.
 """
 
 import heapq
@@ -12,64 +12,97 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from corpusmill.manifest import Shard
+from corpusmill.reader.lanes import Lane, joined
 from corpusmill.reader.permute import Indices, derive, permutation
 
-LANES = 192
-"""Most world sizes divide it (8, 48, 64), and it is few enough to hold a row group of each."""
+
+class Share(NamedTuple):
+    """The positions from `start` up to `stop` that fall to one rank."""
+
+    start: int
+    stop: int
+    rank: int = 0
+    world_size: int = 1
 
 
 class Visit(NamedTuple):
-    """The rows that one lane takes from one row group. They fill every `lanes`-th position."""
+    """The rows that one lane takes from one row group."""
 
     position: int
-    """Where in the epoch the first of them goes."""
+    """The first of `positions`. No two visits share it, so visits sort by it."""
+    positions: Indices
+    """Where each row goes, ascending."""
+    rows: Indices
+    """Counted from the start of the row group."""
+    source: int
     shard: int
     group: int
-    rows: range
-    """Counted from the start of the row group."""
-    key: int | None
-    """What permutes them, or None for file order."""
-
-    def indices(self) -> Indices:
-        """The rows in the order that the lane hands them over."""
-        return permutation(len(self.rows), self.key) + self.rows.start
+    whole: bool
+    """Whether no other lane has rows in this row group."""
 
 
 class Order:
-    """One epoch over some shards. Without a seed it is file order, in one lane."""
+    """Pass after pass over some shards, laid into lanes. Without a seed nothing is permuted."""
 
     def __init__(
-        self, shards: Sequence[Shard], seed: int | None, epoch: int = 0, lanes: int = LANES
+        self, shards: Sequence[Shard], lanes: Sequence[Lane], seed: int | None, source: int = 0
     ) -> None:
-        self.shards = shards
-        self.lanes = 1 if seed is None else lanes
-        self._key = None if seed is None else derive(seed, epoch)
-        self._shard_edges = list(accumulate((shard.rows for shard in shards), initial=0))
-        self.rows = self._shard_edges[-1]
-        # Stretches are dealt to the lanes at random. Otherwise a batch smaller than a round of the
-        # lanes would come from one end of the split, and a tiny split would not be shuffled at all.
-        self._stretches: dict[int, range] = {}
-        start = 0
-        for lane in permutation(self.lanes, self._key_for("lanes")).tolist():
-            stop = start + len(range(lane, self.rows, self.lanes))
-            self._stretches[lane] = range(start, stop)
-            start = stop
+        self._shards, self._lanes, self._seed, self._source = shards, lanes, seed, source
+        self._edges = list(accumulate((shard.rows for shard in shards), initial=0))
+        self._all = joined(lanes)
 
-    def visits(self) -> Iterator[Visit]:
-        """Every lane's visits, in the order that they are first needed."""
-        return heapq.merge(*map(self._walk, range(self.lanes)))
+    def end_of(self, passes: int) -> int:
+        """The position at which this many passes are over."""
+        return self._all.position(passes * self._edges[-1])
 
-    def _walk(self, lane: int) -> Iterator[Visit]:
-        position = lane
-        shards = _pieces(self._shard_edges, self._stretches[lane], self._key_for(lane))
-        for shard, within in shards:
-            edges = list(accumulate(self.shards[shard].row_groups, initial=0))
-            for group, rows in _pieces(edges, within, self._key_for(lane, shard)):
-                yield Visit(position, shard, group, rows, self._key_for(lane, shard, group))
-                position += len(rows) * self.lanes
+    def visits(self, share: Share, epoch: int = 0) -> Iterator[Visit]:
+        """In the order that they are first needed. The pass at position 0 is keyed as `epoch`."""
+        number = self._all.rows_before(share.start) // self._edges[-1]
+        while self.end_of(number) < share.stop:
+            span = range(self.end_of(number), self.end_of(number + 1))
+            key = None if self._seed is None else derive(self._seed, epoch + number)
+            # Stretches are dealt to the lanes at random. Otherwise a batch smaller than a round of
+            # the lanes would come from one end of the split, and a tiny split not be shuffled.
+            walks, start = [], 0
+            for index in permutation(len(self._lanes), _below(key, "lanes")).tolist():
+                lane = self._lanes[index]
+                first, last = lane.rows_before(span.start), lane.rows_before(span.stop)
+                stretch = range(start, start := start + last - first)
+                if stretch and lane.serves(share.rank, share.world_size):
+                    walks.append(self._walk(index, stretch, first, share, key))
+            yield from heapq.merge(*walks)
+            number += 1
 
-    def _key_for(self, *path: int | str) -> int | None:
-        return None if self._key is None else derive(self._key, *path)
+    def _walk(
+        self, index: int, stretch: range, row: int, share: Share, key: int | None
+    ) -> Iterator[Visit]:
+        """`row` counts the lane's rows from position 0."""
+        lane = self._lanes[index]
+        done, end = lane.rows_before(share.start), lane.rows_before(share.stop)
+        for shard, within in _pieces(self._edges, stretch, _below(key, index)):
+            if row + len(within) <= done:
+                row += len(within)
+                continue
+            groups = self._shards[shard].row_groups
+            edges = list(accumulate(groups, initial=0))
+            for group, rows in _pieces(edges, within, _below(key, index, shard)):
+                first, row = row, row + len(rows)
+                if first >= end:
+                    return
+                low, high = max(first, done), min(row, end)
+                positions = lane.positions(low, max(low, high))
+                mine = positions % share.world_size == share.rank
+                if mine.any():
+                    order = permutation(len(rows), _below(key, index, shard, group)) + rows.start
+                    positions, order = positions[mine], order[low - first : high - first][mine]
+                    whole = len(rows) == groups[group]
+                    yield Visit(
+                        int(positions[0]), positions, order, self._source, shard, group, whole
+                    )
+
+
+def _below(key: int | None, *path: int | str) -> int | None:
+    return None if key is None else derive(key, *path)
 
 
 def _pieces(edges: list[int], span: range, key: int | None) -> Iterator[tuple[int, range]]:
@@ -77,8 +110,6 @@ def _pieces(edges: list[int], span: range, key: int | None) -> Iterator[tuple[in
 
     Piece `i` reaches from `edges[i]` to `edges[i + 1]`.
     """
-    if not span:
-        return
     first = bisect_right(edges, span.start) - 1
     count = bisect_left(edges, span.stop) - first
     for piece in map(int, permutation(count, key) + first):

@@ -6,38 +6,51 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+D = TypeVar("D")
 R = TypeVar("R")
 
 BUDGET = 96 << 20
-THREADS = 8
-"""More than there may be cores, since a thread that reads from S3 mostly waits."""
+FETCHERS = 48
+"""Far more than there are cores, since a thread that reads from S3 mostly waits."""
+DECODERS = 2
+"""Arrow's allocator keeps some 50 MB for each thread that decodes."""
 MAX_AHEAD = 512
 """Keeps a run of tiny items from queueing without end."""
 
 
 def prefetch(
-    load: Callable[[T], R], items: Iterable[T], cost: Callable[[T], int]
+    fetch: Callable[[T], D],
+    decode: Callable[[T, D], R],
+    items: Iterable[T],
+    cost: Callable[[T], int],
 ) -> Generator[tuple[T, R], None, None]:
-    """Each item with `load(item)`, in order. An error in `load` is raised as itself, in its turn.
+    """Each item, fetched and decoded, in order. An error is raised as itself, in its turn.
 
     What is loaded and not yet handed over costs at most `BUDGET`, or is a single item.
     Closing the generator ends its threads.
     """
-    pool = ThreadPoolExecutor(THREADS, thread_name_prefix="corpusmill-reader")
+    fetchers = ThreadPoolExecutor(FETCHERS, "corpusmill-fetcher")
+    decoders = ThreadPoolExecutor(DECODERS, "corpusmill-decoder")
     ahead: deque[tuple[T, Future[R]]] = deque()
     spent = 0
+
+    def load(item: T) -> Future[R]:
+        fetched = fetchers.submit(fetch, item)
+        return decoders.submit(lambda: decode(item, fetched.result()))
+
     try:
         for item in items:
             spent += cost(item)
             while ahead and (spent > BUDGET or len(ahead) == MAX_AHEAD):
                 spent -= cost(ahead[0][0])
                 yield _first(ahead)
-            ahead.append((item, pool.submit(load, item)))
+            ahead.append((item, load(item)))
         while ahead:
             yield _first(ahead)
     finally:
-        # No waiting: the garbage collector may run this on one of the pool's own threads.
-        pool.shutdown(wait=False, cancel_futures=True)
+        # No waiting: the garbage collector may run this on one of the pools' own threads.
+        for pool in (decoders, fetchers):
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _first(ahead: deque[tuple[T, Future[R]]]) -> tuple[T, R]:

@@ -1,20 +1,23 @@
-"""Batches of a split, epoch after epoch."""
+"""One rank's batches, and the place in them that a job has reached."""
 
-import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
-from typing import Any, Literal
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.errors import UsageError
-from corpusmill.manifest import Shard
-from corpusmill.reader.fetch import Fetcher
-from corpusmill.reader.interleave import interleave
-from corpusmill.reader.order import Order
-from corpusmill.reader.prefetch import prefetch
-from corpusmill.store import Store
+from corpusmill.reader import state
+from corpusmill.reader.arguments import positive_weights, whole_number
+from corpusmill.reader.feed import Feed
+from corpusmill.reader.order import Share
+from corpusmill.reader.plan import Plan
+from corpusmill.reader.ranks import resolve_rank
+from corpusmill.reader.steps import ENDLESS, Cursor, Steps
+
+log = logging.getLogger(__name__)
 
 Format = Literal["python", "arrow", "numpy"]
 
@@ -34,67 +37,167 @@ _FORMATS: dict[Format, Callable[[pa.Table], Any]] = {
 }
 
 
-class Stream:
-    """The batches of `Corpus.stream`. Each loop over it starts at the first; `len` counts them."""
+class Batching(NamedTuple):
+    global_batch_size: int
+    rank: int
+    world_size: int
+    drop_last: bool
+    format: Format
 
-    def __init__(
-        self,
-        store: Store,
-        shards: Sequence[Shard],
-        columns: Sequence[str],
-        *,
-        batch_size: int,
-        seed: int,
-        shuffle: bool,
-        epochs: int,
-        drop_last: bool,
-        format: Format,
-    ) -> None:
-        if format not in _FORMATS:
-            raise UsageError(f"format is {format!r}, but must be one of: {', '.join(_FORMATS)}.")
-        self._store = store
-        self._shards = shards
-        self._columns = columns
-        self._batch_size = whole_number("batch_size", batch_size, least=1)
-        self._seed = whole_number("seed", seed) if shuffle else None
-        self._epochs = whole_number("epochs", epochs, least=1)
-        self._drop_last = drop_last
-        self._convert = _FORMATS[format]
+
+def batching(
+    batch_size: int | None,
+    global_batch_size: int | None,
+    rank: int | None,
+    world_size: int | None,
+    drop_last: bool,
+    format: Format,
+) -> Batching:
+    """From the arguments of `Corpus.stream`."""
+    if format not in _FORMATS:
+        raise UsageError(f"format is {format!r}, but must be one of: {', '.join(_FORMATS)}.")
+    rank, world_size = resolve_rank(rank, world_size)
+    if batch_size is not None and global_batch_size is None:
+        size = whole_number("batch_size", batch_size, least=1) * world_size
+    elif batch_size is None and global_batch_size is not None:
+        size = whole_number("global_batch_size", global_batch_size, least=world_size)
+    else:
+        raise UsageError("Pass either batch_size, which is for each rank, or global_batch_size.")
+    return Batching(size, rank, world_size, bool(drop_last), format)
+
+
+class Stream:
+    """The batches of `Corpus.stream` or `mix`. `len` counts all of them.
+
+    A loop goes on from where the stream is. After one has run to the end, the next starts again.
+    """
+
+    def __init__(self, plan: Plan, batching: Batching) -> None:
+        self._plan, self._batching = plan, batching
+        size, self.rank, self.world_size, drop_last, _ = batching
+        self.global_batch_size = size
+        self._steps = Steps(plan.rows, plan.epochs, size, self.world_size, drop_last)
+        self._cursor, self._spent = Cursor(), False
+        self.repeated = 0
+        """The rows that this rank has handed over a second time, so as not to miss a step."""
 
     def __len__(self) -> int:
-        full, left = divmod(sum(shard.rows for shard in self._shards), self._batch_size)
-        return self._epochs * (full + (left > 0 and not self._drop_last))
+        if ENDLESS in (self._plan.rows, self._plan.epochs):
+            raise TypeError("A stream with epochs=None has no length.")
+        return self._steps.left(Cursor())
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def epoch(self) -> int:
+        """That of the next batch."""
+        return self._cursor.epoch
+
+    def state_dict(self) -> dict[str, Any]:
+        """Small JSON that counts the batches handed over. It is the same on all ranks."""
+        return state.save(self._plan, self._cursor)
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Go on from a state, on any number of ranks and with any batch size."""
+        self._cursor, self._spent = state.restore(self._plan, saved), False
+
+    def skip(self, batches: int) -> None:
+        """Jump over batches without reading them, inside a loop or before it."""
+        self._rewind_if_spent()
+        self._cursor = self._steps.after(self._cursor, whole_number("batches", batches, least=0))
 
     def __iter__(self) -> Iterator[Any]:
-        with closing(Fetcher(self._store, self._shards, self._columns)) as fetcher:
-            for epoch in range(self._epochs):
-                order = Order(self._shards, self._seed, epoch)
-                with closing(prefetch(fetcher.read, order.visits(), fetcher.cost)) as loaded:
-                    yield from map(self._convert, self._batches(interleave(order, loaded)))
+        return self._batches(0, 1)
 
-    def _batches(self, windows: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        pieces: list[pa.Table] = []
-        missing = self._batch_size
-        for window in windows:
-            start = 0
-            while window.num_rows - start >= missing:
-                piece = window.slice(start, missing)
-                yield pa.concat_tables([*pieces, piece]) if pieces else piece
-                start += missing
-                pieces, missing = [], self._batch_size
-            if start < window.num_rows:
-                pieces.append(window.slice(start))
-                missing -= window.num_rows - start
-        if pieces and not self._drop_last:
-            yield pa.concat_tables(pieces)
+    def paddle_loader(self, **options: Any) -> Any:
+        """A `paddle.io.DataLoader` of these batches. `options` are its own: `num_workers`, …"""
+        from corpusmill.reader.loaders.paddle import Loader
+
+        return Loader(self, **options)
+
+    def torch_loader(self, **options: Any) -> Any:
+        """As `paddle_loader`, for `torch.utils.data.DataLoader`."""
+        from corpusmill.reader.loaders.torch import Loader
+
+        return Loader(self, **options)
+
+    def _rewind_if_spent(self) -> None:
+        if self._spent:
+            self._cursor, self._spent = Cursor(), False
+
+    def _advance(self) -> Iterator[tuple[int, range]]:
+        """Each step's epoch and positions. The cursor is past a step by the time it is seen."""
+        self._rewind_if_spent()
+        while self._steps.left(self._cursor):
+            epoch, start = cursor = self._steps.after(self._cursor, 0)
+            self._cursor = self._steps.after(cursor, 1)
+            yield epoch, range(start, self._steps.end(start))
+        self._spent = True
+
+    def _own(self, step: range) -> range:
+        return step[(self.rank - step.start) % self.world_size :: self.world_size]
+
+    def _batches(self, worker: int, workers: int) -> Iterator[Any]:
+        """Of several workers, each makes every `workers`-th batch."""
+        feed, reached = None, None
+        try:
+            for number, (epoch, step) in enumerate(self._advance()):
+                try:
+                    if feed is None or reached != (epoch, step.start):
+                        if feed:
+                            feed.close()
+                        share = Share(step.start, self._plan.rows, self.rank, self.world_size)
+                        feed = Feed(self._plan, epoch, share)
+                    count, reached = len(self._own(step)), (epoch, step.stop)
+                    rows = feed.take(count) if count else self._stand_in(epoch, step)
+                    if number % workers != worker:
+                        continue
+                    batch = _FORMATS[self._batching.format](rows)
+                except BaseException:
+                    self._cursor = Cursor(epoch, step.start)  # it was not handed over
+                    raise
+                self._report(epoch, step)
+                yield batch
+        finally:
+            if feed:
+                feed.close()
+
+    def _stand_in(self, epoch: int, step: range) -> pa.Table:
+        """For a rank that has no row in a step: its last one, if the epoch had any for it."""
+        position = step.start - 1 - (step.start - 1 - self.rank) % self.world_size
+        position = position if position >= 0 else self.rank % self._plan.rows
+        with Feed(self._plan, epoch, Share(position, position + 1)) as feed:
+            return feed.take(1)
+
+    def _report(self, epoch: int, step: range) -> None:
+        if not self._own(step):
+            self.repeated += 1
+            log.warning(
+                "Rank %s repeats a row: the last step of epoch %s has %s for %s ranks.",
+                *(self.rank, epoch, len(step), self.world_size),
+            )
 
 
-def whole_number(name: str, value: int, least: int | None = None) -> int:
-    """An argument as a plain `int`, or a `UsageError` that names it."""
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise UsageError(f"{name} is {value!r}, but must be a whole number.") from None
-    if least is not None and number < least:
-        raise UsageError(f"{name} is {number}, but must be at least {least}.")
-    return number
+def mix(streams: Mapping[Stream, float]) -> Stream:
+    """One stream whose rows come from several, in proportion to their weights.
+
+    It ends when the first of them has had all its `epochs`. Columns that one lacks are null there.
+    """
+    weights = positive_weights(streams)
+    if not all(isinstance(stream, Stream) for stream in weights):
+        raise UsageError("mix takes streams and their weights: mix({a.stream(…): 0.7, …}).")
+    first, total = next(iter(weights))._batching, sum(weights.values())
+    sources = []
+    for stream, weight in weights.items():
+        for name, ours, theirs in zip(Batching._fields, first, stream._batching, strict=True):
+            if ours != theirs:
+                raise UsageError(f"Streams of a mix need one {name}, not {ours!r} and {theirs!r}.")
+        if stream._cursor != Cursor() and not stream._spent:
+            raise UsageError(
+                "A mix starts its streams anew. Call load_state_dict or skip on the mix."
+            )
+        if not stream._plan.rows:
+            raise UsageError(f"A stream of {stream._plan.sources[0].corpus} has no rows to mix.")
+        sources += [replace(s, weight=s.weight * weight / total) for s in stream._plan.sources]
+    return Stream(Plan(sources), first)

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import boto3
+from botocore import exceptions
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
@@ -18,6 +19,13 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 CONFLICT_ATTEMPTS = 6
+BODY_ATTEMPTS = 5
+CUT_OFF = (
+    exceptions.ReadTimeoutError,
+    exceptions.ResponseStreamingError,
+    exceptions.IncompleteReadError,
+    exceptions.FlexibleChecksumError,
+)
 _CREDENTIALS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
 _ADVICE = {
     "NoSuchBucket": "Create the bucket, or check its name and AWS_ENDPOINT_URL.",
@@ -37,7 +45,9 @@ def connect() -> "S3Client":
 @lru_cache(1)
 def _client(settings: object, process: int) -> "S3Client":
     """A client takes 50 ms to make. Its connections must not cross a fork."""
-    config = Config(retries={"mode": "standard"}, max_pool_connections=64, connect_timeout=10)
+    config = Config(
+        retries={"mode": "standard", "max_attempts": 5}, max_pool_connections=64, connect_timeout=10
+    )
     return boto3.Session().client("s3", config=config)
 
 
@@ -69,29 +79,45 @@ class S3Store:
         self.bucket, prefix = split_url(url)
         self.prefix = "".join(f"{name}/" for name in prefix.split("/") if name)
         with explained("reach", url):
-            self.client = connect()
+            self._connection = os.getpid(), connect()
+
+    def __reduce__(self) -> tuple[type["S3Store"], tuple[str]]:
+        return S3Store, (self.url(),)
+
+    @property
+    def client(self) -> "S3Client":
+        if self._connection[0] != os.getpid():
+            self._connection = os.getpid(), connect()
+        return self._connection[1]
 
     def url(self, key: str = "") -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}".rstrip("/")
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
         with explained("read", self.url(key)):
-            if span is None:
-                reply = self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)
-                return reply["Body"].read()
-            start, stop = span
-            try:
-                # HTTP has no empty range, and S3 answers a malformed one with the whole object.
-                reply = self.client.get_object(
-                    Bucket=self.bucket,
-                    Key=self.prefix + key,
-                    Range=f"bytes={start}-{max(start, stop - 1)}",
-                )
-            except ClientError as error:
-                if error.response["Error"].get("Code") == "InvalidRange":
-                    return b""
-                raise
-            return reply["Body"].read()[: stop - start]
+            # botocore retries a request until its headers have come, but not its body.
+            for attempt in range(BODY_ATTEMPTS - 1):
+                with suppress(*CUT_OFF):
+                    return self._get(key, span)
+                time.sleep(0.05 * 2**attempt)
+            return self._get(key, span)
+
+    def _get(self, key: str, span: tuple[int, int] | None) -> bytes:
+        if span is None:
+            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
+        start, stop = span
+        try:
+            # HTTP has no empty range, and S3 answers a malformed one with the whole object.
+            reply = self.client.get_object(
+                Bucket=self.bucket,
+                Key=self.prefix + key,
+                Range=f"bytes={start}-{max(start, stop - 1)}",
+            )
+        except ClientError as error:
+            if error.response["Error"].get("Code") == "InvalidRange":
+                return b""
+            raise
+        return reply["Body"].read()[: stop - start]
 
     def size(self, key: str) -> int | None:
         with suppress(NotFoundError), explained("read", self.url(key)):

@@ -13,13 +13,8 @@ from corpusmill.sources.listing import Found, Listing
 from corpusmill.sources.names import split_glob
 from corpusmill.sources.remote.base import PassingError, Reply
 from corpusmill.sources.settings import Source
-from corpusmill.store.s3 import connect, explained, split_url
+from corpusmill.store.s3 import CUT_OFF, connect, explained, split_url
 
-_CUT = (
-    exceptions.HTTPClientError,
-    exceptions.IncompleteReadError,
-    exceptions.FlexibleChecksumError,
-)
 _MANIFEST = re.compile(r"(.*/|)manifests/\d{6}\.json")
 
 
@@ -80,7 +75,7 @@ def get(found: Found, offset: int, validator: str) -> Iterator[Reply]:
             yield Reply(
                 start, start + reply["ContentLength"], reply["ETag"], body.iter_chunks(CHUNK)
             )
-        except _CUT:
+        except CUT_OFF:
             raise PassingError("the body was cut off") from None
         finally:
             body.close()

@@ -1,0 +1,51 @@
+"""Streams as the data loaders of Paddle and PyTorch. Each is imported only when it is asked for.
+
+Workers take turns at whole batches, and a loader collects from them in turn, so the batches and
+their order are the stream's own with any number of workers.
+"""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from typing import Any
+
+from corpusmill.errors import UsageError
+from corpusmill.reader.stream import Stream
+
+_STREAMS_OWN = {"batch_size", "batch_sampler", "sampler", "shuffle", "drop_last"}
+
+
+def checked(options: dict[str, Any]) -> dict[str, Any]:
+    if clash := sorted(_STREAMS_OWN & options.keys()):
+        raise UsageError(f"`{clash[0]}` is not for the loader: the stream makes the batches.")
+    if options.get("persistent_workers") or options.get("in_order") is False:
+        raise UsageError("With persistent_workers or in_order=False, a stream could not resume.")
+    return options
+
+
+class Batches:
+    """A loader's dataset. It reads from a copy of the stream, since loaders read ahead."""
+
+    def __init__(self, stream: Stream, worker_info: Callable[[], Any]) -> None:
+        self.stream, self._worker_info = stream, worker_info
+        self._start = copy(stream)
+
+    def __iter__(self) -> Iterator[Any]:
+        info = self._worker_info()
+        return copy(self._start)._batches(*((info.id, info.num_workers) if info else (0, 1)))
+
+    def follow(self, start_loading: Callable[[], Iterator[Any]]) -> Iterator[Any]:
+        """The loader's batches. The stream's state moves on as each is handed over."""
+        stream = self.stream
+        stream._rewind_if_spent()
+        while stream._steps.left(stream._cursor):
+            self._start = copy(stream)
+            # Batches first, so that a step counts only once its batch has arrived.
+            for batch, (epoch, step) in zip(start_loading(), stream._advance(), strict=True):
+                stream._report(epoch, step)
+                reached = stream._cursor
+                yield batch
+                if stream._cursor != reached:  # it was told to skip, so the workers start anew
+                    break
+            else:
+                return
+        stream._spent = True

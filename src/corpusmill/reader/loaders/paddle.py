@@ -1,0 +1,67 @@
+"""A stream as Paddle's data loader.
+
+Paddle's loader takes a batch without a tensor for the end of the data, takes a string that starts
+with `_paddle_field_` for a tensor, and hangs on an error in its thread. So batches and errors
+travel in a parcel that it does not open, beside a token tensor.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from paddle import to_tensor
+from paddle.io import DataLoader, IterableDataset, get_worker_info
+
+from corpusmill.reader.loaders import Batches, checked
+from corpusmill.reader.stream import Stream
+
+
+@dataclass
+class _Parcel:
+    batch: Any = None
+    error: Exception | None = None
+
+
+class _Dataset(Batches, IterableDataset):  # type: ignore[misc]
+    collate: Callable[[Any], Any] | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        try:
+            for batch in super().__iter__():
+                yield [np.zeros(1), _Parcel(self.collate(batch) if self.collate else batch)]
+        except Exception as error:
+            yield [np.zeros(1), _Parcel(error=error)]
+
+
+def _with_tensors(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        # Paddle reads uint16 as bfloat16, and has no wider unsigned types.
+        widen = value.dtype.kind == "u" and value.itemsize > 1
+        return to_tensor(value.astype(np.int64) if widen else value)
+    if isinstance(value, dict):
+        return {key: _with_tensors(each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_tensors, value))
+    return value
+
+
+class Loader(DataLoader):  # type: ignore[misc]
+    def __init__(self, stream: Stream, **options: Any) -> None:
+        dataset = _Dataset(stream, get_worker_info)
+        dataset.collate = options.pop("collate_fn", None)
+        super().__init__(
+            dataset, batch_size=None, **{"use_shared_memory": False} | checked(options)
+        )
+
+    def __len__(self) -> int:
+        return len(self.dataset.stream)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.dataset.follow(self._unwrapped)
+
+    def _unwrapped(self) -> Iterator[Any]:
+        for _, parcel in super().__iter__():
+            if parcel.error:
+                raise parcel.error
+            yield _with_tensors(parcel.batch)

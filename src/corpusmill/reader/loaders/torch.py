@@ -1,0 +1,24 @@
+"""A stream as PyTorch's data loader."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+from corpusmill.reader.loaders import Batches, checked
+from corpusmill.reader.stream import Stream
+
+
+class _Dataset(Batches, IterableDataset):  # type: ignore[misc]
+    pass
+
+
+class Loader(DataLoader):  # type: ignore[misc]
+    def __init__(self, stream: Stream, **options: Any) -> None:
+        super().__init__(_Dataset(stream, get_worker_info), batch_size=None, **checked(options))
+
+    def __len__(self) -> int:
+        return len(self.dataset.stream)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.dataset.follow(super().__iter__)

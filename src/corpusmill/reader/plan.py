@@ -1,0 +1,85 @@
+"""What a stream reads, and in which order: one split, or a mix of several."""
+
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+from corpusmill.errors import UsageError
+from corpusmill.manifest import Shard
+from corpusmill.reader.cache import DiskCache
+from corpusmill.reader.lanes import LANES, mixed_lanes, plain_lanes
+from corpusmill.reader.order import Order, Share, Visit
+from corpusmill.reader.steps import ENDLESS
+from corpusmill.store import Store
+
+
+@dataclass(frozen=True)
+class Source:
+    """Some shards of one version."""
+
+    store: Store
+    cache: DiskCache | None
+    corpus: str
+    version: int
+    label: str
+    """The split, and the recipe's source if it is only that."""
+    shards: Sequence[Shard]
+    columns: Mapping[str, str]
+    """Those to read, with their types."""
+    seed: int | None
+    epochs: int | None
+    weight: float = 1
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    def describe(self) -> dict[str, Any]:
+        """All that its order depends on, for a state."""
+        digest = sha256("".join(shard.sha256 for shard in self.shards).encode()).hexdigest()
+        return {
+            "corpus": self.corpus,
+            "version": self.version,
+            "split": self.label,
+            "shards": digest[:16],
+            "seed": self.seed,
+            "weight": round(self.weight, 9),
+        }
+
+
+class Plan:
+    """A lone source has its own epochs. A mix has one, which ends when a source has had all its."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.sources, self.columns = sources, _joined_columns(sources)
+        first = sources[0]
+        if len(sources) == 1:
+            lanes = [plain_lanes(1 if first.seed is None else LANES)]
+        else:
+            lanes = mixed_lanes([source.weight for source in sources])
+        self._orders = [Order(s.shards, lanes[n], s.seed, n) for n, s in enumerate(sources)]
+        if len(sources) == 1:
+            self.rows, self.epochs = first.rows, first.epochs or ENDLESS
+        else:
+            pairs = zip(self._orders, sources, strict=True)
+            ends = [order.end_of(source.epochs) for order, source in pairs if source.epochs]
+            self.rows, self.epochs = min(ends, default=ENDLESS), 1
+
+    def visits(self, epoch: int, share: Share) -> Iterator[Visit]:
+        return heapq.merge(*(order.visits(share, epoch) for order in self._orders))
+
+
+def _joined_columns(sources: Sequence[Source]) -> list[str]:
+    types: dict[str, str] = {}
+    for source in sources:
+        for name, kind in source.columns.items():
+            if types.get(name, "null") == "null":
+                types[name] = kind
+            elif kind not in (types[name], "null"):
+                raise UsageError(
+                    f"`{name}` is {kind} in {source.corpus}, but {types[name]} in another "
+                    "stream of the mix. Leave it out with `columns`."
+                )
+    return list(types)

@@ -1,0 +1,94 @@
+"""The state of a stream: what it reads, and how far it has come."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+
+from corpusmill.errors import UsageError
+from corpusmill.reader.lanes import LANES
+from corpusmill.reader.plan import Plan
+from corpusmill.reader.steps import Cursor
+
+FORMAT_VERSION = 1
+
+
+class _Source(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    corpus: str
+    version: int
+    split: str
+    shards: str
+    seed: int | None
+    weight: float
+
+    def __str__(self) -> str:
+        return f"{self.corpus}@{self.version} {self.split}"
+
+
+class _State(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    format_version: int
+    lanes: int
+    sources: list[_Source]
+    epoch: NonNegativeInt
+    position: NonNegativeInt
+
+
+def save(plan: Plan, cursor: Cursor) -> dict[str, Any]:
+    sources = [source.describe() for source in plan.sources]
+    return {
+        "format_version": FORMAT_VERSION,
+        "lanes": LANES,
+        "sources": sources,
+        **cursor._asdict(),
+    }
+
+
+def _parse(state: Mapping[str, Any]) -> _State:
+    try:
+        parsed = _State.model_validate(state)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+        raise UsageError(f"This is not a state from `state_dict()` ({cause}).") from None
+    if (parsed.format_version, parsed.lanes) != (FORMAT_VERSION, LANES):
+        raise UsageError("This state is from a newer corpusmill. Upgrade corpusmill.")
+    return parsed
+
+
+def restore(plan: Plan, state: Mapping[str, Any]) -> Cursor:
+    """Another version will do if the shards are the very same, since the order is then too."""
+    parsed = _parse(state)
+    theirs, ours = parsed.sources, [_Source(**source.describe()) for source in plan.sources]
+    if [source.shards for source in theirs] != [source.shards for source in ours]:
+        raise UsageError(
+            f"This state is from other data: {' + '.join(map(str, theirs))}, and this stream "
+            f"reads {' + '.join(map(str, ours))}. corpusmill.open(…, state=state) opens the "
+            "version that a state was saved from, unless that corpus was deleted and built anew."
+        )
+    for key in ("seed", "weight"):
+        old, new = ([getattr(source, key) for source in side] for side in (theirs, ours))
+        if old != new:
+            was, now = (
+                ", ".join(map(str, side)).replace("None", "none (shuffle=False)")
+                for side in (old, new)
+            )
+            raise UsageError(
+                f"This state is from a stream with {key} {was}, but this one has {now}."
+            )
+    return Cursor(parsed.epoch, min(parsed.position, plan.rows))
+
+
+def version_in(state: Mapping[str, Any], corpus: str) -> int:
+    """The version of a corpus that a state was saved from."""
+    sources = _parse(state).sources
+    versions = {source.version for source in sources if source.corpus == corpus}
+    if len(versions) != 1:
+        raise UsageError(
+            f"This state is from {' + '.join(map(str, sources))}, so it names "
+            f"{'several versions' if versions else 'other data, and no version'} of {corpus}."
+        )
+    return versions.pop()

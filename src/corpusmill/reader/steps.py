@@ -1,0 +1,49 @@
+"""Cut the positions of each epoch into steps, so that every rank has a batch in each."""
+
+from typing import NamedTuple
+
+ENDLESS = 1 << 60
+
+
+class Cursor(NamedTuple):
+    """How far a job has come: all ranks together have handed over the rows before `position`."""
+
+    epoch: int = 0
+    position: int = 0
+
+
+class Steps(NamedTuple):
+    rows: int
+    """In an epoch."""
+    epochs: int
+    size: int
+    """Of a global batch."""
+    world_size: int
+    drop_last: bool
+
+    def in_epoch(self, position: int) -> int:
+        """How many steps are left of an epoch."""
+        full, rest = divmod(self.rows - position, self.size)
+        return full + (rest > 0 and not self.drop_last)
+
+    def left(self, cursor: Cursor) -> int:
+        later = self.epochs - cursor.epoch - 1
+        return 0 if later < 0 else self.in_epoch(cursor.position) + later * self.in_epoch(0)
+
+    def end(self, position: int, steps: int = 1) -> int:
+        """Where some steps from a position end, within its epoch."""
+        stop = min(position + steps * self.size, self.rows)
+        short = self.world_size - (self.rows - stop)
+        # A last step with fewer rows than ranks borrows what the one before can spare.
+        borrows = (
+            stop < self.rows and not self.drop_last and 0 < short <= self.size - self.world_size
+        )
+        return stop - short if borrows and steps else stop
+
+    def after(self, cursor: Cursor, steps: int) -> Cursor:
+        """An epoch that has no step left is over, so the cursor moves on to the next."""
+        (epoch, position), steps = cursor, min(steps, self.left(cursor))
+        if epoch < self.epochs and steps >= (here := self.in_epoch(position)):
+            whole, steps = divmod(steps - here, self.in_epoch(0) or 1)
+            epoch, position = epoch + 1 + whole, 0
+        return Cursor(epoch, self.end(position, steps))
