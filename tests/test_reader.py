@@ -200,6 +200,21 @@ def test_columns_come_as_asked_for_provenance_included(corpus: corpusmill.Corpus
     assert list(batch.items()) == [("_line", [1]), ("meta.odd", ["a dot in a name"]), ("id", [0])]
 
 
+def test_long_texts_come_back_whole_with_their_nulls(mill, small_parts) -> None:
+    texts = [None, "", "twelve bytes", "thirteen byte", "长" * 3000]
+    rows = [
+        {"n": n, "a": texts[n % 5], "b": f"{n} " * 300, "l": ["x"] * (n % 3)} for n in range(900)
+    ]
+    mill.write("a.jsonl", rows)
+    corpus = mill.build().corpus
+    for options in ({}, {"shuffle": False}, {"columns": ["l", "n", "a"]}):
+        lists = list(corpus.stream(batch_size=100, **options))
+        assert lists == [
+            b.to_pydict() for b in corpus.stream(batch_size=100, format="arrow", **options)
+        ]
+        assert all(batch["a"] == [texts[n % 5] for n in batch["n"]] for batch in lists)
+
+
 def test_numpy_batches_are_writable_arrays_of_the_same_rows(corpus: corpusmill.Corpus) -> None:
     lists = next(iter(corpus.stream(batch_size=7)))
     arrays = next(iter(corpus.stream(batch_size=7, format="numpy")))

@@ -1,23 +1,28 @@
 """One rank's rows, from a given position to the end of an epoch."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import ExitStack, closing
 
 import pyarrow as pa
 
 from corpusmill.reader.fetch import Fetcher
 from corpusmill.reader.interleave import interleave
-from corpusmill.reader.order import Share, Visit
+from corpusmill.reader.order import Share
 from corpusmill.reader.plan import Plan
 from corpusmill.reader.prefetch import prefetch
+from corpusmill.reader.views import LONG_ROW
 
 
 class Feed(ExitStack):
     """It reads ahead on threads until it is closed."""
 
-    def __init__(self, plan: Plan, epoch: int, share: Share) -> None:
+    def __init__(self, plan: Plan, epoch: int, share: Share, *, for_python: bool = False) -> None:
+        """Rows `for_python` may have other Arrow types, which give the same Python values."""
         super().__init__()
-        self._windows = self.enter_context(closing(_windows(plan, epoch, share)))
+        views = for_python and all(
+            sum(s.arrow_bytes for s in each.shards) >= LONG_ROW * each.rows for each in plan.sources
+        )
+        self._windows = self.enter_context(closing(_windows(plan, epoch, share, views)))
         self._window, self._used = pa.table({}), 0
 
     def take(self, count: int) -> pa.Table:
@@ -34,8 +39,11 @@ class Feed(ExitStack):
         )
 
 
-def _windows(plan: Plan, epoch: int, share: Share) -> Generator[pa.Table, None, None]:
-    fetcher = Fetcher(plan.sources, plan.columns)
-    visits: Iterator[Visit] = plan.visits(epoch, share)
-    with closing(prefetch(fetcher.download, fetcher.decode, visits, fetcher.cost)) as loaded:
-        yield from interleave(loaded)
+def _windows(plan: Plan, epoch: int, share: Share, views: bool) -> Generator[pa.Table, None, None]:
+    fetcher = Fetcher(plan.sources, plan.columns, views)
+    readers = max(source.store.readers for source in plan.sources)
+    visits = plan.visits(epoch, share)
+    with closing(
+        prefetch(fetcher.download, fetcher.decode, visits, fetcher.cost, readers)
+    ) as loaded:
+        yield from interleave((visit, fetcher.finish(visit, rows)) for visit, rows in loaded)

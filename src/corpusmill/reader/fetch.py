@@ -1,10 +1,10 @@
 """Read row groups by byte range, and check them before use."""
 
-import mmap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
+from itertools import groupby
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from corpusmill.reader.lanes import LANES
 from corpusmill.reader.memo import Memo
 from corpusmill.reader.order import Visit
 from corpusmill.reader.plan import Source
+from corpusmill.reader.views import as_views, take
 from corpusmill.store import Store
 
 SHARED_GROUPS = 16
@@ -30,17 +31,15 @@ class _Footer(NamedTuple):
     """The Parquet columns that make up the wanted ones."""
 
 
-class Download(NamedTuple):
-    footer: _Footer
-    image: mmap.mmap
-    """The shard, blank but for the wanted columns of one row group."""
+Download = list[tuple[pq.ParquetReader, list[int]]]
+"""For each run of neighbouring leaves, a reader over its bytes."""
 
 
 class Fetcher:
     """Reads some columns of the sources' shards. Thread-safe. Damage is a `StoreError`."""
 
-    def __init__(self, sources: Sequence[Source], columns: list[str]) -> None:
-        self._sources, self._columns = sources, columns
+    def __init__(self, sources: Sequence[Source], columns: list[str], views: bool) -> None:
+        self._sources, self._columns, self._views = sources, columns, views
         self._footers: Memo[tuple[int, int], _Footer] = Memo(2 * LANES)
         # In a small split, many lanes have rows in one row group.
         self._downloads: Memo[tuple[int, int, int], Download] = Memo(SHARED_GROUPS)
@@ -50,7 +49,9 @@ class Fetcher:
         """About how many bytes a visit holds: first as it was fetched, then decoded."""
         shard = self._shard(visit)
         # Row groups are alike in bytes, not in rows.
-        share = len(visit.rows) / shard.row_groups[visit.group]
+        share = (
+            1 if self._views and visit.whole else len(visit.rows) / shard.row_groups[visit.group]
+        )
         size = max(shard.bytes * visit.whole, shard.arrow_bytes * share) / len(shard.row_groups)
         return int(size) + visit.positions.nbytes + visit.rows.nbytes
 
@@ -61,38 +62,55 @@ class Fetcher:
         return self._downloads.get(place, lambda: self._download(visit))
 
     def decode(self, visit: Visit, download: Download) -> pa.Table:
-        """A visit's rows, in its order."""
         if visit.whole:
-            return self._decode(visit, download).take(visit.rows)
-        place = visit.source, visit.shard, visit.group
-        return self._tables.get(place, lambda: self._decode(visit, download)).take(visit.rows)
+            table = self._decode(visit, download)
+        else:
+            place = visit.source, visit.shard, visit.group
+            table = self._tables.get(place, lambda: self._decode(visit, download))
+        return table if self._views and visit.whole else self._pick(visit, table)
+
+    def finish(self, visit: Visit, table: pa.Table) -> pa.Table:
+        """A visit's rows, in its order. It is for the consumer's thread.
+
+        A consumer of long texts holds the GIL for long, and a decoder would wait for it after each
+        call to Arrow. So the cheap calls are left until here.
+        """
+        return self._pick(visit, table) if self._views and visit.whole else table
+
+    def _pick(self, visit: Visit, table: pa.Table) -> pa.Table:
+        if table.column_names != self._columns:
+            own, rows = dict(zip(table.column_names, table.columns, strict=True)), table.num_rows
+            table = pa.table({n: own[n] if n in own else pa.nulls(rows) for n in self._columns})
+        return take(as_views(table) if self._views else table, visit.rows)
 
     def _shard(self, visit: Visit) -> Shard:
         return self._sources[visit.source].shards[visit.shard]
 
     def _download(self, visit: Visit) -> Download:
-        source, shard = self._sources[visit.source], self._shard(visit)
+        source, shard, download = self._sources[visit.source], self._shard(visit), []
         with _blamed_on(source.store, shard):
             footer = self._footers.get((visit.source, visit.shard), lambda: _footer(source, shard))
-            # Arrow wants a whole file. Untouched pages of a mapping take no memory, and unlike a
-            # Python file object it lets Arrow decode without calling back for the GIL.
-            image = mmap.mmap(-1, shard.bytes, flags=mmap.MAP_PRIVATE)
-            for chunks in _neighbours(footer.tail.chunks(visit.group, footer.leaves)):
+            for leaves in _neighbours(footer.leaves):
+                chunks = footer.tail.chunks(visit.group, leaves)
                 start, stop = chunks[0][0], chunks[-1][1]
-                image[start:stop] = _get(source, shard, start, stop, partial(_matches, chunks))
-        return Download(footer, image)
+                data = _get(source, shard, start, stop, partial(_matches, chunks))
+                # Arrow wants the whole file, but reads only the chunks that it is asked for. So it
+                # gets a buffer that would be the file if the bytes before them were there.
+                file = pa.foreign_buffer((pa.py_buffer(data).address - start) % 2**64, stop, data)
+                reader = pq.ParquetReader()
+                reader.open(pa.BufferReader(file), metadata=footer.tail.metadata, pre_buffer=False)
+                download.append((reader, leaves))
+        return download
 
     def _decode(self, visit: Visit, download: Download) -> pa.Table:
-        (tail, leaves), image = download
-        reader = pq.ParquetReader()
-        reader.open(pa.BufferReader(image), metadata=tail.metadata)
-        table = reader.read_row_group(visit.group, column_indices=leaves, use_threads=False)
-        if table.column_names == self._columns:
-            return table
-        own = dict(zip(table.column_names, table.columns, strict=True))
-        return pa.table(
-            {n: own[n] if n in own else pa.nulls(table.num_rows) for n in self._columns}
-        )
+        table, *others = [
+            reader.read_row_group(visit.group, column_indices=leaves, use_threads=False)
+            for reader, leaves in download
+        ]
+        for other in others:
+            for field, column in zip(other.schema, other.columns, strict=True):
+                table = table.append_column(field, column)
+        return table
 
 
 def _footer(source: Source, shard: Shard) -> _Footer:
@@ -103,14 +121,9 @@ def _footer(source: Source, shard: Shard) -> _Footer:
     return _Footer(tail, [n for n, name in enumerate(tail.columns) if name in source.columns])
 
 
-def _neighbours(chunks: list[_Chunk]) -> list[list[_Chunk]]:
-    """Runs that one request can fetch."""
-    runs: list[list[_Chunk]] = []
-    for chunk in chunks:
-        if not runs or runs[-1][-1][1] != chunk[0]:
-            runs.append([])
-        runs[-1].append(chunk)
-    return runs
+def _neighbours(leaves: list[int]) -> Iterator[list[int]]:
+    for _, run in groupby(enumerate(leaves), lambda pair: pair[1] - pair[0]):
+        yield [leaf for _, leaf in run]
 
 
 def _matches(chunks: list[_Chunk], data: bytes) -> bool:

@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from corpusmill.reader.order import Visit
 from corpusmill.reader.permute import Indices
+from corpusmill.reader.views import size_of, take
 
-WINDOW_BYTES = 16 << 20
+WINDOW_BYTES = 24 << 20
 WINDOW_ROWS = 1 << 16
 
 
@@ -61,7 +62,7 @@ def _cut(runs: list[_Run], start: int, stop: int) -> tuple[list[pa.Table], list[
         return [], rest, 4 * (stop - start)
     window = pa.concat_tables(pieces, promote_options="default")
     if len(pieces) > 1:
-        window = window.take(np.argsort(np.concatenate(positions)))
+        window = take(window, np.argsort(np.concatenate(positions)))
     # Widths start small and adapt, which also lets the first batch out early.
-    growth = min(4, WINDOW_BYTES / max(window.nbytes, 1), WINDOW_ROWS / window.num_rows)
+    growth = min(4, WINDOW_BYTES / max(size_of(window), 1), WINDOW_ROWS / window.num_rows)
     return [window], rest, max(1, int((stop - start) * growth))

@@ -9,10 +9,8 @@ T = TypeVar("T")
 D = TypeVar("D")
 R = TypeVar("R")
 
-BUDGET = 96 << 20
-FETCHERS = 48
-"""Far more than there are cores, since a thread that reads from S3 mostly waits."""
-DECODERS = 2
+BUDGET = 64 << 20
+DECODERS = 3
 """Arrow's allocator keeps some 50 MB for each thread that decodes."""
 MAX_AHEAD = 512
 """Keeps a run of tiny items from queueing without end."""
@@ -23,13 +21,14 @@ def prefetch(
     decode: Callable[[T, D], R],
     items: Iterable[T],
     cost: Callable[[T], int],
+    readers: int,
 ) -> Generator[tuple[T, R], None, None]:
     """Each item, fetched and decoded, in order. An error is raised as itself, in its turn.
 
     What is loaded and not yet handed over costs at most `BUDGET`, or is a single item.
     Closing the generator ends its threads.
     """
-    fetchers = ThreadPoolExecutor(FETCHERS, "corpusmill-fetcher")
+    fetchers = ThreadPoolExecutor(readers, "corpusmill-fetcher")
     decoders = ThreadPoolExecutor(DECODERS, "corpusmill-decoder")
     ahead: deque[tuple[T, Future[R]]] = deque()
     spent = 0

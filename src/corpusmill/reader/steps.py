@@ -40,6 +40,16 @@ class Steps(NamedTuple):
         )
         return stop - short if borrows and steps else stop
 
+    def next(self, cursor: Cursor) -> tuple[int, range, Cursor] | None:
+        """The epoch and positions of the step at a cursor, and the cursor behind it."""
+        epoch, start = cursor
+        if start + 2 * self.size <= self.rows and epoch < self.epochs:  # all but the last two
+            return epoch, range(start, start + self.size), Cursor(epoch, start + self.size)
+        if not self.left(cursor):
+            return None
+        epoch, start = cursor = self.after(cursor, 0)
+        return epoch, range(start, self.end(start)), self.after(cursor, 1)
+
     def after(self, cursor: Cursor, steps: int) -> Cursor:
         """An epoch that has no step left is over, so the cursor moves on to the next."""
         (epoch, position), steps = cursor, min(steps, self.left(cursor))

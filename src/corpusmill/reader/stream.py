@@ -129,10 +129,9 @@ class Stream:
     def _advance(self) -> Iterator[tuple[int, range]]:
         """Each step's epoch and positions. The cursor is past a step by the time it is seen."""
         self._rewind_if_spent()
-        while self._steps.left(self._cursor):
-            epoch, start = cursor = self._steps.after(self._cursor, 0)
-            self._cursor = self._steps.after(cursor, 1)
-            yield epoch, range(start, self._steps.end(start))
+        while step := self._steps.next(self._cursor):
+            epoch, positions, self._cursor = step
+            yield epoch, positions
         self._spent = True
 
     def _own(self, step: range) -> range:
@@ -148,7 +147,9 @@ class Stream:
                         if feed:
                             feed.close()
                         share = Share(step.start, self._plan.rows, self.rank, self.world_size)
-                        feed = Feed(self._plan, epoch, share)
+                        feed = Feed(
+                            self._plan, epoch, share, for_python=self._batching.format == "python"
+                        )
                     count, reached = len(self._own(step)), (epoch, step.stop)
                     rows = feed.take(count) if count else self._stand_in(epoch, step)
                     if number % workers != worker:

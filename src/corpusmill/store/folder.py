@@ -11,6 +11,8 @@ from corpusmill.store.base import Bytes
 
 
 class FolderStore:
+    readers = 4
+
     def __init__(self, root: str) -> None:
         self.root = Path(root).expanduser().absolute()
 
@@ -18,11 +20,15 @@ class FolderStore:
         return str(self.root / key)
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
-        with self._explained("read", key), (self.root / key).open("rb") as file:
+        with self._explained("read", key):
             if span is None:
-                return file.read()
-            file.seek(span[0])
-            return file.read(span[1] - span[0])
+                return (self.root / key).read_bytes()
+            # Three system calls: a reader's threads wait for the GIL after each.
+            file = os.open(f"{self.root}/{key}", os.O_RDONLY)
+            try:
+                return os.pread(file, span[1] - span[0], span[0])
+            finally:
+                os.close(file)
 
     def size(self, key: str) -> int | None:
         with suppress(NotFoundError), self._explained("read", key):

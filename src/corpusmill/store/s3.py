@@ -14,6 +14,7 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from corpusmill.errors import NotFoundError, StoreError
 from corpusmill.store.base import Bytes
+from corpusmill.store.ranges import Ranges
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -46,7 +47,10 @@ def connect() -> "S3Client":
 def _client(settings: object, process: int) -> "S3Client":
     """A client takes 50 ms to make. Its connections must not cross a fork."""
     config = Config(
-        retries={"mode": "standard", "max_attempts": 5}, max_pool_connections=64, connect_timeout=10
+        retries={"mode": "standard", "max_attempts": 5},
+        max_pool_connections=64,
+        connect_timeout=10,
+        signature_version="s3v4",
     )
     return boto3.Session().client("s3", config=config)
 
@@ -75,20 +79,26 @@ def explained(verb: str, url: str) -> Iterator[None]:
 
 
 class S3Store:
+    readers = 48
+
     def __init__(self, url: str) -> None:
         self.bucket, prefix = split_url(url)
         self.prefix = "".join(f"{name}/" for name in prefix.split("/") if name)
         with explained("reach", url):
-            self._connection = os.getpid(), connect()
+            self._connect()
 
     def __reduce__(self) -> tuple[type["S3Store"], tuple[str]]:
         return S3Store, (self.url(),)
 
+    def _connect(self) -> None:
+        self._client = connect()
+        self._ranges, self._process = Ranges(self._client, self.bucket), os.getpid()
+
     @property
     def client(self) -> "S3Client":
-        if self._connection[0] != os.getpid():
-            self._connection = os.getpid(), connect()
-        return self._connection[1]
+        if self._process != os.getpid():
+            self._connect()
+        return self._client
 
     def url(self, key: str = "") -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}".rstrip("/")
@@ -105,10 +115,12 @@ class S3Store:
     def _get(self, key: str, span: tuple[int, int] | None) -> bytes:
         if span is None:
             return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
-        start, stop = span
+        client, (start, stop) = self.client, span
+        if start < stop and (data := self._ranges.get(self.prefix + key, start, stop)):
+            return data
         try:
             # HTTP has no empty range, and S3 answers a malformed one with the whole object.
-            reply = self.client.get_object(
+            reply = client.get_object(
                 Bucket=self.bucket,
                 Key=self.prefix + key,
                 Range=f"bytes={start}-{max(start, stop - 1)}",

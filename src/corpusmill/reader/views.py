@@ -1,0 +1,49 @@
+"""Shuffle long texts without copying them, as Arrow's string views: 16 bytes that point to each.
+
+For short texts copying is faster, since it leaves them in the order in which they will be read.
+"""
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.reader.permute import Indices
+
+LONG_ROW = 1024
+
+_VIEW = pa.string_view()
+
+
+def as_views(table: pa.Table) -> pa.Table:
+    columns = [c.cast(_VIEW) if c.type == pa.large_string() else c for c in table.columns]
+    return pa.table(columns, table.column_names)
+
+
+def _views(array: pa.Array) -> np.typing.NDArray[np.int32]:
+    """Four numbers for each text, of which the first is its length."""
+    return np.frombuffer(array.buffers()[1], np.int32, 4 * len(array), 16 * array.offset).reshape(
+        -1, 4
+    )
+
+
+def take(table: pa.Table, rows: Indices) -> pa.Table:
+    """As `Table.take`, which has no kernel for views."""
+    if _VIEW not in table.schema.types:
+        return table.take(rows)
+    columns = []
+    for column in table.columns:
+        if column.type == _VIEW:
+            array = column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
+            valid = array.is_valid().take(rows).buffers()[1] if array.null_count else None
+            buffers = [valid, pa.py_buffer(_views(array).take(rows, axis=0)), *array.buffers()[2:]]
+            columns.append(pa.Array.from_buffers(_VIEW, len(rows), buffers))
+        else:
+            columns.append(column.take(rows))
+    return pa.table(columns, table.column_names)
+
+
+def size_of(table: pa.Table) -> int:
+    """The bytes of its own values, and not of all that its views' buffers hold."""
+    arrays = (array for column in table.columns for array in column.chunks)
+    return sum(
+        int(_views(a)[:, 0].sum()) + 16 * len(a) if a.type == _VIEW else a.nbytes for a in arrays
+    )
