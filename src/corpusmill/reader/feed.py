@@ -1,5 +1,6 @@
 """One rank's rows, from a given position to the end of an epoch."""
 
+import time
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 
@@ -22,11 +23,14 @@ class Feed(ExitStack):
         views = for_python and all(
             sum(s.arrow_bytes for s in each.shards) >= LONG_ROW * each.rows for each in plan.sources
         )
+        self._views = views
         self._windows = self.enter_context(closing(_windows(plan, epoch, share, views)))
         self._window, self._used = pa.table({}), 0
 
     def take(self, count: int) -> pa.Table:
         """The next rows. There must be that many, and one at least."""
+        if self._views:
+            time.sleep(0)  # making long strings holds the GIL, so let the decoders go on first
         pieces = []
         while count:
             if self._used == self._window.num_rows:
@@ -41,9 +45,9 @@ class Feed(ExitStack):
 
 def _windows(plan: Plan, epoch: int, share: Share, views: bool) -> Generator[pa.Table, None, None]:
     fetcher = Fetcher(plan.sources, plan.columns, views)
-    readers = max(source.store.readers for source in plan.sources)
+    near = all(source.store.near for source in plan.sources)
     visits = plan.visits(epoch, share)
-    with closing(
-        prefetch(fetcher.download, fetcher.decode, visits, fetcher.cost, readers)
-    ) as loaded:
-        yield from interleave((visit, fetcher.finish(visit, rows)) for visit, rows in loaded)
+    with closing(prefetch(fetcher.download, fetcher.decode, visits, fetcher.cost, near)) as loaded:
+        yield from interleave(
+            ((visit, fetcher.finish(visit, rows)) for visit, rows in loaded), views
+        )

@@ -13,7 +13,7 @@ from corpusmill.reader.order import Visit
 from corpusmill.reader.permute import Indices
 from corpusmill.reader.views import size_of, take
 
-WINDOW_BYTES = 24 << 20
+WINDOW_BYTES = 16 << 20
 WINDOW_ROWS = 1 << 16
 
 
@@ -26,29 +26,32 @@ class _Run:
     used: int = 0
 
 
-def interleave(loaded: Iterable[tuple[Visit, pa.Table]]) -> Iterator[pa.Table]:
+def interleave(loaded: Iterable[tuple[Visit, pa.Table]], views: bool) -> Iterator[pa.Table]:
     """Tables that hold the rows by position when laid end to end. Visits must come by position."""
+    size = WINDOW_BYTES * (3 if views else 1)  # a window of views copies no text
     runs: list[_Run] = []
     start, width, fresh_bytes = 0, 1, 0
     for visit, rows in loaded:
         start = start if runs else visit.position
         # Every row before this visit's first is at hand. Counting the new bytes as well keeps few
         # spent row groups alive where the rows suddenly grow.
-        while runs and (visit.position - start >= width or fresh_bytes >= 2 * WINDOW_BYTES):
+        while runs and (visit.position - start >= width or fresh_bytes >= 2 * size):
             stop = min(start + width, visit.position)
-            window, runs, width = _cut(runs, start, stop)
+            window, runs, width = _cut(runs, start, stop, size)
             yield from window
             start, fresh_bytes = stop, 0
         runs.append(_Run(visit.positions, rows))
         fresh_bytes += rows.get_total_buffer_size()
     while runs:
         stop = start + width
-        window, runs, width = _cut(runs, start, stop)
+        window, runs, width = _cut(runs, start, stop, size)
         yield from window
         start = stop
 
 
-def _cut(runs: list[_Run], start: int, stop: int) -> tuple[list[pa.Table], list[_Run], int]:
+def _cut(
+    runs: list[_Run], start: int, stop: int, size: int
+) -> tuple[list[pa.Table], list[_Run], int]:
     """Any rows before position `stop`, the runs that have more, and the next window's width."""
     pieces, positions = [], []
     for run in runs:
@@ -64,5 +67,5 @@ def _cut(runs: list[_Run], start: int, stop: int) -> tuple[list[pa.Table], list[
     if len(pieces) > 1:
         window = take(window, np.argsort(np.concatenate(positions)))
     # Widths start small and adapt, which also lets the first batch out early.
-    growth = min(4, WINDOW_BYTES / max(size_of(window), 1), WINDOW_ROWS / window.num_rows)
+    growth = min(4, size / max(size_of(window), 1), WINDOW_ROWS / window.num_rows)
     return [window], rest, max(1, int((stop - start) * growth))

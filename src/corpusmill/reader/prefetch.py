@@ -1,17 +1,25 @@
 """Run ahead of a consumer on threads, under a budget of bytes."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
 D = TypeVar("D")
 R = TypeVar("R")
 
-BUDGET = 64 << 20
-DECODERS = 3
+BUDGET = 80 << 20
+DECODERS = 2
 """Arrow's allocator keeps some 50 MB for each thread that decodes."""
+FETCHERS = 48
+"""Far more than there are cores, since a thread that reads from S3 mostly waits."""
+QUICK, PATIENCE = 0.001, 24
+"""A fetch from the page cache takes less than handing it to a thread would. So from a near store
+the consumer fetches for itself, until PATIENCE more fetches have taken QUICK seconds than have not.
+"""
 MAX_AHEAD = 512
 """Keeps a run of tiny items from queueing without end."""
 
@@ -21,19 +29,29 @@ def prefetch(
     decode: Callable[[T, D], R],
     items: Iterable[T],
     cost: Callable[[T], int],
-    readers: int,
+    near: bool,
 ) -> Generator[tuple[T, R], None, None]:
     """Each item, fetched and decoded, in order. An error is raised as itself, in its turn.
 
     What is loaded and not yet handed over costs at most `BUDGET`, or is a single item.
     Closing the generator ends its threads.
     """
-    fetchers = ThreadPoolExecutor(readers, "corpusmill-fetcher")
+    fetchers = ThreadPoolExecutor(FETCHERS, "corpusmill-fetcher")
     decoders = ThreadPoolExecutor(DECODERS, "corpusmill-decoder")
     ahead: deque[tuple[T, Future[R]]] = deque()
-    spent = 0
+    spent, patience = 0, PATIENCE * near
 
     def load(item: T) -> Future[R]:
+        nonlocal patience
+        if patience > 0:
+            start = time.perf_counter()
+            with suppress(Exception):  # a thread then meets it again, and it is raised in its turn
+                data = fetch(item)
+                patience = min(
+                    PATIENCE, patience + (1 if time.perf_counter() - start < QUICK else -1)
+                )
+                return decoders.submit(decode, item, data)
+            patience = 0
         fetched = fetchers.submit(fetch, item)
         return decoders.submit(lambda: decode(item, fetched.result()))
 

@@ -9,8 +9,8 @@ Bytes = bytes | memoryview
 class Store(Protocol):
     """Keys use `/`. Methods are thread-safe and fail with `StoreError` or `NotFoundError`."""
 
-    readers: int
-    """How many reads at once it takes to hide their latency."""
+    near: bool
+    """Whether a read may be as quick as a copy in memory."""
 
     def url(self, key: str = "") -> str:
         """An absolute path or an `s3://` URL."""

@@ -11,7 +11,7 @@ from corpusmill.store.base import Bytes
 
 
 class FolderStore:
-    readers = 4
+    near = True
 
     def __init__(self, root: str) -> None:
         self.root = Path(root).expanduser().absolute()

@@ -79,7 +79,7 @@ def explained(verb: str, url: str) -> Iterator[None]:
 
 
 class S3Store:
-    readers = 48
+    near = False
 
     def __init__(self, url: str) -> None:
         self.bucket, prefix = split_url(url)
