@@ -3,7 +3,9 @@
 import os
 from os import PathLike
 
+from corpusmill.flows.corpus import Options, build_corpus
 from corpusmill.manifest import Manifest
+from corpusmill.recipe import load_recipe
 
 StrPath = str | PathLike[str]
 
@@ -16,18 +18,19 @@ def build(
     workers: int | None = None,
     memory: str | None = None,
     scratch: StrPath | None = None,
+    accept_changes: bool = False,
 ) -> Manifest:
     """Build a corpus from a recipe, or from a data file or folder, and publish it.
 
     With PREFECT_API_URL set, this is a recorded flow run. Without it, no server is started, and
     the shards are the same. Raises a CorpusmillError, and publishes nothing, if it cannot.
     """
+    target, place = os.fspath(recipe), None if store is None else os.fspath(store)
+    options = Options(
+        workers, memory, None if scratch is None else os.fspath(scratch), accept_changes
+    )
     if os.environ.get("PREFECT_API_URL"):
-        from corpusmill.flows.deployment import run_recorded as run
-    else:
-        from corpusmill.flows.corpus import build_corpus as run  # type: ignore[assignment]
+        from corpusmill.flows.deployment import run_recorded
 
-    def text(path: StrPath | None) -> str | None:
-        return None if path is None else os.fspath(path)
-
-    return run(os.fspath(recipe), text(store), name, workers, memory, text(scratch))
+        return run_recorded(target, place, name, options)
+    return build_corpus(load_recipe(target, store=place, name=name), options)

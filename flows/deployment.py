@@ -1,47 +1,40 @@
-"""`build-corpus` as Prefect knows it: a recorded flow, and the deployment that serves it."""
+"""The flows as Prefect knows them."""
 
-import logging
+import hashlib
+import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from contextvars import ContextVar
-from pathlib import Path
 
 from prefect import flow
 from prefect.client.orchestration import get_client
-from prefect.logging.handlers import APILogHandler, PrefectConsoleHandler
-from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
-from prefect.types.entrypoint import EntrypointType
+from prefect.client.schemas.actions import GlobalConcurrencyLimitCreate
+from prefect.concurrency.sync import concurrency
+from prefect.exceptions import ObjectAlreadyExists
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
-from corpusmill.errors import CorpusmillError, StoreError, UsageError
-from corpusmill.flows.corpus import build_corpus
-from corpusmill.manifest import Manifest
-from corpusmill.recipe import load_recipe
-from corpusmill.sources.urls import is_url, public
+from corpusmill import reader
+from corpusmill.errors import CorpusmillError, StoreError
+from corpusmill.flows.corpus import Options, build_corpus
+from corpusmill.flows.logs import console_quiet, logs_recorded
+from corpusmill.flows.notices import announce, report_failure, report_gc, report_version
+from corpusmill.history.gc import collect, open_corpus_store
+from corpusmill.manifest import Manifest, newest_version
+from corpusmill.recipe import Recipe, load_recipe
+from corpusmill.sources.urls import public
+from corpusmill.store import open_store
 
-NAME = "build-corpus"
-_RUN_LOGGERS = ("prefect.flow_runs", "prefect.task_runs")
+SERVED_NAME = "CORPUSMILL_SERVED_NAME"
+"""`serve --name` is for the served recipe alone, so it is not a default of the deployment."""
+
+SLOT_SECONDS = 60
+"""How long a killed run keeps the next one waiting."""
 
 _WITH_CREDENTIALS: ContextVar[str | None] = ContextVar("recipe", default=None)
 """Prefect stores a flow's parameters, so a signed URL goes round them."""
 
 
-def _in_full(recipe: str) -> str:
-    # Not in the flow itself, which Prefect pickles along with every global that it names.
-    return _WITH_CREDENTIALS.get() or recipe
-
-
-def _without_expected_traceback(record: logging.LogRecord) -> bool:
-    if record.exc_info and isinstance(record.exc_info[1], CorpusmillError):
-        record.exc_info = None
-    return True
-
-
-for _name in _RUN_LOGGERS:
-    logging.getLogger(_name).addFilter(_without_expected_traceback)
-
-
-@flow(name=NAME, persist_result=False)
+@flow(name="build-corpus", persist_result=False)
 def build_corpus_flow(
     recipe: str,
     store: str | None = None,
@@ -49,96 +42,63 @@ def build_corpus_flow(
     workers: int | None = None,
     memory: str | None = None,
     scratch: str | None = None,
+    accept_changes: bool = False,
 ) -> Manifest:
     """Download, validate, deduplicate, shard and publish a corpus."""
-    with _logs_recorded():
-        return build_corpus(_in_full(recipe), store, name, workers, memory, scratch)
+    with logs_recorded():
+        return _build(_load(recipe, store, name), Options(workers, memory, scratch, accept_changes))
 
 
-@contextmanager
-def _logs_recorded() -> Iterator[None]:
-    """Send our log lines to the flow run's page."""
-    logger, handler = logging.getLogger("corpusmill"), APILogHandler()
-    level = logger.level
-    logger.setLevel(level or logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
+@flow(name="gc-corpus", persist_result=False)
+def gc_corpus_flow(
+    corpus: str, keep: int | None = None, keep_days: float | None = None, apply: bool = False
+) -> None:
+    """Clear orphans and stale work, and expire versions under a retention if one is given."""
+    with logs_recorded():
+        report_gc(collect(open_corpus_store(corpus), keep, keep_days, apply))
 
 
-def run_recorded(
-    recipe: str,
-    store: str | None,
-    name: str | None,
-    workers: int | None,
-    memory: str | None,
-    scratch: str | None,
-) -> Manifest:
+def _load(recipe: str, store: str | None, name: str | None) -> Recipe:
+    # Not in the flow itself, which Prefect pickles along with every global that it names.
+    name = name or json.loads(os.environ.get(SERVED_NAME, "{}")).get(recipe)
+    return load_recipe(_WITH_CREDENTIALS.get() or recipe, store=store, name=name)
+
+
+def _build(recipe: Recipe, options: Options) -> Manifest:
+    store = open_store(recipe.corpus)
+    slot = f"corpusmill-{hashlib.sha256(store.url().encode()).hexdigest()[:16]}"
+    with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
+        client.create_global_concurrency_limit(GlobalConcurrencyLimitCreate(name=slot, limit=1))
+    with concurrency(slot, lease_duration=SLOT_SECONDS):
+        before = newest_version(store)
+        try:
+            manifest = build_corpus(recipe, options)
+        except CorpusmillError as error:
+            report_failure(error)
+            raise
+    corpus = reader.Corpus(store, manifest)
+    if manifest.version > before:
+        announce(corpus)
+    report_version(corpus, before)
+    return manifest
+
+
+def run_recorded(recipe: str, store: str | None, name: str | None, options: Options) -> Manifest:
     # Prefect reads its settings once, on import, and the variable may have been set since.
     with temporary_settings({PREFECT_API_URL: os.environ["PREFECT_API_URL"]}):
-        _check_server()
+        check_server()
         token = _WITH_CREDENTIALS.set(recipe)
         try:
-            with _console_quiet():
-                return build_corpus_flow(public(recipe), store, name, workers, memory, scratch)
+            with console_quiet():
+                return build_corpus_flow(public(recipe), store, name, *options)
         finally:
             _WITH_CREDENTIALS.reset(token)
 
 
-@contextmanager
-def _console_quiet() -> Iterator[None]:
-    """Prefect's line for each task goes to the run's page only: the caller has our progress."""
-
-    def ours(record: logging.LogRecord) -> bool:
-        is_run = record.name in _RUN_LOGGERS
-        return not is_run or record.getMessage().startswith(("Beginning", "View at"))
-
-    loggers = map(logging.getLogger, ("", *_RUN_LOGGERS))
-    consoles = {
-        h for each in loggers for h in each.handlers if isinstance(h, PrefectConsoleHandler)
-    }
-    for handler in consoles:
-        handler.addFilter(ours)
-    try:
-        yield
-    finally:
-        for handler in consoles:
-            handler.removeFilter(ours)
-
-
-def _check_server() -> None:
+def check_server() -> None:
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
             raise StoreError(
                 f"No Prefect server answers at {client.api_url.copy_with(userinfo=b'')} ({error}). "
                 "Start it, or unset PREFECT_API_URL to build without one."
             )
-
-
-def serve(recipe: str, store: str | None, name: str | None, cron: str | None) -> None:
-    """Serve the deployment until interrupted. Each run reads the recipe anew."""
-    load_recipe(recipe, store=store, name=name)
-    if not get_current_settings().api.url:
-        raise UsageError(
-            "Serving needs a Prefect server. Start one with `prefect server start` or "
-            "infra/start.sh, and set PREFECT_API_URL."
-        )
-    _check_server()
-    if public(recipe) != recipe:
-        raise UsageError(
-            "Prefect would store this URL's credentials. Put it in a recipe, and serve that."
-        )
-    path = recipe if is_url(recipe) else str(Path(recipe).expanduser().absolute())
-    try:
-        build_corpus_flow.to_deployment(NAME, cron=cron)
-    except ValueError as error:
-        raise UsageError(f"--cron is {cron!r}, but should be like '0 3 * * *'.") from error
-    build_corpus_flow.serve(
-        name=NAME,
-        cron=cron,
-        parameters={"recipe": path, "store": store, "name": name},
-        entrypoint_type=EntrypointType.MODULE_PATH,
-    )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
 from rich.console import Console
@@ -19,7 +19,8 @@ from rich.progress import (
     TimeElapsedColumn,
 )
 
-from corpusmill.errors import UsageError
+from corpusmill.errors import UnavailableError, UsageError
+from corpusmill.parts import Lacking
 from corpusmill.tasks import Task, log
 
 P = ParamSpec("P")
@@ -32,6 +33,8 @@ WORKER_BYTES = 250_000_000
 
 DEFAULT_MEMORY = "2GB"
 DOWNLOADS = 8
+RETRY_SECONDS = [30.0, 120.0]
+"""After the library's own quick retries, a flow run waits out longer faults."""
 LOG_STEPS = 10
 
 
@@ -105,6 +108,24 @@ class Runner(ExitStack):
                 log.info("%s: %s of %s", task.name, done, len(futures))
         return [future.result() for future in futures]
 
+    def each_supplied(
+        self,
+        supply: Callable[[set[int]], None],
+        task: Task[Concatenate[Item, P], T | Lacking],
+        items: list[Item],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> list[T]:
+        """As `each`. Items whose task lacks some parts' rows run again once those are supplied."""
+        results = self.each(task, items, *args, **kwargs)
+        lacking = {n: each for n, each in enumerate(results) if isinstance(each, Lacking)}
+        if lacking:
+            supply(set().union(*(each.parts for each in lacking.values())))
+            again = self.each(task, [items[n] for n in lacking], *args, **kwargs)
+            for number, result in zip(lacking, again, strict=True):
+                results[number] = result
+        return cast(list[T], results)
+
 
 def _recorder(task: Task[Any, T]) -> Callable[[Callable[[], T]], T]:
     """What makes one call: as a Prefect task run if this is a flow run, else directly."""
@@ -114,9 +135,16 @@ def _recorder(task: Task[Any, T]) -> Callable[[Callable[[], T]], T]:
         from prefect.context import FlowRunContext
 
         if FlowRunContext.get():
-            recorded = prefect.task(name=task.name, cache_policy=NO_CACHE, persist_result=False)(
-                _call
-            )
+            recorded = prefect.task(
+                name=task.name,
+                cache_policy=NO_CACHE,
+                persist_result=False,
+                retries=len(RETRY_SECONDS),
+                retry_delay_seconds=RETRY_SECONDS,
+                retry_condition_fn=lambda task, run, state: isinstance(
+                    state.data, UnavailableError
+                ),
+            )(_call)
             # Prefect sees a closure and a box, so it does not walk through what they hold.
             return lambda call: recorded(lambda: _Box(call())).value
     return _call

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from corpusmill.flows.corpus import fetch, validate_all
 from corpusmill.flows.runner import Runner
+from corpusmill.flows.supply import Supply
+from corpusmill.kept import Kept
 from corpusmill.recipe import Recipe, load_recipe
 from corpusmill.schema.types import type_name
 from corpusmill.splits import SPLITS
@@ -55,5 +56,7 @@ def survey(
     with open_work(scratch) as work:
         with Runner(workers, None) as run:
             listings = run.one(find, recipe)
-            checked, settled = validate_all(run, recipe, listings, fetch(run, listings, work), work)
-        yield Survey(recipe, checked, settled, work)
+            supply = Supply(run, recipe, listings, work, Kept(None))
+            supply.download()
+            settled = supply.validate()
+        yield Survey(recipe, supply.checked, settled, work)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Starts a Prefect server and MinIO on loopback, without Docker. Ctrl-C stops both.
+# Starts a Prefect server, a worker and MinIO on loopback, without Docker. Ctrl-C stops them.
 #
 #   uv run infra/start.sh        and in another terminal:        source .infra/env
 #
@@ -13,6 +13,7 @@ prefect_port=${CORPUSMILL_PREFECT_PORT:-4200}
 minio_port=${CORPUSMILL_MINIO_PORT:-9000}
 state=${CORPUSMILL_STATE:-$root/.infra}
 bucket=corpora
+pool=corpusmill
 patience=180 # seconds; Prefect migrates a fresh database first
 
 fail() {
@@ -23,6 +24,8 @@ fail() {
 stop_servers() {
     trap '' INT TERM HUP
     local pids
+    # The worker signs off with the server, so it goes first.
+    [[ -z ${worker_pid:-} ]] || { kill "$worker_pid" 2>/dev/null && wait "$worker_pid"; } || true
     pids=$(jobs -p)
     # shellcheck disable=SC2086 # one word for each pid
     [[ -z $pids ]] || kill $pids 2>/dev/null || true
@@ -95,20 +98,22 @@ PREFECT_HOME=$state/prefect PREFECT_SERVER_ANALYTICS_ENABLED=false \
 prefect_pid=$!
 
 wait_until_healthy minio "$minio_pid" "$AWS_ENDPOINT_URL/minio/health/cluster"
-"$python" - "$bucket" <<'PYTHON'
-import contextlib, sys, boto3
-s3 = boto3.client("s3")
-with contextlib.suppress(s3.exceptions.BucketAlreadyOwnedByYou):
-    s3.create_bucket(Bucket=sys.argv[1])
-PYTHON
+"$python" "$root/infra/create_bucket.py" "$bucket"
 wait_until_healthy prefect "$prefect_pid" "$PREFECT_API_URL/health"
 
+mkdir -p "$state/worker"
+PREFECT_HOME=$state/worker CORPUSMILL_HOME=$root PREFECT_WORKER_QUERY_SECONDS=2 \
+    "$python" -m prefect worker start --pool "$pool" --type process >"$state/worker.log" 2>&1 &
+worker_pid=$!
+wait_until_healthy worker "$worker_pid" "$PREFECT_API_URL/work_pools/$pool"
+
 cat <<READY
-Prefect  http://127.0.0.1:$prefect_port
+Prefect  http://127.0.0.1:$prefect_port, with a worker for the pool $pool
 MinIO    $AWS_ENDPOINT_URL, with the store s3://$bucket
-Ready. Ctrl-C stops both. In another terminal: source $(printf %q "$state/env")
+Ready. Ctrl-C stops them. In another terminal: source $(printf %q "$state/env")
 READY
 # macOS's bash has no `wait -n`.
-while require_running minio "$minio_pid" && require_running prefect "$prefect_pid"; do
+while require_running minio "$minio_pid" && require_running prefect "$prefect_pid" &&
+    require_running worker "$worker_pid"; do
     sleep 1
 done

@@ -1,18 +1,66 @@
 """Write the shards, then the manifest that makes them a version."""
 
+from contextlib import suppress
+from typing import NamedTuple
+
+from corpusmill.commit import commit
+from corpusmill.errors import DataError, StoreError
+from corpusmill.guards import check_changes, check_leaks
+from corpusmill.kept import Kept
+from corpusmill.lease import Lease
 from corpusmill.manifest import Manifest
-from corpusmill.publish import check_leaks, commit
 from corpusmill.recipe import Recipe
+from corpusmill.refresh import fingerprint, remember, unchanged
 from corpusmill.shard import write_part
+from corpusmill.sources.find import find_files
+from corpusmill.sources.listing import Listing
 from corpusmill.store import Store
 from corpusmill.tasks import Task, log, task
 
 shard = Task("shard", write_part)
 
 
+@task("find: changes")
+def compare(recipe: Recipe, listings: list[Listing], store: Store, kept: Kept) -> Manifest | None:
+    if same := unchanged(recipe, listings, store, kept):
+        log.info("Nothing has changed since %s@%s.", store.url(), same.version)
+    return same
+
+
+class Claim(NamedTuple):
+    """What a draft was built from, and so what it may follow."""
+
+    recipe: Recipe
+    listings: list[Listing]
+    base: int
+    """The newest version when the build began."""
+    lease: Lease
+    accept_changes: bool
+
+    def approve(self, draft: Manifest, newest: Manifest | None) -> None:
+        # Inputs that are still current cannot be older than the winner's. No clock is needed.
+        if newest and newest.version != self.base and not self._is_current():
+            raise DataError(
+                f"Version {newest.version} was published during this build, and the inputs may "
+                "have changed since this build read them. Nothing was published. Build again."
+            )
+        if newest and not self.accept_changes:
+            check_changes(newest, draft)
+        self.lease.check()
+
+    def _is_current(self) -> bool:
+        recipe, then = self.recipe.reloaded(), fingerprint(self.recipe, self.listings)
+        return bool(then) and then == fingerprint(recipe, find_files(recipe.sources, recipe.corpus))
+
+
 @task("publish")
-def publish(draft: Manifest, recipe: Recipe, store: Store) -> Manifest:
-    check_leaks(draft, recipe.dedup.max_leak_rate)
-    manifest = commit(store, draft)
-    log.info("%s@%s has %s rows.", store.url(), manifest.version, f"{manifest.counts.published:,}")
+def publish(draft: Manifest, claim: Claim, store: Store, kept: Kept) -> Manifest:
+    check_leaks(draft, claim.recipe.dedup.max_leak_rate)
+    manifest = commit(store, draft, lambda newest: claim.approve(draft, newest))
+    with suppress(StoreError):  # the version stands, and the next build only takes longer
+        remember(claim.recipe, claim.listings, manifest, kept)
+    news = "is unchanged, with" if manifest.version == claim.base else "has"
+    log.info(
+        "%s@%s %s %s rows.", store.url(), manifest.version, news, f"{manifest.counts.published:,}"
+    )
     return manifest

@@ -3,12 +3,14 @@
 from corpusmill.dedup.plan import check_plan
 from corpusmill.tasks import Task, log, task
 from corpusmill.validate import settle as settling
-from corpusmill.validate.part import Checked, validate_part
+from corpusmill.validate.keeping import validate_or_recall
+from corpusmill.validate.part import Checked, parse_again
 from corpusmill.validate.rejects import check_limits
 from corpusmill.validate.settings import Rules
 from corpusmill.validate.spelling import check_names, unify_spellings
 
-validate = Task("validate", validate_part)
+validate = Task("validate", validate_or_recall)
+reparse = Task("validate: rows needed again", parse_again)
 spell = Task("validate: names", unify_spellings)
 
 

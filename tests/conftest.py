@@ -11,6 +11,7 @@ import boto3
 import pytest
 
 from mill import Mill
+from proxy import Proxy
 from servers import free_ports, serving
 from website import Site
 
@@ -98,6 +99,15 @@ def s3(s3_server: dict[str, str], monkeypatch: pytest.MonkeyPatch) -> str:
     bucket = f"test-{secrets.token_hex(6)}"
     boto3.Session().client("s3").create_bucket(Bucket=bucket)
     return f"s3://{bucket}"
+
+
+@pytest.fixture
+def proxy(s3: str, monkeypatch: pytest.MonkeyPatch) -> Iterator[tuple[str, Proxy]]:
+    """As `s3`, but reached through a proxy that can fail. boto3 retries without waiting."""
+    monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
+    with Proxy(os.environ["AWS_ENDPOINT_URL"]) as proxy:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        yield s3, proxy
 
 
 @pytest.fixture(scope="session")

@@ -113,8 +113,9 @@ class Mill:
         return path
 
     def build(self, text: str = "", **options) -> Built:
-        manifest = corpusmill.build(self.recipe(text), store=self.store, **options)
-        return Built(corpusmill.open(f"{self.store}/{manifest.name}@{manifest.version}"))
+        options.setdefault("store", self.store)
+        manifest = corpusmill.build(self.recipe(text), **options)
+        return Built(corpusmill.open(f"{options['store']}/{manifest.name}@{manifest.version}"))
 
     def refusal(self, text: str = "", error=corpusmill.DataError) -> str:
         """The message of a build that has to fail, and to publish nothing."""

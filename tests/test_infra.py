@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from servers import PATIENCE, answers, free_ports
 
@@ -30,7 +31,7 @@ def run_with_env_file(state: Path, code: str) -> str:
 
 
 @needs_minio
-def test_both_servers_start_keep_their_data_and_stop_on_a_signal(tmp_path: Path) -> None:
+def test_the_servers_run_a_deployment_keep_their_data_and_stop_on_a_signal(tmp_path: Path) -> None:
     state = tmp_path / "state folder"
     prefect_port, minio_port = free_ports(2)
     api = f"http://127.0.0.1:{prefect_port}/api"
@@ -55,6 +56,15 @@ def test_both_servers_start_keep_their_data_and_stop_on_a_signal(tmp_path: Path)
                     == api
                 )
                 assert run_with_env_file(state, create) == created
+                if created == "True":
+                    deploy = "prefect --no-prompt deploy --all && prefect deployment run "
+                    deploy += "build-corpus/build-corpus --watch --watch-interval 1"
+                    command = ["bash", "-c", f'source "$0" && {deploy}', state / "env"]
+                    subprocess.run(command, cwd=SCRIPT.parents[1], check=True, timeout=PATIENCE)
+                opened = (
+                    "import corpusmill; print(corpusmill.open('s3://corpora/quickstart').splits)"
+                )
+                assert run_with_env_file(state, opened) == "{'train': 21, 'dev': 4}"
             finally:
                 script.send_signal(stop)
                 status = script.wait(PATIENCE)
@@ -73,6 +83,15 @@ def test_a_taken_port_is_named_with_the_way_out(tmp_path: Path) -> None:
     assert result.returncode == 1
     assert f"Port {port} is taken" in result.stderr
     assert "CORPUSMILL_MINIO_PORT" in result.stderr
+
+
+def test_the_compose_file_binds_to_loopback_and_holds_no_password() -> None:
+    services = yaml.safe_load(SCRIPT.with_name("compose.yaml").read_text())["services"]
+    assert services.keys() == {"minio", "prefect", "worker"}
+    for service in services.values():
+        assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
+        secrets = [v for k, v in service["environment"].items() if "PASSWORD" in k or "SECRET" in k]
+        assert all(value.startswith("${MINIO_ROOT_PASSWORD:?") for value in secrets)
 
 
 def test_a_missing_minio_is_explained(tmp_path: Path) -> None:

@@ -4,13 +4,16 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
 import corpusmill
+from corpusmill import DataError
 from mill import QUICKSTART, run
-from servers import free_ports, serving
+from servers import answers, free_ports, serving
+from website import Fault
 
 
 @pytest.fixture
@@ -23,6 +26,19 @@ def recorded(prefect_api):
 
 def newest_run(api):
     return httpx.post(f"{api}/flow_runs/filter", json={"sort": "START_TIME_DESC"}).json()[0]
+
+
+def artifacts(api, flow_run):
+    query = {"artifacts": {"flow_run_id": {"any_": [flow_run["id"]]}}}
+    return {a["key"]: a["data"] for a in httpx.post(f"{api}/artifacts/filter", json=query).json()}
+
+
+def eventually(look):
+    for _ in range(600):
+        if found := look():
+            return found
+        time.sleep(0.2)
+    pytest.fail("It never happened.")
 
 
 def stages(api, flow_run):
@@ -53,7 +69,9 @@ def test_a_failed_build_fails_the_run_and_prints_no_traceback(mill, prefect_api,
     assert result.returncode == 1
     assert result.stderr.count("a.jsonl:1: Not valid JSON") == 1
     assert "Traceback" not in result.stderr
-    assert newest_run(prefect_api)["state_type"] == "FAILED"
+    flow_run = newest_run(prefect_api)
+    assert flow_run["state_type"] == "FAILED"
+    assert "a.jsonl:1: Not valid JSON" in artifacts(prefect_api, flow_run)["corpusmill-failure"]
 
 
 def test_a_server_that_is_down_is_named(tmp_path):
@@ -90,3 +108,109 @@ def test_a_signed_url_does_not_reach_prefect(mill, site, prefect_api, recorded):
     assert site.gets[0][0].endswith("hush")
     assert newest_run(prefect_api)["parameters"]["recipe"] == url
     assert "hush" not in httpx.post(f"{prefect_api}/logs/filter", json={}).text + result.stderr
+
+
+def test_a_run_shows_its_accounts_rejects_and_changes_and_announces_its_version(
+    mill, prefect_api, monkeypatch
+):
+    monkeypatch.setenv("PREFECT_API_URL", prefect_api)
+    shown = []
+    for rows in (200, 210, 210):
+        mill.write("a.jsonl", "".join(f'{{"text": {n}}}\n' for n in range(rows)) + "```<b>[x](y)")
+        mill.build(name="announced")
+        shown.append(artifacts(prefect_api, newest_run(prefect_api)))
+    _, changed, same = shown
+    assert "train: 200 → 210 (+10)" in changed["corpusmill-changes"]
+    assert "no change" in same["corpusmill-changes"]
+    assert "published  rejected" in changed["corpusmill-rows"]
+    assert "\n        ```<b>[x](y)\n" in changed["corpusmill-rejects"]
+
+    def versions():
+        query = {"filter": {"resource": {"id": ["corpusmill.corpus.announced"]}}}
+        events = httpx.post(f"{prefect_api}/events/filter", json=query).json()["events"]
+        found = sorted((event["event"], event["payload"]["version"]) for event in events)
+        return len(found) >= 2 and found
+
+    assert eventually(versions) == [("corpusmill.version.published", n) for n in (1, 2)]
+
+
+def test_only_passing_faults_are_retried(mill, site, prefect_api, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_URL", prefect_api)
+    monkeypatch.setattr("corpusmill.flows.runner.RETRY_SECONDS", [0.01, 0.01])
+    site.faults = [Fault(503)] * 8
+    assert mill.build(f'[[source]]\npath = "{site.put("a.txt", "one")}"').counts.read == 1
+    site.gets.clear()
+    mill.refusal(f'[[source]]\npath = "{site.url}/none.txt"', DataError)
+    assert len(site.gets) == 1
+
+
+def test_two_runs_of_one_corpus_do_not_overlap(mill, prefect_api, monkeypatch):
+    from corpusmill.flows import deployment
+
+    real, spans = deployment.build_corpus, []
+
+    def slow(*arguments):
+        start = time.monotonic()
+        time.sleep(1.5)
+        manifest = real(*arguments)
+        spans.append((start, time.monotonic()))
+        return manifest
+
+    monkeypatch.setenv("PREFECT_API_URL", prefect_api)
+    monkeypatch.setattr(deployment, "build_corpus", slow)
+    path = mill.write("a.txt", "one")
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: corpusmill.build(path, store=mill.store), range(2)))
+    assert spans[0][1] <= spans[1][0]
+
+
+def prefect_cli(env, *arguments, cwd=None):
+    command = [sys.executable, "-m", "prefect", "--no-prompt", *map(str, arguments)]
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=240, cwd=cwd)
+
+
+def test_serve_starts_a_server_runs_its_schedules_and_builds_other_recipes(mill):
+    (port,) = free_ports(1)
+    api, corpus = f"http://127.0.0.1:{port}/api", mill.store / "named"
+    env = os.environ | {
+        "PREFECT_SERVER_API_PORT": str(port),
+        "PREFECT_HOME": str(mill.folder / "home"),
+    }
+    env |= {"PREFECT_SERVER_SERVICES_SCHEDULER_RECENT_DEPLOYMENTS_LOOP_SECONDS": "1"}
+    serve = [
+        sys.executable,
+        "-m",
+        "corpusmill",
+        "serve",
+        str(QUICKSTART),
+        "--store",
+        str(mill.store),
+    ]
+    serve += [
+        "--name",
+        "named",
+        "--cron",
+        "* * * * * */20",
+        "--gc-cron",
+        "0 4 * * *",
+        "--keep",
+        "3",
+    ]
+    with serving(serve, env, f"{api}/deployments/name/gc-corpus/gc-corpus", mill.folder / "log"):
+        env |= {"PREFECT_API_URL": api}
+        start = ["deployment", "run", "--watch", "--watch-interval", "1"]
+        other = mill.write("other.txt", "one")
+        assert (
+            prefect_cli(
+                env, *start, "build-corpus/build-corpus", "-p", f"recipe={other}"
+            ).returncode
+            == 0
+        )
+        assert corpusmill.open(mill.store / "other").splits == {"train": 1}
+        eventually(
+            lambda: any(corpus.glob("manifests/*.json")) and not any(corpus.glob("work/leases/*"))
+        )
+        (orphan := corpus / "data" / f"{'0' * 64}.parquet").touch()
+        eventually(lambda: prefect_cli(env, *start, "gc-corpus/gc-corpus").returncode == 0)
+        assert not orphan.exists()
+    assert not answers(f"{api}/health")

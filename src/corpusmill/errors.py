@@ -17,6 +17,17 @@ class DataError(CorpusmillError):
     """The inputs cannot become a corpus. Trying again will not help."""
 
 
+class BadFileError(DataError):
+    """One file cannot be read at all."""
+
+    def __init__(self, file: str, message: str) -> None:
+        super().__init__(file, message)
+        self.file = file
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
 class StoreError(CorpusmillError):
     """A store cannot be read or written, or holds something damaged."""
 

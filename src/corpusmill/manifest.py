@@ -100,16 +100,26 @@ class Manifest(Entry):
     dedup: DedupEntry
     sources: list[SourceEntry]
     recipe: dict[str, Any]
+    work: str | None = None
+    """Where builds keep what they reuse, if not in `work/`."""
+
+    def files(self) -> list[DataFile]:
+        shards = (shard for split in self.splits.values() for shard in split.shards)
+        return [*shards, *self.rejects, *self.removed]
 
 
 def manifest_key(version: int) -> str:
     return f"manifests/{version:06}.json"
 
 
+def all_versions(store: Store) -> list[int]:
+    found = (re.fullmatch(r"(\d+)\.json", name) for name in store.names("manifests"))
+    return sorted(int(match[1]) for match in found if match)
+
+
 def newest_version(store: Store) -> int:
     """The highest version in a corpus's store, or 0 if it has none."""
-    found = (re.fullmatch(r"(\d+)\.json", name) for name in store.names("manifests"))
-    return max((int(match[1]) for match in found if match), default=0)
+    return max(all_versions(store), default=0)
 
 
 def read_manifest(store: Store, version: int) -> Manifest:

@@ -5,15 +5,18 @@ sort as rows do (recipe order, file name, line), and need no count over the whol
 """
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.formats.base import PART_BYTES, Piece
+from corpusmill.kept import digest
 from corpusmill.schema.census import Indices
 from corpusmill.schema.types import STRING
-from corpusmill.sources.unpack import Input
+from corpusmill.sources.inputs import Input, Outline
 
 AT_BITS = 32
 FILE_BYTES = 256
@@ -26,7 +29,23 @@ class Part:
 
     number: int
     source: str
-    pieces: list[Piece]
+    outlines: list[Outline]
+    inputs: range
+    """The inputs that they come from, by their order in the build."""
+    skip: int
+    """How many pieces of the first of those belong to earlier parts."""
+    digest: str
+    """Of its content and labels, whatever its number."""
+    pieces: list[Piece] | None = None
+
+    def filled(self, inputs: list[Input]) -> "Part":
+        """With its pieces, if its inputs have been unpacked."""
+        own = [inputs[number] for number in self.inputs]
+        if any(each.pieces is None for each in own):
+            return self
+        first = (own[0].pieces or [])[self.skip : self.skip + len(self.outlines)]
+        later = (piece for each in own[1:] for piece in each.pieces or ())
+        return replace(self, pieces=[*first, *islice(later, len(self.outlines) - len(first))])
 
     @property
     def base(self) -> int:
@@ -43,22 +62,34 @@ class Part:
         return f"{product}-{self.number}"
 
 
+class Lacking(NamedTuple):
+    """What a task returns if it needs the rows of parts that were only recalled."""
+
+    parts: set[int]
+
+
 def cut_into_parts(inputs: list[Input]) -> list[Part]:
     """Cuts depend on names and sizes alone, and a new small file moves only those near it."""
-    parts: list[Part] = []
+    groups: list[list[tuple[int, int]]] = []
     held, kind, closed = 0, None, True
-    for each in inputs:
-        for piece in each.pieces:
-            size = piece.size + FILE_BYTES
-            its_kind = (each.source, piece.format, piece.layout)
+    for number, each in enumerate(inputs):
+        for index, outline in enumerate(each.outlines):
+            size = outline.size + FILE_BYTES
+            its_kind = (each.source, outline.kind)
             if closed or its_kind != kind or held + size > PART_BYTES:
-                parts.append(Part(len(parts), each.source, []))
+                groups.append([])
                 held, kind = 0, its_kind
-            parts[-1].pieces.append(piece)
+            groups[-1].append((number, index))
             held += size
             # Ends are picked by a hash of the name, about once in each PART_BYTES, so that the
             # cuts fall back into step after a change.
-            closed = zlib.crc32(piece.file.encode()) * PART_BYTES < size << 32
+            closed = zlib.crc32(outline.file.encode()) * PART_BYTES < size << 32
+    parts: list[Part] = []
+    for group in groups:
+        (first, skip), last = group[0], group[-1][0]
+        outlines, own = [inputs[n].outlines[i] for n, i in group], range(first, last + 1)
+        content = digest(outlines, skip, [inputs[number].sha256 for number in own])
+        parts.append(Part(len(parts), inputs[first].source, outlines, own, skip, content))
     return parts
 
 
@@ -70,7 +101,7 @@ class Places:
         files, starts, firsts, line = [], [], [], 1
         for part, counts in zip(parts, lines, strict=True):
             place = part.base
-            for piece, count in zip(part.pieces, counts.tolist(), strict=True):
+            for piece, count in zip(part.outlines, counts.tolist(), strict=True):
                 line = line if piece.line is None else piece.line
                 files.append(piece.file)
                 starts.append(place)

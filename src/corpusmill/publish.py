@@ -1,4 +1,4 @@
-"""Write the manifest, and so make a version."""
+"""Draft the manifest of a build."""
 
 from collections import defaultdict
 from datetime import UTC, datetime
@@ -7,24 +7,19 @@ from itertools import compress, islice
 import numpy as np
 
 from corpusmill.dedup.plan import describe
-from corpusmill.errors import DataError
 from corpusmill.manifest import (
     Counts,
     InputEntry,
     Manifest,
     SourceEntry,
     SplitEntry,
-    manifest_key,
-    newest_version,
-    read_manifest,
 )
 from corpusmill.recipe import Recipe
 from corpusmill.schema.types import type_name
 from corpusmill.shard import Written
+from corpusmill.sources.inputs import Input, all_skipped
 from corpusmill.sources.listing import Listing
-from corpusmill.sources.unpack import Input, all_skipped
 from corpusmill.splits import SPLITS
-from corpusmill.store import Store
 from corpusmill.validate.part import Agreement, Checked
 
 SKIPS_KEPT = 1000
@@ -42,7 +37,7 @@ def draft_manifest(
     entries = defaultdict(list)
     rows, start = np.concatenate([each.rows for each in checked]), 0
     for each in inputs:
-        filled = rows[start : (start := start + len(each.pieces))].any(axis=0)
+        filled = rows[start : (start := start + len(each.outlines))].any(axis=0)
         splits: list[str] = list(compress(SPLITS, np.ravel(filled)))
         entries[each.source].append(
             InputEntry(file=each.file, bytes=each.size, sha256=each.sha256, splits=splits)
@@ -73,42 +68,10 @@ def draft_manifest(
         dedup=describe(recipe.dedup, agreed.plan, agreed.schema.columns),
         sources=sources,
         recipe=recipe.resolved(),
+        work=recipe.work and recipe.work_location,
     )
 
 
 def _some(skipped: dict[str, str]) -> dict[str, str]:
     more = len(skipped) - SKIPS_KEPT
     return dict(islice(skipped.items(), SKIPS_KEPT)) | ({"…": f"{more:,} more"} if more > 0 else {})
-
-
-def check_leaks(manifest: Manifest, limit: float) -> None:
-    counts = manifest.counts
-    kept = manifest.splits["train"].rows if "train" in manifest.splits else 0
-    train = kept + counts.duplicates + counts.leaked
-    if counts.leaked > limit * train:
-        raise DataError(
-            f"{counts.leaked:,} of {train:,} train rows match dev or test on "
-            f"{', '.join(manifest.dedup.leak_on)}. Nothing was published. If the splits are right "
-            "and those rows should go, put max_leak_rate = 1 under [dedup] in a recipe."
-        )
-
-
-def commit(store: Store, draft: Manifest) -> Manifest:
-    """Publish the next version, or return the newest if it is the same.
-
-    Of any number of racing writers, one gets each number.
-    """
-    version = newest_version(store)
-    while True:
-        # This also covers a retried PUT that collided with its own first attempt.
-        if version and _content(newest := read_manifest(store, version)) == _content(draft):
-            return newest
-        version += 1
-        manifest = draft.model_copy(update={"version": version})
-        if store.create(manifest_key(version), manifest.model_dump_json().encode()):
-            return manifest
-
-
-def _content(manifest: Manifest) -> str:
-    ignored = {"version": True, "created": True, "sources": {"__all__": {"skipped"}}}
-    return manifest.model_dump_json(exclude=ignored)  # type: ignore[arg-type]

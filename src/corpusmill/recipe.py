@@ -1,12 +1,15 @@
 """Recipes: what to build, from what, by which rules."""
 
 import difflib
+import posixpath
 import re
 import tomllib
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, PrivateAttr, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
 from corpusmill.dedup.plan import Dedup
@@ -16,6 +19,7 @@ from corpusmill.schema.column import Column
 from corpusmill.settings import Settings
 from corpusmill.sources.compression import strip_codec
 from corpusmill.sources.names import split_glob
+from corpusmill.sources.remote import read_small
 from corpusmill.sources.settings import Source
 from corpusmill.sources.urls import below, is_url, is_web, last_name, public
 from corpusmill.validate.settings import Carve, Rules, Validate
@@ -26,6 +30,8 @@ DEFAULT_STORE = "corpora"
 class Recipe(Settings):
     name: str
     store: str
+    work: str | None = None
+    """Another store for what builds reuse."""
     sources: list[Source] = Field(alias="source", min_length=1)
     columns: dict[str, Column] = Field({}, alias="schema")
     limits: Validate = Field(default_factory=Validate, alias="validate")
@@ -33,6 +39,9 @@ class Recipe(Settings):
     carve: Carve | None = Field(None, alias="split")
     convert: Shape | None = None
     """For the sources that have none of their own."""
+
+    _written: dict[str, Any] = PrivateAttr()
+    _reload: Callable[[], "Recipe"] = PrivateAttr()
 
     @field_validator("name")
     @classmethod
@@ -51,14 +60,21 @@ class Recipe(Settings):
         """Where its versions are kept."""
         return f"{self.store.rstrip('/')}/{self.name}"
 
+    @property
+    def work_location(self) -> str:
+        return f"{self.work.rstrip('/')}/{self.name}/work" if self.work else f"{self.corpus}/work"
+
+    def reloaded(self) -> "Recipe":
+        return self._reload()
+
     def rules(self, names: list[str]) -> Rules:
         """`names` are those that the sources were given."""
         sources = dict(zip(names, self.sources, strict=True))
         return Rules(sources, self.columns, self.limits, self.dedup, self.carve)
 
     def resolved(self) -> dict[str, Any]:
-        """As the manifest records it. The store is left out, since a corpus may be moved."""
-        return self.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"store"})
+        """As the manifest records it. It is the same wherever the recipe and the corpus lie."""
+        return self._written
 
 
 _TABLES: dict[str | None, type[Settings]] = {
@@ -74,62 +90,87 @@ _TABLES: dict[str | None, type[Settings]] = {
 def load_recipe(
     target: str, *, store: str | None = None, name: str | None = None, format: str | None = None
 ) -> Recipe:
-    """From a TOML file, or for a data file, folder or glob that needs none."""
-    if target.lower().endswith(".toml"):
+    """From a TOML file or its URL, or for a data file, folder, glob or URL that needs none."""
+    here = str(Path.cwd())
+    if public(target).lower().endswith(".toml"):
         if format:
             raise UsageError("--format is for a path. In a recipe, set `format` in the [[source]].")
-        folder, content = Path(target).expanduser().absolute().parent, _read_toml(target)
+        folder, content = (
+            public(_absolute(target, here)).rpartition("/")[0] or "/",
+            _read_toml(target),
+        )
     else:
         folder, content = (
-            Path.cwd(),
-            {"source": [{"path": target} | ({"format": format} if format else {})]},
+            here,
+            {
+                "source": [
+                    {"path": _absolute(target, here)} | ({"format": format} if format else {})
+                ]
+            },
         )
         if not is_url(target) and not any(
             Path(path).expanduser().exists() for path in (target, split_glob(target)[0])
         ):
             raise UsageError(f"{target} does not exist. Name a recipe, a data file or a folder.")
-    defaults = {"name": _default_name(target), "store": _absolute(DEFAULT_STORE, Path.cwd())}
-    given = {"name": name, "store": store and _absolute(store, Path.cwd())}
+    defaults = {"name": _default_name(target), "store": _absolute(DEFAULT_STORE, here)}
+    given = {"name": name, "store": store and _absolute(store, here)}
     try:
-        recipe = Recipe.model_validate(defaults | content | {k: v for k, v in given.items() if v})
+        written = Recipe.model_validate(defaults | content | {k: v for k, v in given.items() if v})
     except ValidationError as error:
         faults = dict.fromkeys(f"{public(target)}: {_explain(fault)}" for fault in error.errors())
         raise UsageError("\n".join(faults)) from None
-    sources = [_anchored(source, folder, recipe.convert) for source in recipe.sources]
-    return recipe.model_copy(update={"store": _absolute(recipe.store, folder), "sources": sources})
+    places = {
+        "store": _absolute(written.store, folder),
+        "work": written.work and _absolute(written.work, folder),
+    }
+    sources = [_anchored(source, folder, written) for source in written.sources]
+    recipe = written.model_copy(update=places | {"sources": sources})
+    recipe._written = written.model_dump(
+        mode="json", by_alias=True, exclude_none=True, exclude={*places}
+    )
+    recipe._reload = partial(load_recipe, target, store=store, name=name, format=format)
+    return recipe
 
 
-def _anchored(source: Source, folder: Path, convert: Shape | None) -> Source:
+def _anchored(source: Source, folder: str, recipe: Recipe) -> Source:
     path, mirror = source.path, source.mirror and _absolute(source.mirror, folder)
     if path and mirror and not is_url(path):
         path, mirror = below(mirror, path), None
-    path = path and _absolute(path, folder)
+    inherited = {
+        "convert": source.convert or recipe.convert,
+        "on_bad_file": source.on_bad_file or recipe.limits.on_bad_file,
+    }
     return source.model_copy(
-        update={"path": path, "mirror": mirror, "convert": source.convert or convert}
+        update={"path": path and _absolute(path, folder), "mirror": mirror, **inherited}
     )
 
 
 def _read_toml(target: str) -> dict[str, Any]:
+    shown = public(target)
     try:
-        return tomllib.loads(Path(target).expanduser().read_text(encoding="utf-8-sig"))
+        data = read_small(target) if is_url(target) else Path(target).expanduser().read_bytes()
+        return tomllib.loads(data.decode("utf-8-sig"))
     except OSError as error:
-        raise UsageError(f"Cannot read {target}: {error.strerror}.") from error
+        raise UsageError(f"Cannot read {shown}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
-        raise UsageError(f"{target} is not UTF-8, as TOML must be. Save it so.") from error
+        raise UsageError(f"{shown} is not UTF-8, as TOML must be. Save it so.") from error
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{target} is not valid TOML: {error}.") from error
+        raise UsageError(f"{shown} is not valid TOML: {error}.") from error
 
 
-def _absolute(path: str, folder: Path) -> str:
+def _absolute(path: str, folder: str) -> str:
     if is_url(path):
         return path
-    joined = folder / Path(path).expanduser()
+    if is_url(folder) and not path.startswith(("/", "~")):
+        scheme, _, rest = folder.partition("://")
+        return f"{scheme}://{posixpath.normpath(f'{rest}/{path}')}"
+    joined = Path(folder) / Path(path).expanduser()
     # A link keeps its own name, which says its format and split, so only `..` is resolved.
     return str(joined.resolve() if joined.name == ".." else joined.parent.resolve() / joined.name)
 
 
 def _default_name(target: str) -> str:
-    root = target if is_web(target) else _absolute(split_glob(target)[0] or ".", Path.cwd())
+    root = target if is_web(target) else _absolute(split_glob(target)[0] or ".", str(Path.cwd()))
     name = last_name(root)
     is_folder = root.endswith("/") or (not is_url(root) and Path(root).is_dir())
     stem = name if is_folder else Path(strip_codec(name)[0]).stem

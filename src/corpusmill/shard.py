@@ -8,21 +8,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from corpusmill.chunk_sums import seal
 from corpusmill.dedup.resolve import Verdict
+from corpusmill.kept import key_for
 from corpusmill.manifest import PROVENANCE, Counts, DataFile, Shard
-from corpusmill.parts import Part, Places
+from corpusmill.parts import Lacking, Part, Places
+from corpusmill.schema.census import Indices
 from corpusmill.schema.conform import conform_table
-from corpusmill.schema.types import STRING
+from corpusmill.schema.types import STRING, type_name
 from corpusmill.splits import SPLITS
 from corpusmill.store import Store
+from corpusmill.validate.part import Checked
 from corpusmill.validate.rejects import located_rejects
 from corpusmill.validate.settle import Settled
+from corpusmill.work import Work
 
 ROW_GROUP_BYTES = 1 << 20
 """A reader holds a row group for each of its lanes, so they are kept small."""
 
+_SHARDS = TypeAdapter(dict[str, Shard])
 _REASONS = pa.array(["duplicate", "near-duplicate", "leaked"], STRING)
 
 
@@ -35,33 +42,29 @@ class Written:
     removed: DataFile | None
 
 
-def write_part(part: Part, settled: Settled, verdict: Verdict, store: Store) -> Written:
+def write_part(
+    checked: Checked, settled: Settled, verdict: Verdict, store: Store
+) -> Written | Lacking:
     """Shards follow parts, so an input that has not changed keeps its shards."""
-    work, places = verdict.job.work, settled.places
+    part, work, places, kept = checked.part, verdict.job.work, settled.places, verdict.job.kept
     prints, removals = work.get(part.key("prints")), verdict.removals(part)
-    own, splits = part.base + prints["at"].to_numpy(), prints["split"].to_numpy()
+    own = part.base + prints["at"].to_numpy()
     stays = np.ones(len(own), np.bool_)
     stays[np.searchsorted(own, removals["place"].to_numpy())] = False
 
-    shards: dict[str, Shard] = {}
-    for split in np.unique(splits[stays]).tolist():
-        chosen = stays & (splits == split)
-        rows = work.get(part.key("rows"))
-        rows, _ = conform_table(
-            rows if chosen.all() else rows.filter(chosen), settled.agreed.schema.once_stored()
-        )
-        for name, column in zip(PROVENANCE, places.locate(own[chosen]), strict=True):
-            rows = rows.append_column(name, column)
-        groups = _row_groups(rows)
-        data, footer = seal(_parquet(rows, groups))
-        shards[SPLITS[split]] = Shard(
-            **dict(_put(data, len(rows), store)),
-            footer_bytes=len(footer),
-            footer_sha256=hashlib.sha256(footer).hexdigest(),
-            source=part.source,
-            row_groups=groups,
-            arrow_bytes=rows.nbytes,
-        )
+    types = {name: type_name(kind) for name, kind in settled.agreed.schema.columns.items()}
+    key = key_for("shards", checked.key, part.source, types, hashlib.sha256(stays.data).hexdigest())
+    blobs = kept.get(key)
+    shards = _SHARDS.validate_json(blobs[0]) if blobs else None
+    if shards is None or any(store.size(each.path) != each.bytes for each in shards.values()):
+        if not work.has(part.key("rows")):
+            return Lacking({part.number})
+        splits = np.where(stays, prints["split"].to_numpy().astype(np.int8), -1)
+        shards = {
+            SPLITS[split]: _write_shard(part, own, splits == split, settled, work, store)
+            for split in np.unique(splits[stays]).tolist()
+        }
+        kept.put(key, _SHARDS.dump_json(shards))
 
     rejects, leaked = located_rejects(part, work, places), pc.sum(removals["leaked"]).as_py() or 0
     filtered = work.get(part.key("filtered"))
@@ -78,6 +81,27 @@ def write_part(part: Part, settled: Settled, verdict: Verdict, store: Store) -> 
         for table in (rejects, _located_removals(removals, filtered, part, places))
     )
     return Written(part.source, counts, shards, rejected, removed)
+
+
+def _write_shard(
+    part: Part, own: Indices, chosen: NDArray[np.bool_], settled: Settled, work: Work, store: Store
+) -> Shard:
+    rows = work.get(part.key("rows"))
+    rows, _ = conform_table(
+        rows if chosen.all() else rows.filter(chosen), settled.agreed.schema.once_stored()
+    )
+    for name, column in zip(PROVENANCE, settled.places.locate(own[chosen]), strict=True):
+        rows = rows.append_column(name, column)
+    groups = _row_groups(rows)
+    data, footer = seal(_parquet(rows, groups))
+    return Shard(
+        **dict(_put(data, len(rows), store)),
+        footer_bytes=len(footer),
+        footer_sha256=hashlib.sha256(footer).hexdigest(),
+        source=part.source,
+        row_groups=groups,
+        arrow_bytes=rows.nbytes,
+    )
 
 
 def _located_removals(

@@ -23,13 +23,19 @@ class Work:
 
     def put(self, key: str, table: pa.Table) -> None:
         # A new file, since a table that is still mapped may be read from the old one.
-        (self.root / key).unlink(missing_ok=True)
+        self.discard(key)
         with (
             writing_scratch(self.root),
             pa.OSFile(str(self.root / key), "wb") as file,
             pa.ipc.new_stream(file, table.schema) as writer,
         ):
             writer.write_table(table.combine_chunks())
+
+    def has(self, key: str) -> bool:
+        return (self.root / key).exists()
+
+    def discard(self, key: str) -> None:
+        (self.root / key).unlink(missing_ok=True)
 
     def get(self, key: str) -> pa.Table:
         """Mapped, not read: a caller pays only for the columns and rows that it touches."""

@@ -7,7 +7,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from corpusmill.cli import building, checking, looking
+from corpusmill.cli import building, checking, history, looking
 from corpusmill.errors import CorpusmillError, UsageError
 
 app = App(
@@ -25,6 +25,11 @@ for command in (
     looking.show,
     looking.head,
     looking.rejects,
+    history.versions,
+    history.diff,
+    history.tag,
+    history.verify,
+    history.gc,
 ):
     app.command(command)
 

@@ -10,6 +10,7 @@ def build(
     workers: int | None = None,
     memory: str | None = None,
     scratch: str | None = None,
+    accept_changes: bool = False,
     json: bool = False,
 ) -> None:
     """Build a corpus and publish it as a new version.
@@ -21,30 +22,49 @@ def build(
         workers: Threads. Default: one for each core, within --memory.
         memory: A budget such as 4GB, which limits the workers. Default: 2GB.
         scratch: A folder with room for the unpacked inputs. Default: the user's cache folder.
+        accept_changes: Publish even if a split halves, a column changes type or goes, or
+            documents turn into records.
         json: Print the manifest instead of a summary.
     """
     from corpusmill import flows, reader
-    from corpusmill.cli.summary import print_summary
+    from corpusmill.history.summary import print_summary
     from corpusmill.recipe import load_recipe
 
     place = load_recipe(recipe_or_path, store=store, name=name).corpus
     manifest = flows.build(
-        recipe_or_path, store=store, name=name, workers=workers, memory=memory, scratch=scratch
+        recipe_or_path,
+        store=store,
+        name=name,
+        workers=workers,
+        memory=memory,
+        scratch=scratch,
+        accept_changes=accept_changes,
     )
     print_summary(reader.open(f"{place}@{manifest.version}"), json)
 
 
 def serve(
-    recipe: str, /, *, cron: str | None = None, store: str | None = None, name: str | None = None
+    recipe: str,
+    /,
+    *,
+    cron: str | None = None,
+    store: str | None = None,
+    name: str | None = None,
+    gc_cron: str | None = None,
+    keep: int | None = None,
+    keep_days: float | None = None,
 ) -> None:
-    """Serve the Prefect deployment build-corpus/build-corpus.
+    """Serve the Prefect deployment build-corpus/build-corpus. Starts a server if none is set.
 
     Args:
         recipe: What a run builds, unless it is given another.
         cron: A schedule, such as "0 3 * * *".
         store: As for build.
         name: As for build.
+        gc_cron: A schedule for gc-corpus/gc-corpus, which then deletes as gc --apply does.
+        keep: As for gc.
+        keep_days: As for gc.
     """
-    from corpusmill.flows import deployment
+    from corpusmill.flows import serving
 
-    deployment.serve(recipe, store, name, cron)
+    serving.serve(recipe, store, name, cron, gc_cron, keep, keep_days)

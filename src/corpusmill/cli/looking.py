@@ -16,7 +16,7 @@ def show(corpus: str, /, *, json: bool = False) -> None:
         json: Print the manifest.
     """
     from corpusmill import reader
-    from corpusmill.cli.summary import print_summary
+    from corpusmill.history.summary import print_summary
 
     print_summary(reader.open(corpus), json)
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from corpusmill.dedup.plan import Dedup, Plan
 from corpusmill.errors import StoreError
+from corpusmill.kept import Kept
 from corpusmill.parts import Part
 from corpusmill.schema.census import Indices
 from corpusmill.splits import SPLITS
@@ -46,6 +47,7 @@ def partitions(keys: int, workers: int) -> list[Partition]:
 @dataclass(frozen=True)
 class Job:
     work: Work
+    kept: Kept
     parts: list[Part]
     plan: Plan
     settings: Dedup

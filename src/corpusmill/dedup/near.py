@@ -1,6 +1,7 @@
 """Find near-duplicates: LSH bands propose pairs, and exact Jaccard similarity decides."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -8,9 +9,11 @@ import pyarrow as pa
 from corpusmill.dedup.exact import rivals
 from corpusmill.dedup.fingerprint import sketches_of, text_buffers
 from corpusmill.dedup.job import REMOVABLE, Job, Partition
-from corpusmill.dedup.tokens import SLOTS, characters, jaccards, mixed, room_for
+from corpusmill.dedup.tokens import SLOTS, Hashes, characters, jaccards, mixed, room_for
+from corpusmill.formats.lines import Bytes
+from corpusmill.kept import key_for
 from corpusmill.kernel import read_only
-from corpusmill.parts import AT_BITS, Part
+from corpusmill.parts import AT_BITS, Lacking, Part
 from corpusmill.schema.census import Indices
 
 EARLIEST = 3
@@ -65,20 +68,27 @@ def pair(partition: Partition, job: Job) -> str:
     return key
 
 
-def verify(part: Part, job: Job, threshold: float, pairs: list[str]) -> str:
+def verify(part: Part, job: Job, threshold: float, pairs: list[str]) -> str | Lacking:
     """The key of a table of `rank`, `kept` and `similarity`: a part's pairs that are near."""
-    proposed = job.found_in(part, pairs).group_by(["rank", "other"], use_threads=False)
-    ranks, others = (column.to_numpy() for column in proposed.aggregate([]).columns)
-    homes = (others & (REMOVABLE - 1)) >> AT_BITS
-    order = np.lexsort((ranks, homes))
-    similarity = np.zeros(len(ranks))
-    mine = _Texts(job, part)
-    for shared in np.split(order, np.flatnonzero(np.diff(homes[order])) + 1):
-        if len(shared):
-            theirs = _Texts(job, job.parts[homes[shared[0]]])
-            for start in range(0, len(shared), PAIRS_AT_ONCE):
-                some = shared[start : start + PAIRS_AT_ONCE]
-                similarity[some] = mine.compare(ranks[some], theirs, others[some], threshold)
+    ranks, others, texts = _likely_pairs(part, job, threshold, pairs)
+    # Similarities are kept by the hashes of both texts, so they hold wherever those turn up again.
+    key, similarity = key_for("pairs", part.digest), np.full(len(ranks), np.nan)
+    if len(ranks) and (blobs := job.kept.get(key)):
+        known, values = np.frombuffer(blobs[0], "<u8"), np.frombuffer(blobs[1], "<f8")
+        at = np.minimum(np.searchsorted(known, texts), len(known) - 1)
+        similarity = np.where(known[at] == texts, values[at], np.nan)
+    if len(unknown := np.flatnonzero(np.isnan(similarity))):
+        needed = {part.number, *_homes(others[unknown]).tolist()}
+        if lacking := {n for n in needed if not job.work.has(job.parts[n].key("rows"))}:
+            return Lacking(lacking)
+        mine = _Sketched(job, part)
+        for home, some in _by_home(others[unknown]):
+            some = unknown[some]
+            similarity[some] = mine.jaccards(
+                ranks[some], _Sketched(job, job.parts[home]), others[some]
+            )
+        order = np.argsort(texts)
+        job.kept.put(key, texts[order].tobytes(), similarity[order].tobytes())
     near = np.flatnonzero(similarity >= threshold)
     near = near[np.lexsort((others[near], ranks[near]))]
     matches = pa.table({"rank": ranks[near], "kept": others[near], "similarity": similarity[near]})
@@ -86,35 +96,57 @@ def verify(part: Part, job: Job, threshold: float, pairs: list[str]) -> str:
     return part.key("matches")
 
 
-class _Texts:
+def _homes(ranks: Indices) -> Indices:
+    return (ranks & (REMOVABLE - 1)) >> AT_BITS
+
+
+def _by_home(others: Indices) -> Iterator[tuple[int, Indices]]:
+    """Each part that holds some of these rows, and which. Their order is kept."""
+    homes = _homes(others)
+    order = np.argsort(homes, kind="stable")
+    for shared in np.split(order, np.flatnonzero(np.diff(homes[order])) + 1):
+        for start in range(0, len(shared), PAIRS_AT_ONCE):
+            yield int(homes[shared[0]]), shared[start : start + PAIRS_AT_ONCE]
+
+
+def _likely_pairs(
+    part: Part, job: Job, threshold: float, pairs: list[str]
+) -> tuple[Indices, Indices, Hashes]:
+    """The pairs that the sketches do not rule out, by rank, and a hash of each pair's texts."""
+    proposed = job.found_in(part, pairs).group_by(["rank", "other"], use_threads=False)
+    ranks, others = (c.to_numpy() for c in proposed.aggregate([]).sort_by("rank").columns)
+    deviation = math.sqrt(SLOTS * threshold * (1 - threshold))
+    likely, texts = np.zeros(len(ranks), np.bool_), np.zeros(len(ranks), np.uint64)
+    mine = _Sketched(job, part)
+    for home, some in _by_home(others):
+        theirs = _Sketched(job, job.parts[home])
+        left, right = mine.find(ranks[some]), theirs.find(others[some])
+        agreeing = np.count_nonzero(mine.sketches[left] == theirs.sketches[right], axis=1)
+        likely[some] = agreeing >= SLOTS * threshold - SCREEN_DEVIATIONS * deviation
+        texts[some] = mixed(mine.hashes[left]) ^ theirs.hashes[right]
+    return ranks[likely], others[likely], texts[likely]
+
+
+class _Sketched:
     """A part's long texts, mapped from the work store."""
 
     def __init__(self, job: Job, part: Part) -> None:
+        self._job, self._part = job, part
         prints = job.work.get(part.key("prints"))
         self.rows, self.sketches = sketches_of(prints)
-        self.at = prints["at"].to_numpy()[self.rows]
-        self.buffers = text_buffers(job.work.get(part.key("rows"))[job.plan.text])
-        self.room = room_for(np.diff(self.buffers[1]))
+        self.at, self.hashes = (prints[n].to_numpy()[self.rows] for n in ("at", "hash_high"))
 
-    def compare(
-        self, ranks: Indices, theirs: "_Texts", others: Indices, threshold: float
+    def find(self, ranks: Indices) -> Indices:
+        return np.searchsorted(self.at, ranks & ((1 << AT_BITS) - 1))
+
+    def jaccards(
+        self, ranks: Indices, theirs: "_Sketched", others: Indices
     ) -> np.typing.NDArray[np.float64]:
-        """Each pair's exact similarity, or 0 where the sketches show that it is too low."""
-        left = np.searchsorted(self.at, ranks & ((1 << AT_BITS) - 1))
-        right = np.searchsorted(theirs.at, others & ((1 << AT_BITS) - 1))
-        agreeing = np.count_nonzero(self.sketches[left] == theirs.sketches[right], axis=1)
-        deviation = math.sqrt(SLOTS * threshold * (1 - threshold))
-        likely = np.flatnonzero(agreeing >= SLOTS * threshold - SCREEN_DEVIATIONS * deviation)
-        exact = np.empty(len(likely))
-        jaccards(
-            *self.buffers,
-            read_only(self.rows[left[likely]]),
-            *theirs.buffers,
-            read_only(theirs.rows[right[likely]]),
-            max(self.room, theirs.room),
-            characters(),
-            exact,
-        )
-        similarity = np.zeros(len(ranks))
-        similarity[likely] = exact
-        return similarity
+        left, right = self._texts(ranks), theirs._texts(others)
+        room = max(room_for(np.diff(offsets)) for _, offsets, _ in (left, right))
+        jaccards(*left, *right, room, characters(), exact := np.empty(len(ranks)))
+        return exact
+
+    def _texts(self, ranks: Indices) -> tuple[Bytes, Indices, Indices]:
+        column = self._job.work.get(self._part.key("rows"))[self._job.plan.text]
+        return *text_buffers(column), read_only(self.rows[self.find(ranks)])

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpusmill.errors import DataError
+from corpusmill.errors import BadFileError, DataError
 from corpusmill.formats.base import PART_BYTES, Format, Parsed, Piece, Reading
 from corpusmill.formats.spans import Spool
 from corpusmill.schema.choose import Declared
@@ -33,7 +33,9 @@ def _opened(piece: Piece) -> Iterator[pq.ParquetFile]:
             )
             span.check(file.fileno())
     except (pa.ArrowException, OSError) as error:
-        raise DataError(f"{piece.file} is not a whole Parquet file: {error}") from error
+        raise BadFileError(
+            piece.file, f"{piece.file} is not a whole Parquet file: {error}"
+        ) from error
 
 
 def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:

@@ -101,7 +101,9 @@ class Spool(ExitStack):
         start = self._size
         for chunk in chunks:
             with writing_scratch(self._path.parent):
-                self._file = self._file or self.enter_context(self._path.open("wb"))
-                self._size += self._file.write(chunk)
-                self._file.flush()
+                self._file = self._file or self.enter_context(self._path.open("wb", buffering=0))
+                rest = memoryview(chunk).cast("B") if len(chunk) else memoryview(b"")
+                self._size += len(rest)
+                while rest:
+                    rest = rest[self._file.write(rest) :]
         return Span(self._path, start, self._size)

@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 
 from corpusmill.errors import StoreError
-from corpusmill.manifest import newest_version, read_manifest
+from corpusmill.manifest import read_manifest
 from corpusmill.reader.ranks import launched_as
 from corpusmill.store import Store, open_store
 
@@ -36,14 +36,19 @@ _JOB = (
 _agreed: dict[str, int] = {}
 
 
-def version_for_job(store: Store) -> int:
-    """The newest version, or 0 if there is none. In a job, that of its first rank's first call."""
+def version_for_job(store: Store, tag: str, newest: int) -> int:
+    """`newest` is what the name and tag mean now. In a job, its first rank decides for all."""
     rank, size = launched_as()
-    newest = newest_version(store)
-    if size == 1 or not newest:
+    if size == 1:
         return newest
     one_machine = str(size) in map(os.environ.get, ("LOCAL_WORLD_SIZE", "PADDLE_LOCAL_SIZE"))
-    identity = [store.url(), size, one_machine and socket.gethostname(), *map(os.environ.get, _JOB)]
+    identity = [
+        store.url(),
+        tag,
+        size,
+        one_machine and socket.gethostname(),
+        *map(os.environ.get, _JOB),
+    ]
     job = hashlib.sha256(repr(identity[1:]).encode()).hexdigest()[:24]
     if (key := repr(identity)) not in _agreed:
         _agreed[key] = _agree(store, job, rank, newest, one_machine)

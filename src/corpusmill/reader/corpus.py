@@ -28,16 +28,18 @@ def open(
     ref: str | os.PathLike[str],
     *,
     state: Mapping[str, Any] | None = None,
+    pin: str | None = None,
     cache: str | os.PathLike[str] | None = None,
     cache_size: int | str = "20GB",
 ) -> "Corpus":
-    """Open `STORE/NAME` (its newest version), `STORE/NAME@3`, or a manifest's path or URL.
+    """Open `STORE/NAME` (its newest version), `STORE/NAME@3` or `@TAG`, or a manifest.
 
     With a stream's `state`, it is the version that the state was saved from. All ranks of a job
-    get one version. `cache` is a folder that keeps up to `cache_size` of what streams fetch.
+    get one version. `pin` tags it, so that `gc` spares it; if that tag exists, it is its version.
+    `cache` is a folder that keeps up to `cache_size` of what streams fetch.
     """
     disk = None if cache is None else DiskCache(cache, cache_size)
-    return Corpus(*locate(os.fspath(ref), state), disk)
+    return Corpus(*locate(os.fspath(ref), state, pin), disk)
 
 
 class Corpus:

@@ -9,25 +9,52 @@ from corpusmill.manifest import Manifest, newest_version, read_manifest
 from corpusmill.reader.agreement import version_for_job
 from corpusmill.reader.state import version_in
 from corpusmill.store import Store, open_store
+from corpusmill.tags import read_tag, set_tag
 
-_FORMS = "Name a corpus as STORE/NAME, as STORE/NAME@3, or by the path or URL of a manifest."
+_FORMS = (
+    "Name a corpus as STORE/NAME, STORE/NAME@3, STORE/NAME@TAG, or by a manifest's path or URL."
+)
 _MANIFEST = re.compile(r"(?P<root>.*/|)manifests/(?P<version>[0-9]+)\.json", re.DOTALL)
-_NUMBERED = re.compile(r"(?P<root>.+)@(?P<version>[0-9]+)/*", re.DOTALL)
+_VERSIONED = re.compile(r"(?P<root>.+)@(?P<version>[^/@]+)/*", re.DOTALL)
 
 
-def locate(ref: str, state: Mapping[str, Any] | None = None) -> tuple[Store, Manifest]:
-    """The store rooted at `STORE/NAME`, and the version that `ref` names or else the newest."""
+def locate(ref: str, state: Mapping[str, Any] | None, pin: str | None) -> tuple[Store, Manifest]:
+    """The store rooted at `STORE/NAME`, and the version that is named, else the newest."""
     if not ref:
         raise UsageError(f"The name of the corpus is empty. {_FORMS}")
-    match = _MANIFEST.fullmatch(ref) or _NUMBERED.fullmatch(ref)
+    match = _MANIFEST.fullmatch(ref) or _VERSIONED.fullmatch(ref)
     store = open_store((match["root"] or ".") if match else ref)
-    if state is None:
-        return store, _read(store, int(match["version"]) if match else version_for_job(store))
-    named = _read(store, int(match["version"]) if match else _newest(store))
-    version = version_in(state, named.name)
-    if match and version != named.version:
-        raise UsageError(f"This state is from {named.name}@{version}, not from {ref}.")
-    return store, named if version == named.version else _read(store, version)
+    label = match["version"] if match else ""
+    version = int(label) if label.isdecimal() else None
+    if state is not None:
+        name = _read(store, _newest(store)).name
+        saved = version_in(state, name)
+        # A tag may have moved since the job began, so only a number can disagree.
+        if version not in (None, saved):
+            raise UsageError(f"This state is from {name}@{saved}, not from {ref}.")
+        version = saved
+    if version is not None:
+        return store, _read(store, _pinned(store, pin, version, exact=True))
+    current = read_tag(store, label) if label else _newest(store)
+    return store, _read(
+        store, _pinned(store, pin, version_for_job(store, label, current), exact=False)
+    )
+
+
+def _pinned(store: Store, pin: str | None, version: int, exact: bool) -> int:
+    """An existing pin outranks the newest version, so a job that restarts keeps its own."""
+    if pin is None:
+        return version
+    try:
+        pinned = read_tag(store, pin)
+    except NotFoundError:
+        pinned = set_tag(store, pin, version, move=False)
+    if exact and pinned != version:
+        raise UsageError(
+            f"The tag {pin} pins version {pinned}, not {version}. Use another, or move it with "
+            "`corpusmill tag`."
+        )
+    return pinned
 
 
 def _read(store: Store, version: int) -> Manifest:

@@ -55,8 +55,7 @@ def download(found: Found, work: Work) -> str:
 
 
 def _version(found: Found) -> str | None:
-    version = repr(found.checksums) if found.checksums else found.stamp
-    return version and f"{_short(version)}.whole"
+    return found.version and f"{_short(found.version)}.whole"
 
 
 def _current(folder: Path, found: Found, since: float) -> Path | None:

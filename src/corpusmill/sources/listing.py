@@ -1,5 +1,6 @@
 """What is known of a source's files before any is read."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from corpusmill.sources.archives import archive_kind
 from corpusmill.sources.compression import strip_codec
 from corpusmill.sources.names import matches, matches_anywhere
 from corpusmill.sources.settings import Source
+from corpusmill.sources.urls import is_url
 
 _HIDDEN = re.compile(r"(^|/)(\.(?!\.?/)|__MACOSX(/|$))")
 _ABOUT = re.compile(
@@ -30,6 +32,15 @@ class Found(NamedTuple):
     """Algorithms, and the digests that they must give."""
     hub_path: str | None = None
     """For a file of the Hugging Face Hub: what it is in any commit."""
+
+    @property
+    def version(self) -> str | None:
+        """The same only for the same file with the same content. None if that is unknown."""
+        if self.checksums and is_url(self.location):
+            return repr(self.checksums)
+        place = self.hub_path or re.sub("(?<=://)[^/?]*@", "", self.location, count=1)
+        known = repr((place, self.stamp, self.checksums)).encode()
+        return self.stamp and hashlib.blake2b(known, digest_size=16).hexdigest()
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,13 +27,19 @@ def list_local(source: Source, location: str, corpus: Path) -> Listing:
         for name, place in found:
             status = os.stat(place)  # noqa: PTH116
             if stat.S_ISREG(status.st_mode):
-                stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-                listing.add(printable(name), Found(place, status.st_size, stamp))
+                listing.add(printable(name), Found(place, status.st_size, _stamp(status)))
             else:
                 listing.skipped[printable(name)] = "not a regular file"
     except OSError as error:
         raise DataError(f"Cannot read {error.filename}: {error.strerror}.") from error
     return listing
+
+
+def _stamp(status: os.stat_result) -> str | None:
+    # Where times are whole seconds, a fresh file could change again and keep its time.
+    if status.st_ctime_ns % 10**9 == 0 and time.time() - status.st_ctime < 2:
+        return None
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _walk(
@@ -65,4 +72,6 @@ def _may_hold(folder: str, pattern: str) -> bool:
 
 
 def _is_corpus(folder: Path) -> bool:
+    if (folder / "work" / "leases").is_dir():  # its first build may have failed
+        return True
     return (folder / "data").is_dir() and any(folder.glob(f"manifests/{'[0-9]' * 6}.json"))

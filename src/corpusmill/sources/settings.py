@@ -15,6 +15,8 @@ from corpusmill.settings import Names
 from corpusmill.sources.urls import public
 from corpusmill.splits import SPLITS, Split, split_named
 
+OnBadFile = Literal["fail", "skip"]
+
 _DIGITS = {"sha256": 64, "md5": 32}
 _FORMAT_SYNONYMS = {"json": "jsonl", "ndjson": "jsonl", "txt": "text"}
 
@@ -40,6 +42,11 @@ class Source(Reading):
     convert: Shape | None = None
     columns: Names | None = None
     set: dict[str, str | bool | int | float] | None = None
+    on_bad_file: OnBadFile | None = None
+
+    def treatment(self) -> str:
+        """All that bears on what becomes of a file, wherever it was found."""
+        return self.model_dump_json(exclude={"path", "mirror", "sha256", "md5"})
 
     def checksums(self, file: str) -> tuple[tuple[str, str], ...]:
         given = {"sha256": self.sha256, "md5": self.md5}

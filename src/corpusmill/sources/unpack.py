@@ -1,7 +1,7 @@
 """Take the checksums of local files, unpack them, and cut them into pieces."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,15 +14,13 @@ from corpusmill.layouts.knover import FILE_LIST
 from corpusmill.sources.checksums import checked_sha256
 from corpusmill.sources.compression import as_utf8, chunks, strip_codec
 from corpusmill.sources.filelists import is_file_list
-from corpusmill.sources.find import SKIPS_SHOWN, nothing_to_read
+from corpusmill.sources.inputs import Input, as_broken, outlined
 from corpusmill.sources.listing import Found, Listing
 from corpusmill.sources.names import split_of
 from corpusmill.sources.peel import Peeler
 from corpusmill.sources.settings import Source
 from corpusmill.splits import SPLITS
 from corpusmill.work import Work
-
-log = logging.getLogger(__name__)
 
 BATCH_FILES = 2000
 
@@ -35,25 +33,18 @@ class Batch:
     files: dict[str, Found]
 
 
-@dataclass(frozen=True)
-class Input:
-    source: str
-    file: str
-    size: int
-    sha256: str
-    pieces: list[Piece]
-    skipped: dict[str, str]
-    """Members that were not read, each with the reason."""
-
-
-def batches(listings: list[Listing]) -> Iterator[Batch]:
+def batches(listings: list[Listing], labels: Collection[str]) -> Iterator[Batch]:
+    """Of the files with these labels. A dataset's files make sense only together."""
     for listing in listings:
+        names = [name for name in listing.files if listing.prefix + name in labels]
+        if not names:
+            continue
         files: dict[str, Found] = {}
         held = 0
-        for name, found in listing.files.items():
+        for name in listing.files if listing.source.dataset else names:
+            found = listing.files[name]
             size = found.size or 0
             full = held + size > PART_BYTES // 4 or len(files) == BATCH_FILES
-            # A dataset's files make sense only together.
             if files and full and not listing.source.dataset:
                 yield Batch(listing, files)
                 files, held = {}, 0
@@ -72,17 +63,15 @@ def unpack(batch: Batch, downloads: dict[str, str], work: Work) -> list[Input]:
         ]
         if not source.dataset:
             return inputs
-        files = {each.file: each.pieces for each in inputs}
+        files = {each.file: each.pieces or [] for each in inputs}
         pieces, skipped = DATASETS[source.dataset].arrange(files, source, spool)
-    return [
-        replace(
-            each,
-            pieces=[piece for piece in pieces if piece.file.startswith(each.file)],
-            skipped=each.skipped
-            | {n: why for n, why in skipped.items() if n.startswith(each.file)},
-        )
-        for each in inputs
-    ]
+    # Any of its files may change what another one gives.
+    salt, arranged = " ".join(each.sha256[:16] for each in inputs), []
+    for each in inputs:
+        own = [piece for piece in pieces if piece.file.startswith(each.file)]
+        left = each.skipped | {n: why for n, why in skipped.items() if n.startswith(each.file)}
+        arranged.append(replace(each, pieces=own, outlines=outlined(own, salt), skipped=left))
+    return arranged
 
 
 def _unpack(listing: Listing, name: str, found: Found, copy: str | None, spool: Spool) -> Input:
@@ -96,23 +85,35 @@ def _unpack(listing: Listing, name: str, found: Found, copy: str | None, spool: 
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
     dataset = DATASETS[source.dataset] if source.dataset else None
-    peeler = Peeler(
-        name, span.size, source, dataset.members(source) if dataset else source.members, spool
-    )
+    members = dataset.members(source) if dataset else source.members
+    peeler, lenient = Peeler(name, span.size, source, members, spool), source.on_bad_file == "skip"
     pieces: list[Piece] = []
+    skipped: dict[str, str] = {}
     is_empty = True
-    for member, plain in peeler.peel(name, span):
-        is_empty = False
-        if dataset:
-            pieces.append(Piece(prefix + member, 0, dataset.format, plain, plain.size))
-        else:
-            pieces += _cut(prefix, member, plain, source, spool)
-    skipped = {prefix + member: why for member, why in peeler.skipped.items()}
-    if is_empty and listing.lone:
-        raise nothing_to_read(source, skipped)
-    if is_empty:
+    with _skipping(lenient and not dataset, prefix + name, skipped):
+        for member, plain in peeler.peel(name, span):
+            is_empty = False
+            if dataset:
+                pieces.append(Piece(prefix + member, 0, dataset.format, plain, plain.size))
+                continue
+            with _skipping(lenient, prefix + member, skipped):
+                pieces += list(_cut(prefix, member, plain, source, spool))
+    if prefix + name in skipped:
+        pieces = []
+    elif is_empty:
         skipped[prefix + name] = "no member to read"
-    return Input(listing.name, prefix + name, span.size, digest, pieces, skipped)
+    skipped |= {prefix + member: why for member, why in peeler.skipped.items()}
+    return Input(listing.name, prefix + name, span.size, digest, outlined(pieces), skipped, pieces)
+
+
+@contextmanager
+def _skipping(allowed: bool, file: str, skipped: dict[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        if not allowed:
+            raise
+        skipped[file] = as_broken(error)
 
 
 def _cut(prefix: str, name: str, span: Span, source: Source, spool: Spool) -> Iterator[Piece]:
@@ -129,23 +130,3 @@ def _cut(prefix: str, name: str, span: Span, source: Source, spool: Spool) -> It
         prefix + name, SPLITS.index(source.split or split_of(name)), kind, span, span.size
     )
     yield from kind.cut(whole, source, spool)
-
-
-def all_skipped(listing: Listing, inputs: list[Input]) -> dict[str, str]:
-    """The files and members of a source that were not read."""
-    skipped = {listing.prefix + name: why for name, why in listing.skipped.items()}
-    for each in inputs:
-        if each.source == listing.name:
-            skipped |= each.skipped
-    return skipped
-
-
-def report_skipped(listings: list[Listing], inputs: list[Input]) -> None:
-    for listing in listings:
-        skipped = all_skipped(listing, inputs)
-        if all(each.file in skipped for each in inputs if each.source == listing.name):
-            raise nothing_to_read(listing.source, skipped)
-        for name, reason in list(skipped.items())[:SKIPS_SHOWN]:
-            log.warning("Skipped %s: %s.", name, reason)
-        if (more := len(skipped) - SKIPS_SHOWN) > 0:
-            log.warning("Skipped %s more files of %s.", f"{more:,}", listing.name)

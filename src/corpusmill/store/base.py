@@ -1,9 +1,16 @@
 """What every store offers: bytes under keys."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 Bytes = bytes | memoryview
+
+
+class Stored(NamedTuple):
+    name: str
+    size: int
+    modified: float
+    """By the store's clock."""
 
 
 class Store(Protocol):
@@ -21,11 +28,17 @@ class Store(Protocol):
     def size(self, key: str) -> int | None:
         """An object's length, or None if there is no such object."""
 
-    def put(self, key: str, data: Bytes) -> None:
-        """Write an object durably. No reader sees a part of it."""
+    def put(self, key: str, data: Bytes, *, durable: bool = True) -> None:
+        """No reader sees a part of it. Unless it is `durable`, a power cut may damage it."""
 
     def create(self, key: str, data: Bytes) -> bool:
         """As `put`, unless the key exists. Of any number of racing writers, one gets True."""
 
     def names(self, folder: str) -> Iterator[str]:
         """The names of the objects directly in a folder, in no set order."""
+
+    def walk(self, folder: str) -> Iterator[Stored]:
+        """Every object below a folder, with the drafts of writes that never ended."""
+
+    def delete(self, key: str) -> None:
+        """It is no error if there is no such object."""

@@ -1,13 +1,14 @@
 """A store in a local or network folder."""
 
 import os
+import stat
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from corpusmill.errors import NotFoundError, StoreError
-from corpusmill.store.base import Bytes
+from corpusmill.store.base import Bytes, Stored
 
 
 class FolderStore:
@@ -35,16 +36,16 @@ class FolderStore:
             return (self.root / key).stat().st_size
         return None
 
-    def put(self, key: str, data: Bytes) -> None:
+    def put(self, key: str, data: Bytes, *, durable: bool = True) -> None:
         with self._explained("write", key):
-            self._write(key, data, os.replace)
+            self._write(key, data, os.replace, durable)
 
     def create(self, key: str, data: Bytes) -> bool:
         with self._explained("write", key):
             (self.root / key).parent.mkdir(parents=True, exist_ok=True)
             try:
                 # Unlike a rename, a link refuses to replace its target, on NFS too.
-                self._write(key, data, os.link)
+                self._write(key, data, os.link, True)
             except FileExistsError:
                 return False
         return True
@@ -55,7 +56,21 @@ class FolderStore:
                 if entry.is_file() and not entry.name.startswith("."):
                     yield entry.name
 
-    def _write(self, key: str, data: Bytes, place: Callable[[Path, Path], None]) -> None:
+    def walk(self, folder: str) -> Iterator[Stored]:
+        with self._explained("list", folder):
+            for path in (self.root / folder).rglob("*"):
+                with suppress(FileNotFoundError):  # deleted meanwhile
+                    if stat.S_ISREG((status := path.stat()).st_mode):
+                        name = path.relative_to(self.root / folder).as_posix()
+                        yield Stored(name, status.st_size, status.st_mtime)
+
+    def delete(self, key: str) -> None:
+        with self._explained("delete", key):
+            (self.root / key).unlink(missing_ok=True)
+
+    def _write(
+        self, key: str, data: Bytes, place: Callable[[Path, Path], None], durable: bool
+    ) -> None:
         target = self.root / key
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -63,10 +78,13 @@ class FolderStore:
             with draft.open("wb") as file:
                 file.write(data)
                 file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    os.fsync(file.fileno())
             place(draft, target)
         finally:
             draft.unlink(missing_ok=True)
+        if not durable:
+            return
         # The name has to survive a power cut too, or a manifest could outlive its shards.
         folder = os.open(target.parent, os.O_RDONLY)
         try:

@@ -12,8 +12,8 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-from corpusmill.errors import NotFoundError, StoreError
-from corpusmill.store.base import Bytes
+from corpusmill.errors import NotFoundError, StoreError, UnavailableError
+from corpusmill.store.base import Bytes, Stored
 from corpusmill.store.ranges import Ranges
 
 if TYPE_CHECKING:
@@ -71,9 +71,14 @@ def explained(verb: str, url: str) -> Iterator[None]:
         if code in ("NoSuchKey", "404"):
             raise NotFoundError(f"{url} does not exist.") from error
         advice = _ADVICE.get(str(code), "")
-        raise StoreError(f"Cannot {verb} {url}: {message} ({code}). {advice}".strip()) from error
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        passing = status in (408, 429, 500, 502, 503, 504) or code == "RequestTimeout"
+        kind = UnavailableError if passing else StoreError
+        raise kind(f"Cannot {verb} {url}: {message} ({code}). {advice}".strip()) from error
     except NoCredentialsError as error:
         raise StoreError(f"Cannot {verb} {url}: no credentials. {_CREDENTIALS}") from error
+    except (exceptions.ConnectionError, exceptions.HTTPClientError, *CUT_OFF) as error:
+        raise UnavailableError(f"Cannot {verb} {url}: {error}") from error
     except BotoCoreError as error:
         raise StoreError(f"Cannot {verb} {url}: {error}") from error
 
@@ -137,7 +142,7 @@ class S3Store:
             return reply["ContentLength"]
         return None
 
-    def put(self, key: str, data: Bytes) -> None:
+    def put(self, key: str, data: Bytes, *, durable: bool = True) -> None:
         with explained("write", self.url(key)):
             self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=bytes(data))
 
@@ -157,12 +162,25 @@ class S3Store:
                         raise
                 # 409: another write to the key was in flight, and S3 asks for a retry.
                 time.sleep(0.05 * 2**attempt)
-        raise StoreError(f"Cannot write {self.url(key)}: other writers keep it busy. Try again.")
+        raise UnavailableError(
+            f"Cannot write {self.url(key)}: other writers keep it busy. Try again."
+        )
 
     def names(self, folder: str) -> Iterator[str]:
+        return (entry.name for entry in self._list(folder, "/"))
+
+    def walk(self, folder: str) -> Iterator[Stored]:
+        return self._list(folder, "")
+
+    def delete(self, key: str) -> None:
+        with explained("delete", self.url(key)):
+            self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
+    def _list(self, folder: str, delimiter: str) -> Iterator[Stored]:
         prefix = f"{self.prefix}{folder}/"
         with explained("list", self.url(folder)):
             pages = self.client.get_paginator("list_objects_v2")
-            for page in pages.paginate(Bucket=self.bucket, Prefix=prefix, Delimiter="/"):
+            for page in pages.paginate(Bucket=self.bucket, Prefix=prefix, Delimiter=delimiter):
                 for entry in page.get("Contents", []):
-                    yield entry["Key"].removeprefix(prefix)
+                    name, modified = entry["Key"].removeprefix(prefix), entry["LastModified"]
+                    yield Stored(name, entry["Size"], modified.timestamp())

@@ -37,6 +37,9 @@ class Checked:
     """What a part turned out to hold. Its rows, fingerprints and rejects are in the work store."""
 
     part: Part
+    key: str
+    """Where it is kept: the same for as long as its rows are."""
+    given: Agreement | None
     census: Census
     used: Agreement
     respelt: bool
@@ -54,10 +57,13 @@ class Checked:
     """For each piece and split."""
 
 
-def validate_part(part: Part, rules: Rules, work: Work, agreed: Agreement | None) -> Checked:
+def validate_part(
+    part: Part, rules: Rules, work: Work, agreed: Agreement | None, key: str
+) -> Checked:
     """With nothing `agreed` yet, the part goes by what its own rows suggest."""
     known = by_path(agreed.schema.columns) if agreed else rules.declared
     source = rules.sources[part.source]
+    assert part.pieces, "its inputs are unpacked"
     parsed = part.pieces[0].format.parse(part.pieces, as_in_files(known, source))
     seen = reshape(parsed, source, rules.named)
     census = _take_census(parsed, rules, part)
@@ -95,6 +101,8 @@ def validate_part(part: Part, rules: Rules, work: Work, agreed: Agreement | None
     rows = np.bincount(pieces * len(SPLITS) + splits, minlength=len(starts) * len(SPLITS))
     return Checked(
         part=part,
+        key=key,
+        given=agreed,
         census=census,
         used=agreed or Agreement(Schema(columns, schema.lenient), plan),
         respelt=not agreed
@@ -110,6 +118,11 @@ def validate_part(part: Part, rules: Rules, work: Work, agreed: Agreement | None
         rejected=np.diff(np.searchsorted(bad, np.append(starts, parsed.lines.sum()))),
         rows=rows.reshape(-1, len(SPLITS)),
     )
+
+
+def parse_again(checked: Checked, rules: Rules, work: Work) -> None:
+    """Put the rows of a part that was only recalled into the work store."""
+    validate_part(checked.part, rules, work, checked.given, checked.key)
 
 
 def columns_in_use(
@@ -131,7 +144,7 @@ def _take_census(parsed: Parsed, rules: Rules, part: Part) -> Census:
         census.add_row(row, place, opaque)
         if len(census) > MAX_FIELDS:
             break
-    check_width(census, part.pieces[0].file)
+    check_width(census, part.outlines[0].file)
     return census
 
 

@@ -1,6 +1,7 @@
 """The rejected rows: where they were, and whether there are too many to publish."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 
 import pyarrow as pa
@@ -23,24 +24,35 @@ def located_rejects(part: Part, work: Work, places: Places) -> pa.Table:
     return pa.table({"file": files, "line": lines, **{n: rejects[n] for n in ("reason", "raw")}})
 
 
-def check_limits(parts: list[Checked], limits: Validate, work: Work, places: Places) -> None:
-    """Raises DataError, with the first rejects, for a source or a file that has too many."""
+def _excesses(parts: list[Checked], limits: Validate) -> Iterator[tuple[str, str | None, int, int]]:
+    """Each file, then each source, that has too many rejects; with its rejects and its rows."""
     read: Counter[tuple[str, str | None]] = Counter()
     bad: Counter[tuple[str, str | None]] = Counter()
     for each in parts:
-        read[each.part.source, None] += each.filtered
-        totals = each.rows.sum(axis=1) + each.rejected
-        for piece, total, rejected in zip(
-            each.part.pieces, totals.tolist(), each.rejected.tolist(), strict=True
-        ):
-            for file in [None] if each.by_file else [piece.file, None]:
-                read[each.part.source, file] += total
-                bad[each.part.source, file] += rejected
+        source, totals = each.part.source, each.rows.sum(axis=1) + each.rejected
+        read[source, None] += int(totals.sum()) + each.filtered
+        bad[source, None] += int(each.rejected.sum())
+        counts = zip(each.part.outlines, totals.tolist(), each.rejected.tolist(), strict=True)
+        for outline, total, rejected in () if each.by_file else counts:
+            read[source, outline.file] += total
+            bad[source, outline.file] += rejected
     rate = limits.max_reject_rate
-    for (source, file), rejected in sorted(bad.items(), key=lambda item: item[0][1] is None):
-        total = read[source, file]
-        if not rejected or rejected / total <= (max(rate, 0.5) if file else rate):
-            continue
+    for (source, file), rejected in sorted((+bad).items(), key=lambda item: item[0][1] is None):
+        if rejected / read[source, file] > (max(rate, 0.5) if file else rate):
+            yield source, file, rejected, read[source, file]
+
+
+def mostly_rejected(parts: list[Checked], limits: Validate) -> dict[str, str]:
+    excesses = _excesses(parts, limits)
+    return {
+        file: f"{bad:,} of its {rows:,} rows are rejects" for _, file, bad, rows in excesses if file
+    }
+
+
+def check_limits(parts: list[Checked], limits: Validate, work: Work, places: Places) -> None:
+    """Raises DataError, with the first rejects, for a source or a file that has too many."""
+    rate = limits.max_reject_rate
+    for source, file, rejected, total in _excesses(parts, limits):
         tables = (
             located_rejects(each.part, work, places)
             for each in parts
@@ -49,7 +61,10 @@ def check_limits(parts: list[Checked], limits: Validate, work: Work, places: Pla
         mine = (t.filter(pc.field("file") == file) if file else t for t in tables)
         first = islice((text for table in mine for text in describe_rejects(table)), SHOWN)
         cause, remedy = (
-            (f"Most of {file} is rejected", "Mend the file, or leave it out with `exclude`")
+            (
+                f"Most of {file} is rejected",
+                'Mend the file, `exclude` it, or set on_bad_file = "skip"',
+            )
             if file
             else (
                 f"Source {source} is above its max_reject_rate of {rate:g}",

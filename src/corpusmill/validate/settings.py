@@ -11,11 +11,13 @@ from corpusmill.schema.choose import Declared, by_path
 from corpusmill.schema.column import Column
 from corpusmill.schema.types import parse_type
 from corpusmill.settings import Names, Settings, Share
-from corpusmill.sources.settings import Source
+from corpusmill.sources.settings import OnBadFile, Source
 
 
 class Validate(Settings):
     max_reject_rate: Share = 0.01
+    on_bad_file: OnBadFile | None = None
+    """For the sources that have none of their own."""
 
 
 class Carve(Settings):
@@ -52,6 +54,22 @@ class Rules:
         renamed = {(settings.rename or {}).get(name, name): each for name, each in own.items()}
         picked = settings.columns or renamed
         return {name: each for name, each in renamed.items() if name in picked} | self.schema
+
+    def skips_bad_files(self, source: str) -> bool:
+        return self.sources[source].on_bad_file == "skip"
+
+    def bearing_on(self, source: str) -> list[object]:
+        """All that can change what a part of that source turns out to hold."""
+        dedup = self.dedup.on, self.dedup.leak_on, self.dedup.near
+        names = sorted(self.spellings), sorted(self.constants)
+        return [
+            self.sources[source].treatment(),
+            self.checks(source),
+            self.columns,
+            dedup,
+            self.carve,
+            names,
+        ]
 
     @cached_property
     def columns(self) -> dict[str, Column]:

@@ -28,7 +28,7 @@ def settle(parts: list[Checked], rules: Rules) -> Settled:
     census = Census()
     for each in parts:
         census.add_part(each.census, each.part.base)
-        check_width(census, each.part.pieces[0].file)
+        check_width(census, each.part.outlines[0].file)
     schema, conflicts = choose(census, rules.declared)
     if conflicts:
         raise DataError("\n".join(_explain(each, census, rules, places) for each in conflicts))

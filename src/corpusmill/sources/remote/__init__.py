@@ -4,10 +4,29 @@ from importlib import import_module
 from typing import cast
 
 from corpusmill.errors import UsageError
-from corpusmill.sources.remote.base import Remote
+from corpusmill.sources.listing import Found
+from corpusmill.sources.remote.base import Remote, retrying
 from corpusmill.sources.urls import public
 
+SMALL_BYTES = 16 << 20
+
 _MODULES = {"http": "web", "https": "web", "s3": "s3", "hf": "hub"}
+
+
+def read_small(url: str) -> bytes:
+    """A recipe."""
+
+    def attempt() -> bytes:
+        data = b""
+        with remote_for(url).get(Found(url, None, None), 0, "") as reply:
+            for chunk in reply.chunks:
+                if len(data := data + chunk) > SMALL_BYTES:
+                    raise UsageError(
+                        f"{public(url)} is over the limit of {SMALL_BYTES >> 20} MiB for a recipe."
+                    )
+        return data
+
+    return retrying(url, attempt)
 
 
 def remote_for(url: str) -> Remote:

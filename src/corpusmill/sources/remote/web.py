@@ -37,12 +37,16 @@ def list_files(source: Source, url: str, corpus: str) -> Listing:
 
 def _look_at(url: str) -> Found:
     with _request("HEAD", url, {}) as response:
-        # Many servers refuse HEAD, as S3 does for a URL that was signed for GET.
-        if response.status_code != 200:
-            return Found(url, None, None)
-        size = _length(response.headers)
-        version = response.headers.get("ETag") or _validator(response.headers)
-        return Found(url, size, f"{version} {size}" if version else None)
+        status, headers, size = response.status_code, response.headers, _length(response.headers)
+    if status in (403, 405):  # as S3 answers for a URL that was signed for GET
+        with _request("GET", url, {"Range": "bytes=0-0"}) as response:
+            status, headers = response.status_code, response.headers
+            total = headers.get("Content-Range", "").rpartition("/")[2]
+            size = int(total) if total.isdecimal() else None
+    if status not in (200, 206):
+        return Found(url, None, None)
+    version = headers.get("ETag") or _validator(headers)
+    return Found(url, size, f"{version} {size}" if version else None)
 
 
 @contextmanager

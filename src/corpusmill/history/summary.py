@@ -13,27 +13,34 @@ REJECTS_SHOWN = 3
 FILES_SHOWN = 3
 
 
-def print_summary(corpus: Corpus, as_json: bool) -> None:
+def accounts(corpus: Corpus) -> Iterator[str]:
     manifest = corpus.manifest
+    yield f"{corpus.store.url()}@{corpus.version}, published {manifest.created:%Y-%m-%d %H:%M} UTC"
+    yield ""
+    yield from map(visible, _lines(manifest))
+
+
+def first_rejects(corpus: Corpus, count: int) -> Iterator[str]:
+    return islice((text for some in corpus.rejects() for text in describe_rejects(some)), count)
+
+
+def print_summary(corpus: Corpus, as_json: bool) -> None:
     if as_json:
-        print(manifest.model_dump_json())
+        print(corpus.manifest.model_dump_json())
         return
-    place = f"{corpus.store.url()}@{manifest.version}"
-    print(f"{place}, published {manifest.created:%Y-%m-%d %H:%M} UTC\n")
-    for line in _lines(manifest):
-        print(visible(line))
-    if manifest.counts.rejected:
+    print(*accounts(corpus), sep="\n")
+    if corpus.manifest.counts.rejected:
+        place = f"{corpus.store.url()}@{corpus.version}"
         print(f"\nFirst rejects (all of them: corpusmill rejects {place})")
-        rejects = (text for table in corpus.rejects() for text in describe_rejects(table))
-        print(*islice(rejects, REJECTS_SHOWN), sep="\n")
+        print(*first_rejects(corpus, REJECTS_SHOWN), sep="\n")
 
 
 def _lines(manifest: Manifest) -> Iterator[str]:
-    accounts = [(source.name, source.counts) for source in manifest.sources]
-    accounts += [("total", manifest.counts)] * (len(accounts) > 1)
-    yield from _table(
+    rows = [(source.name, source.counts) for source in manifest.sources]
+    rows += [("total", manifest.counts)] * (len(rows) > 1)
+    yield from table(
         ["source", *Counts.model_fields],
-        [[name, *(f"{count:,}" for _, count in counts)] for name, counts in accounts],
+        [[name, *(f"{count:,}" for _, count in counts)] for name, counts in rows],
     )
     yield ""
     splits = []
@@ -43,7 +50,7 @@ def _lines(manifest: Manifest) -> Iterator[str]:
         splits.append(
             [name, f"{split.rows:,}", f"{len(split.shards):,}", f"{size:,.1f}", _some(files)]
         )
-    yield from _table(["split", "rows", "shards", "MB", "from"], splits, ragged=True)
+    yield from table(["split", "rows", "shards", "MB", "from"], splits, ragged=True)
     yield ""
     yield f"Columns: {', '.join(f'{name} ({kind})' for name, kind in manifest.columns.items())}"
     yield _comparison(manifest.dedup)
@@ -67,7 +74,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:FILES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _table(heads: list[str], rows: list[list[str]], *, ragged: bool = False) -> Iterator[str]:
+def table(heads: list[str], rows: list[list[str]], *, ragged: bool = False) -> Iterator[str]:
     """Figures to the right. The first column, and the last if `ragged`, to the left."""
     widths = [max(map(cell_len, column)) for column in zip(heads, *rows, strict=True)]
     for first, *others in (heads, *rows):

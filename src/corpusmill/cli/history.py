@@ -1,0 +1,128 @@
+"""Commands for a corpus's versions, and for the upkeep of its store."""
+
+from dataclasses import asdict
+from json import dumps
+
+from corpusmill.errors import StoreError
+
+
+def versions(corpus: str, /, *, json: bool = False) -> None:
+    """List a corpus's versions, with their rows and tags.
+
+    Args:
+        corpus: STORE/NAME.
+        json: Print a list of objects.
+    """
+    from corpusmill import reader
+    from corpusmill.history.summary import table
+    from corpusmill.manifest import all_versions, read_manifest
+    from corpusmill.tags import all_tags
+
+    store = reader.open(corpus).store
+    tags, entries, rows = all_tags(store), [], []
+    for version in all_versions(store):
+        manifest, names = read_manifest(store, version), [n for n in tags if tags[n] == version]
+        entries.append(
+            manifest.model_dump(mode="json", include={"version", "created", "counts"})
+            | {"tags": names}
+        )
+        counts = f"{manifest.counts.published:,}", f"{manifest.counts.rejected:,}"
+        rows.append([str(version), f"{manifest.created:%Y-%m-%d %H:%M}", *counts, ", ".join(names)])
+    heads = ["version", "published (UTC)", "rows", "rejects", "tags"]
+    print(dumps(entries) if json else "\n".join(table(heads, rows, ragged=True)))
+
+
+def diff(corpus: str, other: str | None = None, /, *, json: bool = False) -> None:
+    """Show how two versions differ: rows, sources, schema and recipe.
+
+    Args:
+        corpus: The older version; or, alone, the one to compare with the version before it.
+        other: The newer version.
+        json: Print one object.
+    """
+    from corpusmill import reader
+    from corpusmill.history.diff import changes, describe_changes, row_changes
+    from corpusmill.manifest import all_versions
+    from corpusmill.rejects import visible
+
+    old = new = reader.open(corpus)
+    if other:
+        new = reader.open(other)
+    elif earlier := [version for version in all_versions(new.store) if version < new.version]:
+        old = reader.open(f"{new.store.url()}@{earlier[-1]}")
+    else:
+        raise StoreError(f"{new.store.url()} has no version before {new.version} to compare with.")
+    rows = row_changes(old, new)
+    if json:
+        print(dumps({"rows": rows} | changes(old.manifest, new.manifest), ensure_ascii=False))
+        return
+    print(*map(visible, describe_changes(old.manifest, new.manifest)), "rows:", sep="\n")
+    for split, counts in rows.items():
+        print(f"  {split}: {counts['added']:,} added, {counts['removed']:,} removed")
+
+
+def tag(corpus: str, name: str, /, *, delete: bool = False) -> None:
+    """Name a version, or move a name to it. A tagged version is never expired.
+
+    Args:
+        corpus: STORE/NAME for the newest version, or STORE/NAME@VERSION.
+        name: The tag, which STORE/NAME@TAG then opens.
+        delete: Remove the tag instead.
+    """
+    from corpusmill import reader
+    from corpusmill.tags import delete_tag, set_tag
+
+    opened = reader.open(corpus)
+    if delete:
+        print(f"Removed the tag {name} from version {delete_tag(opened.store, name)}.")
+    else:
+        set_tag(opened.store, name, opened.version, move=True)
+        print(f"{opened.store.url()}@{name} is version {opened.version}.")
+
+
+def verify(corpus: str, /, *, json: bool = False) -> None:
+    """Check every checksum and count of a version. Exits 1 on any fault.
+
+    Args:
+        corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
+        json: Print one object.
+    """
+    from corpusmill import reader
+    from corpusmill.history.verify import faults
+
+    opened = reader.open(corpus)
+    found, place = faults(opened.store, opened.manifest), f"{opened.store.url()}@{opened.version}"
+    files = len(opened.manifest.files())
+    if json:
+        print(dumps({"corpus": place, "files": files, "faults": found}))
+    else:
+        print(
+            "\n".join(found)
+            or f"{place} is whole: {files:,} files, {opened.manifest.counts.published:,} rows."
+        )
+    if found:
+        raise StoreError(f"{place} is damaged. Restore the files, or delete them and build again.")
+
+
+def gc(
+    corpus: str,
+    /,
+    *,
+    keep: int | None = None,
+    keep_days: float | None = None,
+    apply: bool = False,
+    json: bool = False,
+) -> None:
+    """Clear orphans and stale work, and expire old versions. A dry run without --apply.
+
+    Args:
+        corpus: STORE/NAME.
+        keep: Expire all but this many versions. The newest and tagged ones always stay.
+        keep_days: Expire versions older than this. With --keep too, either one keeps a version.
+        apply: Delete.
+        json: Print one object.
+    """
+    from corpusmill.history.gc import collect, describe_collection, open_corpus_store
+
+    found = collect(open_corpus_store(corpus), keep, keep_days, apply)
+    print(dumps(asdict(found)) if json else "\n".join(describe_collection(found)))

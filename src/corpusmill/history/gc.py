@@ -1,0 +1,110 @@
+"""Delete what no version needs: orphans, stale work, and versions that a retention expires."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from corpusmill.errors import NotFoundError, UsageError
+from corpusmill.kept import FOLDER, LATEST, Kept
+from corpusmill.lease import Lease
+from corpusmill.manifest import Manifest, all_versions, manifest_key, read_manifest
+from corpusmill.store import Store, open_store
+from corpusmill.tags import all_tags
+
+DAY = 24 * 3600
+_DRAFT = r"\.[0-9a-f]{32}\.tmp"
+_OURS = {"data": rf"[0-9a-f]{{64}}\.parquet|{_DRAFT}", "manifests": _DRAFT, "tags": _DRAFT}
+"""A file with any other name is not ours to delete."""
+
+
+@dataclass
+class Collection:
+    corpus: str
+    applied: bool
+    expired: list[int] = field(default_factory=list)
+    spared: dict[int, list[str]] = field(default_factory=dict)
+    """Versions past the retention that tags keep."""
+    files: dict[str, int] = field(default_factory=dict)
+    work: dict[str, int] = field(default_factory=dict)
+    """These two have the size of each object, by its URL."""
+
+
+def open_corpus_store(location: str) -> Store:
+    """A corpus may have only the leavings of builds that never published."""
+    store = open_store(location)
+    if not all_versions(store) and not any(store.walk(f"work/{FOLDER}")):
+        raise NotFoundError(
+            f"There is no corpus at {store.url()}. Name it as STORE/NAME, with no version."
+        )
+    return store
+
+
+def check_retention(keep: int | None, keep_days: float | None) -> None:
+    if (keep is not None and keep < 1) or (keep_days is not None and not keep_days >= 0):
+        raise UsageError("--keep should be 1 or more, and --keep-days 0 or more.")
+
+
+def collect(store: Store, keep: int | None, keep_days: float | None, apply: bool) -> Collection:
+    """A version expires only if some retention is given, and none of those given keeps it."""
+    check_retention(keep, keep_days)
+    if not apply:
+        return _collect(store, keep, keep_days, None)
+    with Lease(store, "gc") as lease:
+        return _collect(store, keep, keep_days, lease)
+
+
+def _collect(
+    store: Store, keep: int | None, keep_days: float | None, lease: Lease | None
+) -> Collection:
+    found, now = Collection(store.url(), bool(lease)), lease.now if lease else time.time()
+    versions, tags, needed = all_versions(store), all_tags(store), set()
+    recent = set(versions[-(keep or 1) :] if keep or keep_days is not None else versions)
+    newest: Manifest | None = None
+    # Everything is read before anything is deleted, so a damaged manifest or tag stops it all.
+    for version in versions:
+        newest = read_manifest(store, version)
+        young = keep_days is not None and now - newest.created.timestamp() < keep_days * DAY
+        if version not in recent and not young:
+            if not (names := [name for name, tagged in tags.items() if tagged == version]):
+                found.expired.append(version)
+                continue
+            found.spared[version] = names
+        needed |= {file.path for file in newest.files()}
+
+    def sweep(place: Store, folder: str, doomed: Callable[[str, float], bool]) -> dict[str, int]:
+        sizes = {}
+        for entry in list(place.walk(folder)):
+            if doomed(key := f"{folder}/{entry.name}", entry.modified):
+                sizes[place.url(key)] = entry.size
+                if lease:
+                    lease.check()
+                    place.delete(key)
+        return sizes
+
+    def is_orphan(key: str, modified: float) -> bool:
+        folder, _, name = key.partition("/")
+        return key in expired or (key not in needed and bool(re.fullmatch(_OURS[folder], name)))
+
+    # Manifests first, so that a version is absent before it stops being whole.
+    expired = set(map(manifest_key, found.expired))
+    for folder in ("manifests", "data", "tags"):
+        found.files |= sweep(store, folder, is_orphan)
+    work = open_store(newest.work if newest and newest.work else store.url("work"))
+    latest = Kept(work).get(LATEST)
+    used = {LATEST, *(json.loads(latest[1]) if latest else ())}
+    found.work = sweep(work, FOLDER, lambda key, _: key not in used)
+    found.work |= sweep(store, "work/jobs", lambda _, modified: now - modified > DAY)
+    return found
+
+
+def describe_collection(found: Collection) -> Iterator[str]:
+    expire, delete = ("Expired", "Deleted") if found.applied else ("Would expire", "Would delete")
+    yield f"{expire} versions: {', '.join(map(str, found.expired)) or 'none'}."
+    for version, names in found.spared.items():
+        yield f"Version {version} stays, as it is tagged {', '.join(names)}."
+    for what, sizes in (("files that no version needs", found.files), ("stale work", found.work)):
+        yield f"{delete} {what}: {len(sizes):,}, {sum(sizes.values()) / 1e6:,.1f} MB."
+    if not found.applied:
+        yield "This was a dry run. Add --apply to delete."

@@ -1,0 +1,41 @@
+"""Tell from the listings alone whether a build would give the newest version again."""
+
+import json
+
+from corpusmill.commit import content
+from corpusmill.kept import LATEST, Kept, digest
+from corpusmill.manifest import Manifest, newest_version, read_manifest
+from corpusmill.recipe import Recipe
+from corpusmill.sources.listing import Listing
+from corpusmill.store import Store
+
+
+def fingerprint(recipe: Recipe, listings: list[Listing]) -> str | None:
+    """Of all that a build depends on. None if some file would not show a change."""
+    versions = [{name: found.version for name, found in each.files.items()} for each in listings]
+    if any(None in each.values() for each in versions):
+        return None
+    return digest(recipe.name, recipe.resolved(), [(e.name, e.prefix) for e in listings], versions)
+
+
+def unchanged(
+    recipe: Recipe, listings: list[Listing], corpus: Store, kept: Kept
+) -> Manifest | None:
+    version, latest, inputs = (
+        newest_version(corpus),
+        kept.get(LATEST),
+        fingerprint(recipe, listings),
+    )
+    if not (version and latest and inputs):
+        return None
+    newest = read_manifest(corpus, version)
+    if latest[0].decode() != digest(inputs, content(newest)):
+        return None
+    sizes = {f"data/{entry.name}": entry.size for entry in corpus.walk("data")}
+    return newest if all(sizes.get(file.path) == file.bytes for file in newest.files()) else None
+
+
+def remember(recipe: Recipe, listings: list[Listing], manifest: Manifest, kept: Kept) -> None:
+    """For the next build, and for `gc`, which keeps only the entries that this one used."""
+    outcome = digest(fingerprint(recipe, listings), content(manifest))
+    kept.put(LATEST, outcome.encode(), json.dumps(sorted(kept.used)).encode())

@@ -1,0 +1,48 @@
+"""Tags: names for versions. `gc` never expires a version that has one."""
+
+import json
+import re
+
+from corpusmill.errors import NotFoundError, StoreError, UsageError
+from corpusmill.lease import Lease
+from corpusmill.manifest import read_manifest
+from corpusmill.store import Store
+
+
+def _key(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or name.isdecimal():
+        raise UsageError(
+            f"{name!r} cannot be a tag. Use letters, digits, - . and _, and not only digits."
+        )
+    return f"tags/{name}.json"
+
+
+def read_tag(store: Store, name: str) -> int:
+    key = _key(name)
+    try:
+        return int(json.loads(store.get(key))["version"])
+    except NotFoundError:
+        raise NotFoundError(f"{store.url()} has no tag {name!r}.") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise StoreError(f"{store.url(key)} is damaged. Set the tag again.") from error
+
+
+def all_tags(store: Store) -> dict[str, int]:
+    names = sorted(name.removesuffix(".json") for name in store.names("tags"))
+    return {name: read_tag(store, name) for name in names}
+
+
+def set_tag(store: Store, name: str, version: int, *, move: bool) -> int:
+    """The version that the tag then has: its old one, if it had one and may not `move`."""
+    key, data = _key(name), json.dumps({"version": version}).encode()
+    with Lease(store, "use"):
+        read_manifest(store, version)  # gc may have expired it since it was chosen
+        if move:
+            store.put(key, data)
+        return version if move or store.create(key, data) else read_tag(store, name)
+
+
+def delete_tag(store: Store, name: str) -> int:
+    version = read_tag(store, name)
+    store.delete(_key(name))
+    return version
