@@ -102,9 +102,12 @@ wait_until_healthy minio "$minio_pid" "$AWS_ENDPOINT_URL/minio/health/cluster"
 wait_until_healthy prefect "$prefect_pid" "$PREFECT_API_URL/health"
 
 mkdir -p "$state/worker"
+set -m # the worker stops itself with SIGINT, which a job would otherwise ignore
 PREFECT_HOME=$state/worker CORPUSMILL_HOME=$root PREFECT_WORKER_QUERY_SECONDS=2 \
-    "$python" -m prefect worker start --pool "$pool" --type process >"$state/worker.log" 2>&1 &
+    "$python" -m prefect worker start --pool "$pool" --type process \
+    </dev/null >"$state/worker.log" 2>&1 &
 worker_pid=$!
+set +m
 wait_until_healthy worker "$worker_pid" "$PREFECT_API_URL/work_pools/$pool"
 
 cat <<READY

@@ -67,7 +67,7 @@ def test_the_servers_run_a_deployment_keep_their_data_and_stop_on_a_signal(tmp_p
                 assert run_with_env_file(state, opened) == "{'train': 21, 'dev': 4}"
             finally:
                 script.send_signal(stop)
-                status = script.wait(PATIENCE)
+                status = script.wait(30)
         assert status == 0
         assert not answers(f"{api}/health")
         assert not answers(f"http://127.0.0.1:{minio_port}/minio/health/live")

@@ -26,7 +26,7 @@ _PRODUCTS = ("prints", "rejects", "filtered")
 def validate_or_recall(
     part: Part, rules: Rules, agreed: Agreement | None, work: Work, kept: Kept
 ) -> Checked | BadFileError | None:
-    """None if it has to be parsed, but has no pieces. A bad file that may be skipped is returned."""
+    """None if it must be parsed, but has no pieces. A bad file that may be skipped is returned."""
     key = key_for("parts", part.digest, rules.bearing_on(part.source), agreed and _spelt(agreed))
     if blobs := kept.get(key):
         work.discard(part.key("rows"))
