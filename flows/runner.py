@@ -3,6 +3,7 @@
 import contextvars
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
@@ -61,6 +62,7 @@ class Runner(ExitStack):
         self.workers = count_workers(workers, memory)
         self._pool = ThreadPoolExecutor(self.workers, "corpusmill")
         self._waiting_pool = ThreadPoolExecutor(DOWNLOADS, "corpusmill-download")
+        self._next_line = time.monotonic() + 1
         console = Console(stderr=True)
         columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn()
         self._progress = Progress(
@@ -87,15 +89,21 @@ class Runner(ExitStack):
         **kwargs: P.kwargs,
     ) -> list[T]:
         """The task's result for each item, in order. Of several failures, the first is raised."""
-        record = _recorder(task)
-        futures = [
-            (self._waiting_pool if task.waits else self._pool).submit(
-                contextvars.copy_context().run, record, partial(task.run, item, *args, **kwargs)
-            )
-            for item in items
-        ]
-        if not futures:
-            return []
+        calls = [partial(task.run, item, *args, **kwargs) for item in items]
+        results: dict[int, T] = {}
+        if calls:
+            # One task run for the stage: one for each part would cost Prefect's server a core.
+            _recorder(task)(partial(self._finish, task, calls, results))
+        return [results[number] for number in range(len(calls))]
+
+    def _finish(self, task: Task[Any, T], calls: list[partial[T]], results: dict[int, T]) -> None:
+        """Make the calls that have no result yet, so that a retry repeats no finished work."""
+        pool = self._waiting_pool if task.waits else self._pool
+        futures = {
+            pool.submit(contextvars.copy_context().run, call): number
+            for number, call in enumerate(calls)
+            if number not in results
+        }
         bar = self._progress.add_task(task.name, total=len(futures))
         step = max(LOG_STEPS, len(futures) // LOG_STEPS)
         for done, future in enumerate(as_completed(futures), 1):
@@ -104,9 +112,17 @@ class Runner(ExitStack):
                     other.cancel()
                 break
             self._progress.advance(bar)
-            if self._progress.disable and done % step == 0:
+            if self._progress.disable and done % step == 0 and time.monotonic() > self._next_line:
+                self._next_line = time.monotonic() + 1
                 log.info("%s: %s of %s", task.name, done, len(futures))
-        return [future.result() for future in futures]
+        errors = []
+        for future, number in futures.items():
+            if not future.cancelled() and not (error := future.exception()):
+                results[number] = future.result()
+            elif not future.cancelled():
+                errors.append(error)
+        if errors:
+            raise cast(BaseException, errors[0])
 
     def each_supplied(
         self,
@@ -127,7 +143,7 @@ class Runner(ExitStack):
         return cast(list[T], results)
 
 
-def _recorder(task: Task[Any, T]) -> Callable[[Callable[[], T]], T]:
+def _recorder(task: Task[Any, Any]) -> Callable[[Callable[[], T]], T]:
     """What makes one call: as a Prefect task run if this is a flow run, else directly."""
     if "prefect" in sys.modules:
         import prefect
