@@ -16,6 +16,21 @@ deployments:
     work_pool:
       name: corpusmill
 
+  - name: train-model # its worker needs the extra cpu or gpu
+    entrypoint: corpusmill.flows.deployment.train_model_flow
+    parameters:
+      corpus: s3://corpora/quickstart
+      out: models
+    triggers:
+      - enabled: false # true trains on each new version
+        expect: [corpusmill.version.published]
+        match:
+          prefect.resource.name: s3://corpora/quickstart
+        parameters:
+          corpus: "{{ event.payload.corpus }}"
+    work_pool:
+      name: corpusmill
+
   - name: gc-corpus
     entrypoint: corpusmill.flows.deployment.gc_corpus_flow
     parameters:

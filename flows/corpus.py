@@ -17,6 +17,7 @@ from corpusmill.tasks.deduplicate import emit_bands, emit_hashes, group, pair, r
 from corpusmill.tasks.download import find
 from corpusmill.tasks.publish import Claim, compare, publish, shard
 from corpusmill.tasks.validate import admit
+from corpusmill.tokens.columns import Tokenizing
 from corpusmill.work import open_work
 
 
@@ -41,15 +42,23 @@ def build_corpus(recipe: Recipe, options: Options) -> Manifest:
             supply.download()
             settled = supply.validate()
             run.one(admit, supply.checked, recipe.limits, work, settled.places)
+            columns = settled.agreed.schema.columns
+            tokens = Tokenizing(recipe.tokenizer, columns) if recipe.tokenizer else None
             parts = [each.part for each in supply.checked]
             verdict = deduplicate(
                 run, Job(work, kept, parts, settled.agreed.plan, recipe.dedup), supply
             )
             written = run.each_supplied(
-                supply.need_rows, shard, supply.checked, settled, verdict, corpus
+                supply.need_rows, shard, supply.checked, settled, verdict, corpus, tokens
             )
             draft = draft_manifest(
-                recipe, listings, supply.inputs, supply.checked, settled.agreed, written
+                recipe,
+                listings,
+                supply.inputs,
+                supply.checked,
+                settled.agreed,
+                written,
+                tokens,
             )
             claim = Claim(recipe, listings, base, lease, options.accept_changes)
             return run.one(publish, draft, claim, corpus, kept)

@@ -5,6 +5,7 @@ import json
 import os
 from contextlib import suppress
 from contextvars import ContextVar
+from pathlib import Path
 
 from prefect import flow
 from prefect.client.orchestration import get_client
@@ -23,6 +24,7 @@ from corpusmill.manifest import Manifest, newest_version
 from corpusmill.recipe import Recipe, load_recipe
 from corpusmill.sources.urls import public
 from corpusmill.store import open_store
+from corpusmill.training.settings import Training
 
 SERVED_NAME = "CORPUSMILL_SERVED_NAME"
 """`serve --name` is for the served recipe alone, so it is not a default of the deployment."""
@@ -56,6 +58,17 @@ def gc_corpus_flow(
     """Clear orphans and stale work, and expire versions under a retention if one is given."""
     with logs_recorded():
         report_gc(collect(open_corpus_store(corpus), keep, keep_days, apply))
+
+
+@flow(name="train-model", persist_result=False)
+def train_model_flow(corpus: str, out: str, options: Training | None = None) -> None:
+    """Train on a version, in the folder `out/NAME@VERSION`. Another run resumes it."""
+    from corpusmill.training.loop import train
+
+    with logs_recorded():
+        opened = reader.open(corpus)
+        folder = Path(out, f"{opened.name}@{opened.version}")
+        train(f"{opened.store.url()}@{opened.version}", folder, options or Training())
 
 
 def _load(recipe: str, store: str | None, name: str | None) -> Recipe:

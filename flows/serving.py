@@ -13,14 +13,23 @@ from typing import Any
 
 import prefect
 import requests
+from prefect.events import DeploymentEventTrigger
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
 from corpusmill.errors import StoreError, UsageError
-from corpusmill.flows.deployment import SERVED_NAME, build_corpus_flow, check_server, gc_corpus_flow
+from corpusmill.flows.deployment import (
+    SERVED_NAME,
+    build_corpus_flow,
+    check_server,
+    gc_corpus_flow,
+    train_model_flow,
+)
+from corpusmill.flows.notices import PUBLISHED
 from corpusmill.history.gc import check_retention
 from corpusmill.recipe import load_recipe
 from corpusmill.sources.urls import is_url, public
+from corpusmill.store import open_store
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +44,8 @@ def serve(
     gc_cron: str | None,
     keep: int | None,
     keep_days: float | None,
+    train_out: str | None,
+    train_steps: int,
 ) -> None:
     """Until interrupted. Each run reads the recipe anew."""
     loaded = load_recipe(recipe, store=store, name=name)
@@ -46,10 +57,26 @@ def serve(
     path = recipe if is_url(recipe) else str(Path(recipe).expanduser().absolute())
     os.environ[SERVED_NAME] = json.dumps({path: name})
     retention = {"keep": keep, "keep_days": keep_days, "apply": bool(gc_cron)}
-    deployments = (
+    deployments = [
         _deployment(build_corpus_flow, cron, recipe=path, store=store and loaded.store),
         _deployment(gc_corpus_flow, gc_cron, corpus=loaded.corpus, **retention),
-    )
+    ]
+    if train_out:
+        training = _deployment(
+            train_model_flow,
+            None,
+            corpus=loaded.corpus,
+            out=str(Path(train_out).absolute()),
+            options={"steps": train_steps},
+        )
+        trigger = DeploymentEventTrigger(
+            name=f"train on {loaded.name}",
+            expect={PUBLISHED},
+            match={"prefect.resource.name": open_store(loaded.corpus).url()},
+            parameters={"corpus": "{{ event.payload.corpus }}"},
+        )
+        training.triggers = [trigger]
+        deployments.append(training)
     with _server():
         check_server()
         prefect.serve(*deployments, query_seconds=POLL_SECONDS)

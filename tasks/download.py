@@ -10,6 +10,8 @@ from corpusmill.tasks import Task, log, task
 
 @task("find")
 def find(recipe: Recipe) -> list[Listing]:
+    if recipe.tokenizer:  # a wrong one fails now, and not after the work
+        log.info("The tokenizer has %s tokens.", f"{recipe.tokenizer.vocab_size:,}")
     listings = find_files(recipe.sources, recipe.corpus)
     sizes = [found.size for listing in listings for found in listing.files.values()]
     size = "" if None in sizes else f", {sum(filter(None, sizes)) / 1e6:,.1f} MB"

@@ -56,6 +56,9 @@ class Claim(NamedTuple):
 @task("publish")
 def publish(draft: Manifest, claim: Claim, store: Store, kept: Kept) -> Manifest:
     check_leaks(draft, claim.recipe.dedup.max_leak_rate)
+    tokenizer = claim.recipe.tokenizer
+    if draft.tokens and tokenizer and store.size(draft.tokens.path) != draft.tokens.bytes:
+        store.put(draft.tokens.path, tokenizer.data)
     manifest = commit(store, draft, lambda newest: claim.approve(draft, newest))
     with suppress(StoreError):  # the version stands, and the next build only takes longer
         remember(claim.recipe, claim.listings, manifest, kept)

@@ -13,6 +13,7 @@ from corpusmill.store import Store
 FORMAT_VERSION = 1
 PROVENANCE = ("_file", "_line")
 """The columns that every shard has beside the user's own."""
+TOKEN_COLUMNS = ("input_ids", "loss_mask")
 
 
 class Entry(BaseModel):
@@ -33,13 +34,26 @@ class Counts(Entry):
         return Counts(**{name: count + getattr(other, name) for name, count in self})
 
 
-class DataFile(Entry):
-    """A Parquet file. Its path is relative to `STORE/NAME`."""
+class File(Entry):
+    """Its path is relative to `STORE/NAME`."""
 
-    path: str = Field(pattern=r"^data/[0-9a-f]{64}\.parquet$")
-    rows: int
+    path: str = Field(pattern=r"^data/[0-9a-f]{64}\.(parquet|json)$")
     bytes: int
     sha256: str
+
+
+class TokensEntry(File):
+    """The tokenizer.json that made `input_ids`."""
+
+    vocab_size: int
+    eos: int
+    masked: bool
+    """Whether the rows are dialogues, with a `loss_mask` and their own end tokens."""
+    chat_template: str | None
+
+
+class DataFile(File):
+    rows: int
 
 
 class Shard(DataFile):
@@ -51,10 +65,13 @@ class Shard(DataFile):
     footer_bytes: int
     footer_sha256: str
     """Of the file's last `footer_bytes`: the checksums of its chunks, and its footer."""
+    tokens: list[int] | None = None
+    """For each row group: the length of its `input_ids`, or else the bytes of its `text`."""
 
 
 class SplitEntry(Entry):
     rows: int
+    tokens: int | None = None
     shards: list[Shard]
 
 
@@ -102,10 +119,15 @@ class Manifest(Entry):
     recipe: dict[str, Any]
     work: str | None = None
     """Where builds keep what they reuse, if not in `work/`."""
+    tokens: TokensEntry | None = None
 
-    def files(self) -> list[DataFile]:
+    @property
+    def token_columns(self) -> list[str]:
+        return list(TOKEN_COLUMNS[: 1 + self.tokens.masked]) if self.tokens else []
+
+    def files(self) -> list[File]:
         shards = (shard for split in self.splits.values() for shard in split.shards)
-        return [*shards, *self.rejects, *self.removed]
+        return [*shards, *self.rejects, *self.removed, *filter(None, [self.tokens])]
 
 
 def manifest_key(version: int) -> str:

@@ -20,6 +20,7 @@ from corpusmill.shard import Written
 from corpusmill.sources.inputs import Input, all_skipped
 from corpusmill.sources.listing import Listing
 from corpusmill.splits import SPLITS
+from corpusmill.tokens.columns import Tokenizing
 from corpusmill.validate.part import Agreement, Checked
 
 SKIPS_KEPT = 1000
@@ -32,6 +33,7 @@ def draft_manifest(
     checked: list[Checked],
     agreed: Agreement,
     written: list[Written],
+    tokens: Tokenizing | None,
 ) -> Manifest:
     """All but its version's number, which `commit` gives it."""
     entries = defaultdict(list)
@@ -59,7 +61,11 @@ def draft_manifest(
         counts=sum((source.counts for source in sources), Counts()),
         schema={name: type_name(kind) for name, kind in agreed.schema.columns.items()},
         splits={
-            split: SplitEntry(rows=sum(shard.rows for shard in files), shards=files)
+            split: SplitEntry(
+                rows=sum(shard.rows for shard in files),
+                tokens=sum(sum(shard.tokens or ()) for shard in files) if tokens else None,
+                shards=files,
+            )
             for split, files in shards.items()
             if files
         },
@@ -68,6 +74,7 @@ def draft_manifest(
         dedup=describe(recipe.dedup, agreed.plan, agreed.schema.columns),
         sources=sources,
         recipe=recipe.resolved(),
+        tokens=tokens.describe() if tokens else None,
         work=recipe.work and recipe.work_location,
     )
 

@@ -5,16 +5,16 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, PrivateAttr, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
+from corpusmill.chat import Shape
 from corpusmill.dedup.plan import Dedup
 from corpusmill.errors import UsageError
-from corpusmill.layouts.chat import Shape
 from corpusmill.schema.column import Column
 from corpusmill.settings import Settings
 from corpusmill.sources.compression import strip_codec
@@ -22,6 +22,8 @@ from corpusmill.sources.names import split_glob
 from corpusmill.sources.remote import read_small
 from corpusmill.sources.settings import Source
 from corpusmill.sources.urls import below, is_url, is_web, last_name, public
+from corpusmill.tokens.settings import Tokenize
+from corpusmill.tokens.tokenizer import Tokenizer
 from corpusmill.validate.settings import Carve, Rules, Validate
 
 DEFAULT_STORE = "corpora"
@@ -37,6 +39,7 @@ class Recipe(Settings):
     limits: Validate = Field(default_factory=Validate, alias="validate")
     dedup: Dedup = Field(default_factory=Dedup)
     carve: Carve | None = Field(None, alias="split")
+    tokenize: Tokenize | None = None
     convert: Shape | None = None
     """For the sources that have none of their own."""
 
@@ -64,6 +67,10 @@ class Recipe(Settings):
     def work_location(self) -> str:
         return f"{self.work.rstrip('/')}/{self.name}/work" if self.work else f"{self.corpus}/work"
 
+    @cached_property
+    def tokenizer(self) -> Tokenizer | None:
+        return Tokenizer(self.tokenize) if self.tokenize else None
+
     def reloaded(self) -> "Recipe":
         return self._reload()
 
@@ -84,6 +91,7 @@ _TABLES: dict[str | None, type[Settings]] = {
     "validate": Validate,
     "dedup": Dedup,
     "split": Carve,
+    "tokenize": Tokenize,
 }
 
 
@@ -124,7 +132,13 @@ def load_recipe(
         "work": written.work and _absolute(written.work, folder),
     }
     sources = [_anchored(source, folder, written) for source in written.sources]
-    recipe = written.model_copy(update=places | {"sources": sources})
+    recipe = written.model_copy(
+        update=places
+        | {
+            "sources": sources,
+            "tokenize": written.tokenize and _with_paths(written.tokenize, folder),
+        }
+    )
     recipe._written = written.model_dump(
         mode="json", by_alias=True, exclude_none=True, exclude={*places}
     )
@@ -143,6 +157,16 @@ def _anchored(source: Source, folder: str, recipe: Recipe) -> Source:
     return source.model_copy(
         update={"path": path and _absolute(path, folder), "mirror": mirror, **inherited}
     )
+
+
+def _with_paths(settings: Tokenize, folder: str) -> Tokenize:
+    """A tokenizer is a file if one exists or it ends in .json, and else a name on the Hub."""
+    name, template = settings.tokenizer, settings.chat_template
+    if name.endswith(".json") or Path(_absolute(name, folder)).exists():
+        name = _absolute(name, folder)
+    if isinstance(template, str) and "{" not in template:
+        template = _absolute(template, folder)
+    return settings.model_copy(update={"tokenizer": name, "chat_template": template})
 
 
 def _read_toml(target: str) -> dict[str, Any]:

@@ -15,7 +15,10 @@ def fingerprint(recipe: Recipe, listings: list[Listing]) -> str | None:
     versions = [{name: found.version for name, found in each.files.items()} for each in listings]
     if any(None in each.values() for each in versions):
         return None
-    return digest(recipe.name, recipe.resolved(), [(e.name, e.prefix) for e in listings], versions)
+    tokenizer = recipe.tokenizer and recipe.tokenizer.identity()
+    return digest(
+        tokenizer, recipe.name, recipe.resolved(), [(e.name, e.prefix) for e in listings], versions
+    )
 
 
 def unchanged(

@@ -21,6 +21,7 @@ from corpusmill.schema.conform import conform_table
 from corpusmill.schema.types import STRING, type_name
 from corpusmill.splits import SPLITS
 from corpusmill.store import Store
+from corpusmill.tokens.columns import Tokenizing
 from corpusmill.validate.part import Checked
 from corpusmill.validate.rejects import located_rejects
 from corpusmill.validate.settle import Settled
@@ -43,7 +44,7 @@ class Written:
 
 
 def write_part(
-    checked: Checked, settled: Settled, verdict: Verdict, store: Store
+    checked: Checked, settled: Settled, verdict: Verdict, store: Store, tokens: Tokenizing | None
 ) -> Written | Lacking:
     """Shards follow parts, so an input that has not changed keeps its shards."""
     part, work, places, kept = checked.part, verdict.job.work, settled.places, verdict.job.kept
@@ -53,7 +54,10 @@ def write_part(
     stays[np.searchsorted(own, removals["place"].to_numpy())] = False
 
     types = {name: type_name(kind) for name, kind in settled.agreed.schema.columns.items()}
-    key = key_for("shards", checked.key, part.source, types, hashlib.sha256(stays.data).hexdigest())
+    identity = tokens and tokens.tokenizer.identity()
+    key = key_for(
+        "shards", identity, checked.key, part.source, types, hashlib.sha256(stays.data).hexdigest()
+    )
     blobs = kept.get(key)
     shards = _SHARDS.validate_json(blobs[0]) if blobs else None
     if shards is None or any(store.size(each.path) != each.bytes for each in shards.values()):
@@ -61,7 +65,7 @@ def write_part(
             return Lacking({part.number})
         splits = np.where(stays, prints["split"].to_numpy().astype(np.int8), -1)
         shards = {
-            SPLITS[split]: _write_shard(part, own, splits == split, settled, work, store)
+            SPLITS[split]: _write_shard(part, own, splits == split, settled, work, store, tokens)
             for split in np.unique(splits[stays]).tolist()
         }
         kept.put(key, _SHARDS.dump_json(shards))
@@ -84,7 +88,13 @@ def write_part(
 
 
 def _write_shard(
-    part: Part, own: Indices, chosen: NDArray[np.bool_], settled: Settled, work: Work, store: Store
+    part: Part,
+    own: Indices,
+    chosen: NDArray[np.bool_],
+    settled: Settled,
+    work: Work,
+    store: Store,
+    tokens: Tokenizing | None,
 ) -> Shard:
     rows = work.get(part.key("rows"))
     rows, _ = conform_table(
@@ -92,6 +102,7 @@ def _write_shard(
     )
     for name, column in zip(PROVENANCE, settled.places.locate(own[chosen]), strict=True):
         rows = rows.append_column(name, column)
+    rows = tokens.add_to(rows) if tokens else rows
     groups = _row_groups(rows)
     data, footer = seal(_parquet(rows, groups))
     return Shard(
@@ -101,7 +112,18 @@ def _write_shard(
         source=part.source,
         row_groups=groups,
         arrow_bytes=rows.nbytes,
+        tokens=_token_counts(rows, groups, bool(tokens)),
     )
+
+
+def _token_counts(rows: pa.Table, groups: list[int], tokenized: bool) -> list[int] | None:
+    if tokenized:
+        sizes = pc.list_value_length(rows["input_ids"])
+    elif "text" in rows.column_names and rows["text"].type == STRING:
+        sizes = pc.binary_length(rows["text"]).fill_null(0)
+    else:
+        return None
+    return list(np.add.reduceat(sizes.to_numpy(), np.cumsum(groups) - groups).tolist())
 
 
 def _located_removals(

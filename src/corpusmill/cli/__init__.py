@@ -7,7 +7,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from corpusmill.cli import building, checking, history, looking
+from corpusmill.cli import building, checking, history, looking, using
 from corpusmill.errors import CorpusmillError, UsageError
 
 app = App(
@@ -30,6 +30,8 @@ for command in (
     history.tag,
     history.verify,
     history.gc,
+    using.train,
+    using.export,
 ):
     app.command(command)
 

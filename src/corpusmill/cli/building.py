@@ -1,5 +1,7 @@
 """Commands that make a corpus."""
 
+from corpusmill.training.settings import Training
+
 
 def build(
     recipe_or_path: str,
@@ -53,6 +55,8 @@ def serve(
     gc_cron: str | None = None,
     keep: int | None = None,
     keep_days: float | None = None,
+    train_out: str | None = None,
+    train_steps: int = Training.steps,
 ) -> None:
     """Serve the Prefect deployment build-corpus/build-corpus. Starts a server if none is set.
 
@@ -64,7 +68,9 @@ def serve(
         gc_cron: A schedule for gc-corpus/gc-corpus, which then deletes as gc --apply does.
         keep: As for gc.
         keep_days: As for gc.
+        train_out: Train on each new version, by train-model/train-model, in a folder below this.
+        train_steps: For those jobs.
     """
     from corpusmill.flows import serving
 
-    serving.serve(recipe, store, name, cron, gc_cron, keep, keep_days)
+    serving.serve(recipe, store, name, cron, gc_cron, keep, keep_days, train_out, train_steps)

@@ -15,7 +15,7 @@ from corpusmill.tags import all_tags
 
 DAY = 24 * 3600
 _DRAFT = r"\.[0-9a-f]{32}\.tmp"
-_OURS = {"data": rf"[0-9a-f]{{64}}\.parquet|{_DRAFT}", "manifests": _DRAFT, "tags": _DRAFT}
+_OURS = {"data": rf"[0-9a-f]{{64}}\.(parquet|json)|{_DRAFT}", "manifests": _DRAFT, "tags": _DRAFT}
 """A file with any other name is not ours to delete."""
 
 

@@ -53,6 +53,9 @@ def _lines(manifest: Manifest) -> Iterator[str]:
     yield from table(["split", "rows", "shards", "MB", "from"], splits, ragged=True)
     yield ""
     yield f"Columns: {', '.join(f'{name} ({kind})' for name, kind in manifest.columns.items())}"
+    if manifest.tokens:
+        counts = ", ".join(f"{name} {split.tokens:,}" for name, split in manifest.splits.items())
+        yield f"Tokens: {counts}{'; with a loss mask' * manifest.tokens.masked}."
     yield _comparison(manifest.dedup)
     if manifest.dedup.note:
         yield manifest.dedup.note

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpusmill.errors import NotFoundError
-from corpusmill.manifest import PROVENANCE, Counts, DataFile, Manifest, Shard
+from corpusmill.manifest import PROVENANCE, Counts, DataFile, File, Manifest, Shard
 from corpusmill.store import Store
 
 THREADS = 4
@@ -21,7 +21,7 @@ def faults(store: Store, manifest: Manifest) -> list[str]:
     return [*filter(None, of_files), *_miscounts(manifest)]
 
 
-def _fault(store: Store, manifest: Manifest, file: DataFile) -> str | None:
+def _fault(store: Store, manifest: Manifest, file: File) -> str | None:
     try:
         data = store.get(file.path)
     except NotFoundError:
@@ -30,6 +30,8 @@ def _fault(store: Store, manifest: Manifest, file: DataFile) -> str | None:
         return f"{file.path} has {len(data):,} bytes, not {file.bytes:,}."
     if sha256(data).hexdigest() != file.sha256:
         return f"{file.path} fails its checksum."
+    if not isinstance(file, DataFile):
+        return None
     parquet = pq.ParquetFile(pa.BufferReader(data))
     groups = [parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
     if sum(groups) != file.rows:
@@ -37,7 +39,7 @@ def _fault(store: Store, manifest: Manifest, file: DataFile) -> str | None:
     if isinstance(file, Shard) and (
         groups != file.row_groups
         or sha256(data[-file.footer_bytes :]).hexdigest() != file.footer_sha256
-        or parquet.schema_arrow.names != [*manifest.columns, *PROVENANCE]
+        or parquet.schema_arrow.names != [*manifest.columns, *PROVENANCE, *manifest.token_columns]
     ):
         return f"{file.path} does not have the row groups, footer or columns of the manifest."
     return None

@@ -8,14 +8,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from corpusmill.chat import is_chat
 from corpusmill.errors import UsageError
 from corpusmill.manifest import PROVENANCE, Manifest
 from corpusmill.reader.arguments import positive_weights, whole_number
 from corpusmill.reader.cache import DiskCache
 from corpusmill.reader.feed import Feed
-from corpusmill.reader.fetch import read_whole
+from corpusmill.reader.fetch import read_checked, read_whole
 from corpusmill.reader.locate import locate
 from corpusmill.reader.order import Share
+from corpusmill.reader.packing import BYTE_END, packing_for
 from corpusmill.reader.plan import Plan, Source
 from corpusmill.reader.stream import Format, Stream, batching
 from corpusmill.splits import split_named
@@ -67,6 +69,22 @@ class Corpus:
         """The number of rows in each split."""
         return {name: split.rows for name, split in self.manifest.splits.items()}
 
+    @property
+    def vocab_size(self) -> int:
+        """Of the blocks that `seq_len` gives: 256 if it has no tokens, and they are bytes."""
+        return self.manifest.tokens.vocab_size if self.manifest.tokens else BYTE_END + 1
+
+    @property
+    def has_dialogues(self) -> bool:
+        """Whether its blocks learn only the answers."""
+        tokens = self.manifest.tokens
+        return tokens.masked if tokens else is_chat(self.manifest.columns)
+
+    def tokenizer_json(self) -> str | None:
+        """For `tokenizers.Tokenizer.from_str`."""
+        tokens = self.manifest.tokens
+        return read_checked(self.store, tokens).decode() if tokens else None
+
     def files(self, split: str = "train") -> list[str]:
         """The absolute paths or `s3://` URLs of a split's shards, in file order."""
         return [self.store.url(shard.path) for shard in self._source(split, None).shards]
@@ -86,15 +104,31 @@ class Corpus:
         rank: int | None = None,
         world_size: int | None = None,
         format: Format = "python",
+        seq_len: int | None = None,
+        pad: bool = False,
     ) -> Stream:
         """This rank's batches. The ranks together get every row once an epoch.
 
         For one version, seed and global batch size, each step holds the same rows on any number of
         ranks. Rank and world size are the launcher's unless they are given. `sources` mixes the
-        recipe's sources by weight, as `mix` does. Wrong arguments fail here, not in the loop.
+        recipe's sources by weight, as `mix` does. With `seq_len`, it gives blocks of tokens in the
+        place of rows: packed, or one row each if `pad` is set.
         """
+        if seq_len is not None:
+            if columns is not None or format == "arrow":
+                raise UsageError(
+                    "With seq_len, batches are NumPy blocks: leave out columns and format."
+                )
+            source, format = (
+                self._blocks(split, whole_number("seq_len", seq_len, least=1), pad),
+                "numpy",
+            )
+        elif pad:
+            raise UsageError("pad=True needs a seq_len to pad to.")
+        else:
+            source = self._source(split, columns)
         whole = replace(
-            self._source(split, columns),
+            source,
             seed=whole_number("seed", seed) if shuffle else None,
             epochs=None if epochs is None else whole_number("epochs", epochs, least=1),
         )
@@ -138,11 +172,17 @@ class Corpus:
             self.store, self._cache, self.name, self.version, name, entry.shards, types, None, 1
         )
 
+    def _blocks(self, split: str, seq_len: int, pad: bool) -> Source:
+        packing, columns = packing_for(self.manifest, seq_len, bool(pad))
+        source = self._source(split, columns)
+        shards = [packing.counted(shard, not self.has_dialogues) for shard in source.shards]
+        return replace(source, shards=shards, packing=packing)
+
     def _columns(self, columns: Sequence[str] | None) -> list[str]:
         if columns is None:
             return list(self.manifest.columns)
         names = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
-        known = [*self.manifest.columns, *PROVENANCE]
+        known = [*self.manifest.columns, *PROVENANCE, *self.manifest.token_columns]
         if not names:
             raise UsageError(f"columns is empty. Leave it out, or choose from: {', '.join(known)}.")
         for name in names:

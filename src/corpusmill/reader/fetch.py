@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from corpusmill.chunk_sums import Tail, checksum
 from corpusmill.errors import StoreError
-from corpusmill.manifest import DataFile, Shard
+from corpusmill.manifest import DataFile, File, Shard
 from corpusmill.reader.lanes import LANES
 from corpusmill.reader.memo import Memo
 from corpusmill.reader.order import Visit
@@ -110,7 +110,8 @@ class Fetcher:
         for other in others:
             for field, column in zip(other.schema, other.columns, strict=True):
                 table = table.append_column(field, column)
-        return table
+        packing = self._sources[visit.source].packing
+        return packing.blocks(table) if packing else table
 
 
 def _footer(source: Source, shard: Shard) -> _Footer:
@@ -145,17 +146,21 @@ def _get(
     raise ValueError(f"bytes {start:,} to {stop:,} are missing, or fail their checksum")
 
 
-def read_whole(store: Store, file: DataFile) -> pa.Table:
+def read_checked(store: Store, file: File) -> bytes:
     """All of a file, checked against the manifest's SHA-256."""
     data = store.get(file.path)
     with _blamed_on(store, file):
         if sha256(data).hexdigest() != file.sha256:
             raise ValueError("its SHA-256 is not the one that was published")
-        return pq.ParquetFile(pa.BufferReader(data)).read()
+    return data
+
+
+def read_whole(store: Store, file: DataFile) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(read_checked(store, file))).read()
 
 
 @contextmanager
-def _blamed_on(store: Store, file: DataFile) -> Iterator[None]:
+def _blamed_on(store: Store, file: File) -> Iterator[None]:
     try:
         yield
     except MemoryError:

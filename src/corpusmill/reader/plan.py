@@ -11,6 +11,7 @@ from corpusmill.manifest import Shard
 from corpusmill.reader.cache import DiskCache
 from corpusmill.reader.lanes import LANES, mixed_lanes, plain_lanes
 from corpusmill.reader.order import Order, Share, Visit
+from corpusmill.reader.packing import COLUMNS, Packing
 from corpusmill.reader.steps import ENDLESS
 from corpusmill.store import Store
 
@@ -31,6 +32,8 @@ class Source:
     seed: int | None
     epochs: int | None
     weight: float = 1
+    packing: Packing | None = None
+    """With this, `shards` count blocks and not rows."""
 
     @property
     def rows(self) -> int:
@@ -38,11 +41,16 @@ class Source:
 
     def describe(self) -> dict[str, Any]:
         """All that its order depends on, for a state."""
-        digest = sha256("".join(shard.sha256 for shard in self.shards).encode()).hexdigest()
+        blocks = (
+            f" in blocks of {self.packing.seq_len}" if self.packing and not self.packing.pad else ""
+        )
+        digest = sha256(
+            "".join([*(shard.sha256 for shard in self.shards), blocks]).encode()
+        ).hexdigest()
         return {
             "corpus": self.corpus,
             "version": self.version,
-            "split": self.label,
+            "split": self.label + blocks,
             "shards": digest[:16],
             "seed": self.seed,
             "weight": round(self.weight, 9),
@@ -53,8 +61,11 @@ class Plan:
     """A lone source has its own epochs. A mix has one, which ends when a source has had all its."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self.sources, self.columns = sources, _joined_columns(sources)
         first = sources[0]
+        if any(source.packing != first.packing for source in sources):
+            raise UsageError("Streams of a mix need one seq_len, one pad and one tokenizer.")
+        self.sources, self.packing = sources, first.packing
+        self.columns = COLUMNS if self.packing else _joined_columns(sources)
         if len(sources) == 1:
             lanes = [plain_lanes(1 if first.seed is None else LANES)]
         else:

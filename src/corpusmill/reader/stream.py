@@ -139,7 +139,8 @@ class Stream:
 
     def _batches(self, worker: int, workers: int) -> Iterator[Any]:
         """Of several workers, each makes every `workers`-th batch."""
-        feed, reached = None, None
+        feed, reached, packing = None, None, self._plan.packing
+        convert = packing.batch if packing else _FORMATS[self._batching.format]
         try:
             for number, (epoch, step) in enumerate(self._advance()):
                 try:
@@ -154,7 +155,7 @@ class Stream:
                     rows = feed.take(count) if count else self._stand_in(epoch, step)
                     if number % workers != worker:
                         continue
-                    batch = _FORMATS[self._batching.format](rows)
+                    batch = convert(rows)
                 except BaseException:
                     self._cursor = Cursor(epoch, step.start)  # it was not handed over
                     raise

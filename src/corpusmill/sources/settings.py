@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import ValidationInfo, field_serializer, field_validator, model_validator
 
+from corpusmill.chat import Shape
 from corpusmill.datasets import DATASETS
 from corpusmill.formats.base import Reading
 from corpusmill.layouts import FORMATS
-from corpusmill.layouts.chat import Shape
 from corpusmill.settings import Names
 from corpusmill.sources.urls import public
 from corpusmill.splits import SPLITS, Split, split_named

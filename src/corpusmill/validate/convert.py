@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.chat import READ, Shape, convert
 from corpusmill.formats.base import Parsed
-from corpusmill.layouts.chat import READ, Shape, convert
 from corpusmill.schema.census import Indices
 from corpusmill.schema.isolate import isolate
 from corpusmill.schema.types import stored

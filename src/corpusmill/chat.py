@@ -1,7 +1,7 @@
 """The shapes of fine-tuning rows, and how each becomes `messages` or `src` and `tgt`."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import zip_longest
 from typing import Any, Literal
 
@@ -155,3 +155,21 @@ _READERS: list[tuple[set[str], Callable[[Row], Iterator[Row]]]] = [
     ({"prompt", "completion"}, _pair(("prompt",), "completion")),
     ({"query", "response"}, _pair(("query",), "response")),
 ]
+
+
+def is_chat(columns: Collection[str]) -> bool:
+    return any(marks <= set(columns) for marks, _ in _READERS)
+
+
+def turns_of(row: Row) -> list[tuple[str, str]]:
+    """The roles and texts to train on. In a corpus of dialogues, a plain `text` is all answer."""
+    if isinstance(row.get("text"), str) and not is_chat([n for n in row if row[n] is not None]):
+        return [("text", row["text"])]
+    return [
+        (turn["role"], turn["content"] + turn.get("tool_calls", ""))
+        for turn in convert(row, "messages")["messages"]
+    ]
+
+
+def is_answer(role: str) -> bool:
+    return role in ("assistant", "text")

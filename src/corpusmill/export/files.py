@@ -1,0 +1,47 @@
+"""What every export shares: its files, and its rows in file order."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+
+from corpusmill.reader import Corpus
+
+ROWS_AT_ONCE = 512
+
+
+class Files(ExitStack):
+    """Drafts have names of their own: PaddleNLP takes any name with `.idx` in it for a dataset."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self._drafts: dict[Path, tuple[Path, IO[bytes]]] = {}
+
+    def open(self, name: str) -> IO[bytes]:
+        draft = self.folder / f".{uuid.uuid4().hex}.tmp"
+        self.callback(draft.unlink, missing_ok=True)
+        self._drafts[self.folder / name] = draft, (file := self.enter_context(draft.open("wb")))
+        return file
+
+    def finish(self) -> list[Path]:
+        for _, file in self._drafts.values():
+            file.close()
+        return [draft.replace(path) for path, (draft, _) in self._drafts.items()]
+
+
+def tables(corpus: Corpus, split: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    return iter(
+        corpus.stream(
+            split,
+            batch_size=ROWS_AT_ONCE,
+            columns=columns,
+            shuffle=False,
+            world_size=1,
+            format="arrow",
+        )
+    )

@@ -1,0 +1,78 @@
+"""JSON Lines as PaddleNLP names them, and Knover's TSV."""
+
+import logging
+import re
+
+from corpusmill.chat import is_chat, turns_of
+from corpusmill.errors import DataError, UsageError
+from corpusmill.export.files import Files, tables
+from corpusmill.reader import Corpus
+from corpusmill.schema.values import Row, json_text
+
+log = logging.getLogger(__name__)
+
+_NUMERICAL = ("token_ids", "type_ids", "pos_ids", "role_ids")
+_UNSAFE = re.compile(r"[\t\r\n\x01]+|\[SEP\]")
+
+
+def _present(value: object) -> object:
+    """Without the keys that a row had only because others have them."""
+    if isinstance(value, dict):
+        return {key: _present(each) for key, each in value.items() if each is not None}
+    return [_present(each) for each in value] if isinstance(value, list) else value
+
+
+def write_jsonl(corpus: Corpus, split: str, files: Files) -> None:
+    file = files.open(f"{split}.json")
+    for table in tables(corpus, split):
+        file.writelines(json_text(_present(row)) + b"\n" for row in table.to_pylist())
+
+
+def write_knover(corpus: Corpus, split: str, files: Files) -> None:
+    columns, file, changed = corpus.manifest.columns, files.open(f"{split}.tsv"), 0
+    groups = [name for name in _NUMERICAL if name in columns]
+    if not groups and not is_chat(columns):
+        raise UsageError(f"{corpus.name} has no dialogues. Its columns: {', '.join(columns)}.")
+    names = ["src", "tgt", *["knowledge"] * ("knowledge" in columns)]
+    if not groups:
+        file.write("\t".join(names).encode() + b"\n")
+    for table in tables(corpus, split, [*columns, "_file", "_line"]):
+        for row in table.to_pylist():
+            if groups:
+                line = ";".join(" ".join(map(str, row[name])) for name in groups if row[name])
+            else:
+                cells = _cells(row)
+                changed += any(_UNSAFE.search(turn) for name in names for turn in cells[name])
+                line = "\t".join(
+                    _cell(cells[name], row.get(f"{name}_roles", row.get(f"{name}_role")))
+                    for name in names
+                )
+            file.write(line.encode() + b"\n")
+    if changed:
+        log.warning(
+            "In %s rows of %s, a tab, line break or [SEP] became a space.", f"{changed:,}", split
+        )
+
+
+def _cells(row: Row) -> dict[str, list[str]]:
+    try:
+        turns = turns_of(row)
+    except ValueError as error:
+        raise DataError(f"{row['_file']}:{row['_line']}: {error}") from error
+    answer = turns.pop()[1] if turns[-1][0] == "assistant" else ""
+    knowledge = row.get("knowledge") or []
+    knowledge = knowledge if isinstance(knowledge, list) else [knowledge]
+    return {
+        "src": [text for _, text in turns],
+        "tgt": [answer],
+        "knowledge": list(map(str, knowledge)),
+    }
+
+
+def _cell(turns: list[str], roles: list[int | None] | int | None) -> str:
+    roles = roles if isinstance(roles, list) else [roles] * len(turns)
+    marks = ["" if role is None else f"\x01{role}" for role in roles]
+    marks = marks if len(marks) == len(turns) else [""] * len(turns)
+    return " [SEP] ".join(
+        _UNSAFE.sub(" ", turn) + mark for turn, mark in zip(turns, marks, strict=True)
+    )

@@ -1,0 +1,149 @@
+"""Blocks of tokens: documents packed end to end, or each row padded on its own.
+
+Blocks are cut within each row group, so a block needs one fetch and the manifest tells their
+number. On its way to a batch, a block is a row of two binary cells: its ids and a flag for each.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corpusmill.chat import READ, is_answer, is_chat, turns_of
+from corpusmill.errors import DataError, UsageError
+from corpusmill.manifest import TOKEN_COLUMNS, Manifest, Shard
+from corpusmill.reader.permute import Indices
+
+BYTE_END = 0xFF
+"""Without a tokenizer the tokens are UTF-8 bytes. This one, which is never UTF-8, ends a text."""
+
+LEARNT, STARTS = 1, 2
+COLUMNS = ["ids", "flags"]
+
+
+class Packing(NamedTuple):
+    """Streams can be mixed if they agree in this."""
+
+    seq_len: int
+    pad: bool
+    tokenizer: str | None
+    eos: int
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int32 if self.tokenizer else np.uint8)
+
+    def counted(self, shard: Shard, adds_ends: bool) -> Shard:
+        """The shard with its blocks in the place of its rows."""
+        if self.pad:
+            return shard
+        sizes = zip(shard.tokens or [], shard.row_groups, strict=True)
+        groups = [-(-(tokens + rows * adds_ends) // self.seq_len) for tokens, rows in sizes]
+        return shard.model_copy(update={"rows": sum(groups), "row_groups": groups})
+
+    def blocks(self, table: pa.Table) -> pa.Table:
+        ids, flags, offsets = self._tokens(table)
+        flags[offsets[:-1][np.diff(offsets) > 0]] |= STARTS
+        if not self.pad:
+            offsets = np.append(np.arange(0, len(ids), self.seq_len), len(ids))
+        return pa.table([_cells(ids, offsets), _cells(flags, offsets)], COLUMNS)
+
+    def _tokens(self, table: pa.Table) -> tuple[NDArray[Any], NDArray[np.uint8], Indices]:
+        if "loss_mask" in table.column_names:
+            ids, mask = (table[name].combine_chunks() for name in TOKEN_COLUMNS)
+            flags = mask.values.to_numpy(zero_copy_only=False).astype(np.uint8)
+            return ids.values.to_numpy(), flags, ids.offsets.to_numpy()
+        if not self.tokenizer and is_chat(table.column_names):
+            return _spelt_out(table)
+        column = (
+            table.column(0).chunk(0)
+            if table.column(0).num_chunks == 1
+            else table.column(0).combine_chunks()
+        )
+        if self.tokenizer:
+            cells = _cells(column.values.to_numpy(), column.offsets.to_numpy())
+        else:
+            cells = column.view(pa.large_binary()).fill_null(b"")
+        nothing, end = (
+            pa.scalar(b, pa.large_binary()) for b in (b"", self.dtype.type(self.eos).tobytes())
+        )
+        ids, offsets = _values(pc.binary_join_element_wise(cells, end, nothing), self.dtype)
+        return ids, np.full(len(ids), LEARNT, np.uint8), offsets
+
+    def batch(self, blocks: pa.Table) -> dict[str, NDArray[Any]]:
+        cells = (
+            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            for column in blocks.columns
+        )
+        (ids, offsets), (flags, _) = map(_values, cells, (self.dtype, np.dtype(np.uint8)))
+        shape, sizes = (blocks.num_rows, self.seq_len), np.diff(offsets)
+        if (sizes == self.seq_len).all():
+            ids, flags = ids.astype(np.int32), flags.copy()
+        else:
+            whole = np.full(shape, self.eos, np.int32), np.zeros(shape, np.uint8)
+            for row, (start, size) in enumerate(
+                zip(offsets.tolist(), np.minimum(sizes, self.seq_len).tolist(), strict=False)
+            ):
+                whole[0][row, :size], whole[1][row, :size] = (
+                    ids[start : start + size],
+                    flags[start : start + size],
+                )
+                whole[1][row, size : size + 1] = STARTS
+            ids, flags = whole[0].ravel(), whole[1].ravel()
+        flags[:: self.seq_len] |= STARTS
+        starts = np.flatnonzero(flags >= STARTS).astype(np.int32)
+        positions = np.arange(len(ids), dtype=np.int32)
+        positions -= np.repeat(starts, np.diff(starts, append=len(ids)))
+        return {
+            "input_ids": ids.reshape(shape),
+            "position_ids": positions.reshape(shape),
+            "loss_mask": (flags & LEARNT).view(np.bool_).reshape(shape),
+        }
+
+
+def packing_for(manifest: Manifest, seq_len: int, pad: bool) -> tuple[Packing, list[str]]:
+    """With the columns that it reads."""
+    if tokens := manifest.tokens:
+        return Packing(seq_len, pad, tokens.sha256, tokens.eos), manifest.token_columns
+    packing, columns = Packing(seq_len, pad, None, BYTE_END), manifest.columns
+    if is_chat(columns):
+        if not pad:
+            raise UsageError(
+                "Dialogues need tokens to be packed. Pass pad=True, or build with [tokenize]."
+            )
+        return packing, [name for name in columns if name in READ or name == "text"]
+    if columns.get("text") != "string":
+        raise UsageError(
+            f"{manifest.name} has no tokens, dialogues or `text`. Build it with [tokenize]."
+        )
+    return packing, ["text"]
+
+
+def _cells(values: NDArray[Any], offsets: Indices) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets * values.itemsize), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def _values(cells: pa.Array, dtype: np.dtype[Any]) -> tuple[NDArray[Any], Indices]:
+    _, offsets, data = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(cells) + 1, 8 * cells.offset) // dtype.itemsize
+    return np.frombuffer(data or b"", dtype, bounds[-1])[bounds[0] :], bounds - bounds[0]
+
+
+def _spelt_out(table: pa.Table) -> tuple[NDArray[np.uint8], NDArray[np.uint8], Indices]:
+    """Dialogues as bytes: a line break behind each prompt, and the end token behind each answer."""
+    ids, flags, offsets = bytearray(), bytearray(), [0]
+    for row in table.to_pylist():
+        try:
+            turns = turns_of(row)
+        except ValueError as error:
+            raise DataError(
+                f"A row is no dialogue. {error} Build with `convert`, to reject it."
+            ) from error
+        for role, text in turns:
+            ids += text.encode() + (bytes([BYTE_END]) if is_answer(role) else b"\n")
+            flags += bytes([is_answer(role)]) * (len(ids) - len(flags))
+        offsets.append(len(ids))
+    return np.frombuffer(ids, np.uint8), np.frombuffer(flags, np.uint8), np.array(offsets)

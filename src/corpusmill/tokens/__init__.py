@@ -1,0 +1,1 @@
+"""Tokenize the rows that survive, as their shards are written. See docs/tokens.md."""

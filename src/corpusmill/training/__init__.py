@@ -1,0 +1,1 @@
+"""A PaddlePaddle job that trains a decoder-only Transformer on a corpus. `loop.py` is the job."""

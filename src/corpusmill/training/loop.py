@@ -1,0 +1,180 @@
+"""The training loop. It uses only the reader's public interface: copy it for your own model."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+
+import corpusmill.reader
+from corpusmill.errors import StoreError, UsageError
+from corpusmill.reader import Corpus, Stream
+from corpusmill.training.folder import add_metrics, load_checkpoint, rewind_metrics, save_checkpoint
+from corpusmill.training.machine import Machine, stop_signal
+from corpusmill.training.model import Transformer
+from corpusmill.training.settings import Training
+
+log = logging.getLogger(__name__)
+
+WARMUP_STEPS, DECAY_STEPS, DEV_STEPS, LOG_EVERY = 30, 1000, 16, 10
+
+Batch = dict[str, np.typing.NDArray[Any]]
+
+
+def train(ref: str, out: Path, options: Training) -> dict[str, Any]:
+    """Train up to `options.steps`, from the checkpoint in `out` if any. Returns the job's state."""
+    machine, saved = Machine(), load_checkpoint(out)
+    corpus = open_pinned(ref, out, saved and saved["stream"])
+    size = options.size(corpus.has_dialogues)
+    blocks = {
+        "global_batch_size": size.batch_size,
+        "seq_len": size.seq_len,
+        "pad": corpus.has_dialogues,
+    }
+    stream = corpus.stream("train", seed=options.seed, epochs=None, **blocks)  # type: ignore[arg-type]
+    dev = corpus.stream("dev", **blocks) if "dev" in corpus.splits else None  # type: ignore[arg-type]
+
+    paddle.seed(options.seed)
+    with paddle.utils.unique_name.guard():  # the optimizer's state goes by the parameters' names
+        model = Transformer(size, corpus.vocab_size)
+    matrices = {parameter.name for parameter in model.parameters() if parameter.ndim > 1}
+    clip = paddle.nn.ClipGradByGlobalNorm(1.0)
+    optimizer = paddle.optimizer.AdamW(
+        beta2=0.95,
+        parameters=model.parameters(),
+        weight_decay=0.1,
+        apply_decay_param_fun=matrices.__contains__,
+        grad_clip=clip,
+    )
+    job: dict[str, Any] = {
+        "corpus": f"{corpus.store.url()}@{corpus.version}",
+        "step": 0,
+        "seed": options.seed,
+    }
+    if start := saved or (options.init and load_checkpoint(Path(options.init))):
+        load_weights(model, start["model"])
+    elif options.init:
+        raise UsageError(f"--init is {options.init}, which holds no checkpoint.")
+    if saved:
+        stream.load_state_dict(saved["stream"])
+        optimizer.set_state_dict(saved["optimizer"])
+        job["step"] = saved["step"]
+    if machine.rank == 0:
+        rewind_metrics(out, job["step"])
+        log.info("Training on %s, from step %s of %s.", machine, job["step"], job["corpus"])
+
+    batches, waited, began = iter(stream), 0.0, time.perf_counter()
+    with stop_signal() as stop_asked, paddle.utils.unique_name.guard():
+        for step in range(job["step"] + 1, options.steps + 1):
+            tick = time.perf_counter()
+            batch = next(batches)
+            waited += time.perf_counter() - tick
+            paddle.seed(options.seed + step)  # so the seed and the step are all the random state
+            # The rate does not depend on --steps, so that a job can be taken further.
+            optimizer.set_lr(
+                size.learning_rate * min(step / WARMUP_STEPS, 1, (DECAY_STEPS / step) ** 0.5)
+            )
+            targets, tokens, id_sum = machine.total(
+                targets_of(batch).sum(),
+                batch["input_ids"].size,
+                batch["input_ids"].sum(dtype=np.int64),
+            )
+            own = 0.0
+            for loss in losses(model, batch, options.micro_batch_size, machine):
+                machine.scaler.scale(loss / max(targets, 1)).backward()
+                own += float(loss)
+            machine.sum_gradients(model)
+            machine.scaler.step(optimizer)
+            machine.scaler.update()
+            optimizer.clear_grad()
+
+            loss, stopping = machine.total(own / max(targets, 1), stop_asked.is_set())
+            now, due = time.perf_counter(), step % options.eval_every == 0 or step == options.steps
+            metrics = {
+                "step": step,
+                "loss": float(loss),
+                "tokens": int(tokens),
+                "id_sum": int(id_sum),
+            }
+            metrics |= {"tokens_per_s": tokens / (now - tick), "data_wait": waited / (now - began)}
+            if due and dev and not stopping:
+                metrics["dev_loss"] = evaluate(model, dev, options.micro_batch_size, machine)
+            job |= metrics | {"stream": stream.state_dict()}
+            if machine.rank == 0:
+                add_metrics(out, metrics)
+                if due or step % LOG_EVERY == 0:
+                    log.info("%s", describe(metrics))
+                if due or stopping:
+                    save_checkpoint(out, model, optimizer, job)
+            if stopping:
+                log.info("Asked to stop. Step %s is saved.", step)
+                break
+    return job
+
+
+def open_pinned(ref: str, out: Path, state: dict[str, Any] | None) -> Corpus:
+    """Tag the version where the store allows it, so that `gc` spares it."""
+    corpus = corpusmill.reader.open(ref, state=state)
+    job = hashlib.sha256(bytes(out.absolute())).hexdigest()[:8]
+    with suppress(StoreError):
+        exact, pin = f"{corpus.store.url()}@{corpus.version}", f"train-{job}-{corpus.version}"
+        return corpusmill.reader.open(exact, pin=pin)
+    log.warning("The store cannot be written, so version %s is not pinned.", corpus.version)
+    return corpus
+
+
+def load_weights(model: Any, weights: dict[str, Any]) -> None:
+    if {k: list(v.shape) for k, v in weights.items()} != {
+        k: list(v.shape) for k, v in model.state_dict().items()
+    }:
+        raise UsageError(
+            "The checkpoint is of another --model or tokenizer. Use those, or another folder."
+        )
+    model.set_state_dict(weights)
+
+
+def targets_of(batch: Batch) -> np.typing.NDArray[np.bool_]:
+    """Nothing comes before the first token of a document, so it is not predicted."""
+    return np.asarray(batch["loss_mask"] & (batch["position_ids"] > 0))
+
+
+def losses(model: Any, batch: Batch, at_once: int, machine: Machine) -> Iterator[Any]:
+    arrays = batch["input_ids"], batch["position_ids"], targets_of(batch)
+    for start in range(0, len(arrays[0]), at_once):
+        ids, positions, targets = (array[start : start + at_once] for array in arrays)
+        used = max(
+            2, int(np.flatnonzero(targets.any(axis=0)).max(initial=0)) + 1
+        )  # not the padding
+        with machine.mixed_precision():
+            loss = model(
+                *(paddle.to_tensor(a[:, :used].astype(np.int64)) for a in (ids, positions, targets))
+            )
+        yield loss
+
+
+def evaluate(model: Any, dev: Stream, at_once: int, machine: Machine) -> float:
+    """On the same blocks each time."""
+    start, loss, targets = dev.state_dict(), 0.0, 0
+    with paddle.no_grad():
+        repeated = dev.repeated
+        for batch in islice(dev, DEV_STEPS):
+            if dev.repeated == repeated:
+                loss += sum(map(float, losses(model, batch, at_once, machine)))
+                targets += int(targets_of(batch).sum())
+    dev.load_state_dict(start)
+    loss, count = machine.total(loss, targets)
+    return loss / max(count, 1)
+
+
+def describe(metrics: dict[str, Any]) -> str:
+    dev = f", dev loss {metrics['dev_loss']:.3f}" if "dev_loss" in metrics else ""
+    return (
+        f"step {metrics['step']}: loss {metrics['loss']:.3f}{dev}, "
+        f"{metrics['tokens_per_s']:,.0f} tokens/s, {metrics['data_wait']:.2%} waiting for data"
+    )

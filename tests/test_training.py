@@ -1,0 +1,149 @@
+"""With Paddle itself, on the CPU."""
+
+import json
+import math
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from importlib.util import find_spec
+
+import pytest
+
+import corpusmill
+from corpusmill.tags import all_tags
+from mill import KEEP_ALL, QUICKSTART, Mill, run
+from servers import free_ports, serving
+
+pytestmark = pytest.mark.skipif(not find_spec("paddle"), reason="no paddle")
+
+SMALL = ["--batch-size", "6", "--seq-len", "32", "--micro-batch-size", "4", "--eval-every", "20"]
+STEPS = 80
+
+
+def metrics(folder, *keys):
+    lines = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
+    return [[line.get(key) for key in keys] for line in lines]
+
+
+def train(corpus, out, steps=STEPS, *more):
+    result = run("train", corpus, "--out", out, "--steps", steps, *SMALL, *more)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    mill, draw = Mill(tmp_path_factory.mktemp("training")), random.Random(0)
+    words = ["river", "stone", "window", "market", "yellow", "jumping", "quick", "fabric"]
+    text = "\n".join(" ".join(draw.choices(words, k=12)) for _ in range(400))
+    mill.write("a.txt", text)
+    mill.build("[split]\ndev = 0.1")
+    return mill, text, train(mill.store / "corpus", mill.folder / "unbroken")
+
+
+def test_dev_loss_falls_well_below_the_unigram_entropy_and_the_version_is_pinned(unbroken):
+    mill, text, result = unbroken
+    entropy = -sum(n / len(text) * math.log(n / len(text)) for n in Counter(text).values())
+    assert json.loads(result.stdout)["dev_loss"] < 0.6 * entropy
+    assert "Training on the CPU" in result.stderr
+    assert 1 in all_tags(corpusmill.open(mill.store / "corpus").store).values()
+
+
+@pytest.mark.parametrize("fate", [signal.SIGTERM, signal.SIGKILL])
+def test_a_job_that_is_killed_and_resumed_has_the_same_losses(unbroken, tmp_path, fate):
+    mill = unbroken[0]
+    command = [
+        sys.executable,
+        "-m",
+        "corpusmill",
+        "train",
+        f"{mill.store}/corpus@1",
+        "--out",
+        tmp_path,
+    ]
+    with subprocess.Popen(
+        [*command, *SMALL], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as job:
+        assert any(b"step 30" in line for line in job.stderr)
+        job.send_signal(fate)
+        job.communicate()
+    reached = len((tmp_path / "metrics.jsonl").read_text().splitlines())
+    saved = reached if fate == signal.SIGTERM else reached // 20 * 20
+    mill.write("b.txt", "a refresh")
+    mill.build("[split]\ndev = 0.1")
+    assert (
+        f"from step {saved} of {mill.store}/corpus@1"
+        in train(mill.store / "corpus", tmp_path).stderr
+    )
+    assert metrics(tmp_path, "step", "loss") == metrics(mill.folder / "unbroken", "step", "loss")
+
+
+def test_two_ranks_resumed_on_one_see_the_same_tokens_and_losses(unbroken, tmp_path):
+    mill, (port,) = unbroken[0], free_ports(1)
+    launch = [
+        "-m",
+        "paddle.distributed.launch",
+        "--host",
+        "127.0.0.1",
+        "--master",
+        f"127.0.0.1:{port}",
+        "--nproc_per_node",
+        "2",
+    ]
+    job = [
+        "-m",
+        "corpusmill",
+        "train",
+        f"{mill.store}/corpus@1",
+        "--out",
+        "out",
+        "--steps",
+        "20",
+        *SMALL,
+    ]
+    env = os.environ | {"PADDLE_DISTRI_BACKEND": "gloo"}
+    result = subprocess.run(
+        [sys.executable, *launch, *job],
+        env=env,
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=100,
+    )
+    assert "with 2 ranks" in result.stdout + result.stderr
+    train(mill.store / "corpus", tmp_path / "out", 30)
+    ours, theirs = (
+        metrics(out, "id_sum", "loss")[:30] for out in (tmp_path / "out", mill.folder / "unbroken")
+    )
+    assert ours == [[id_sum, pytest.approx(loss, abs=2e-3)] for id_sum, loss in theirs]
+
+
+def test_fine_tuning_learns_the_answers_whatever_the_prompts(unbroken, mill):
+    mill.write(
+        "a.jsonl",
+        [{"src": random.Random(n).randbytes(8).hex(), "tgt": "river"} for n in range(200)],
+    )
+    mill.build(KEEP_ALL)
+    result = train(
+        mill.store / "corpus", mill.folder / "out", 30, "--init", unbroken[0].folder / "unbroken"
+    )
+    assert json.loads(result.stdout)["loss"] < 0.2
+
+
+def test_a_published_version_triggers_training(tmp_path, prefect_api):
+    env = os.environ | {"PREFECT_API_URL": prefect_api}
+    serve = [sys.executable, "-m", "corpusmill", "serve", str(QUICKSTART), "--store", str(tmp_path)]
+    serve += ["--train-out", str(tmp_path / "models"), "--train-steps", "2"]
+    with serving(
+        serve, env, f"{prefect_api}/deployments/name/train-model/train-model", tmp_path / "log"
+    ):
+        assert run("build", QUICKSTART, "--store", tmp_path, env=env).returncode == 0
+        deadline = time.monotonic() + 70
+        while not (tmp_path / "models/quickstart@1/checkpoint.pdparams").exists():
+            assert time.monotonic() < deadline, (tmp_path / "log").read_text()
+            time.sleep(0.2)
+    assert metrics(tmp_path / "models/quickstart@1", "step") == [[1], [2]]
