@@ -138,10 +138,11 @@ def test_a_build_whose_lease_ran_out_does_not_publish(mill, monkeypatch):
     assert "lease" in mill.refusal(error=UnavailableError)
 
 
-def test_a_failing_store_gives_the_right_result_or_a_clear_error(mill, proxy):
+def test_a_failing_store_gives_the_right_result_or_a_clear_error(mill, proxy, monkeypatch):
     (store, proxy), draw, finished = proxy, random.Random(0), 0
     for number in range(ROUNDS):
         expected, rate = list(write_round(mill, number)), (0.2, 0.2, 0.55)[number % 3]
+        monkeypatch.setenv("AWS_SDK_UA_APP_ID", str(number))  # a new client, as a new run has
         proxy.choose = lambda *_, rate=rate: draw.choice(FAULTS) if draw.random() < rate else None
         try:
             manifest = corpusmill.build(mill.recipe(SOURCES), store=store)

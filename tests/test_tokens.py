@@ -13,40 +13,10 @@ from corpusmill.export import export
 from corpusmill.history.gc import collect
 from corpusmill.history.verify import faults
 from corpusmill.tokens.tokenizer import Tokenizer
+from letters import END, TOKENIZE, TURN, with_tokenizer
 from mill import KEEP_ALL, SAMPLES, Mill, needs_samples, quick, run
 
-END, TURN = 128, 129
-TOKENIZE = '[tokenize]\ntokenizer = "tokenizer.json"\n'
 TEMPLATE = "{% for m in messages %}<|turn|>{{ m.role }}:{{ m.content }}<|endoftext|>;{% endfor %}"
-
-
-def with_tokenizer(mill):
-    """A token for each ASCII character, with its code as its id. It would pad and truncate."""
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {
-        "special": True
-    }
-    special = {"<|endoftext|>": END, "<|turn|>": TURN}
-    content = dict.fromkeys(("normalizer", "pre_tokenizer", "post_processor", "decoder")) | {
-        "version": "1.0",
-        "truncation": {
-            "direction": "Right",
-            "max_length": 3,
-            "strategy": "LongestFirst",
-            "stride": 0,
-        },
-        "padding": {
-            "strategy": {"Fixed": 9},
-            "direction": "Right",
-            "pad_to_multiple_of": None,
-            "pad_id": 0,
-            "pad_type_id": 0,
-            "pad_token": "\0",
-        },
-        "added_tokens": [{"id": n, "content": text} | flags for text, n in special.items()],
-        "model": {"type": "BPE", "vocab": {chr(n): n for n in range(128)} | special, "merges": []},
-    }
-    (mill.folder / "tokenizer.json").write_text(json.dumps(content))
-    return mill
 
 
 def spelt(ids, mask=None):

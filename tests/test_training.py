@@ -14,8 +14,10 @@ from importlib.util import find_spec
 import pytest
 
 import corpusmill
+from corpusmill.export import export
 from corpusmill.tags import all_tags
-from mill import KEEP_ALL, QUICKSTART, Mill, run
+from letters import END, TOKENIZE, with_tokenizer
+from mill import KEEP_ALL, QUICKSTART, ROOT, Mill, run
 from servers import free_ports, serving
 
 pytestmark = pytest.mark.skipif(not find_spec("paddle"), reason="no paddle")
@@ -147,3 +149,25 @@ def test_a_published_version_triggers_training(tmp_path, prefect_api):
             assert time.monotonic() < deadline, (tmp_path / "log").read_text()
             time.sleep(0.2)
     assert metrics(tmp_path / "models/quickstart@1", "step") == [[1], [2]]
+
+
+@pytest.mark.skipif(not find_spec("paddleformers"), reason="no paddleformers")
+def test_paddleformers_trainer_resumes_a_stream_exactly(unbroken, tmp_path):
+    def losses(out, steps):
+        script, corpus = ROOT / "examples/paddleformers/train.py", f"{unbroken[0].store}/corpus@1"
+        subprocess.run([sys.executable, script, corpus, out, str(steps)], cwd=tmp_path, check=True)
+        state = json.loads((tmp_path / out / f"checkpoint-{steps}/trainer_state.json").read_text())
+        return [line["loss"] for line in state["log_history"] if "loss" in line]
+
+    losses("resumed", 5)
+    assert losses("resumed", 10)[-5:] == losses("unbroken", 10)[5:]
+
+
+@pytest.mark.skipif(not find_spec("paddleformers"), reason="no paddleformers")
+def test_paddleformers_reads_an_export_back(mill):
+    from paddleformers.data.indexed_dataset import make_dataset
+
+    with_tokenizer(mill).write("a.txt", "ab\nc\n")
+    export(mill.build(TOKENIZE).corpus, "mmap", mill.folder)
+    dataset = make_dataset(str(mill.folder / "train"), "mmap")
+    assert [dataset[n].tolist() for n in range(len(dataset))] == [[97, 98, END], [99, END]]

@@ -53,6 +53,7 @@ def main(ref: str, out: str, steps: str) -> None:
         lr_scheduler_type="constant",
         ignore_data_skip=True,  # the stream goes straight to its place
         device="gpu" if paddle.is_compiled_with_cuda() else "cpu",
+        amp_master_grad=False,
         report_to=[],
         save_checkpoint_format="sharding_io",
         load_checkpoint_format="sharding_io",

@@ -32,6 +32,9 @@ FEW_ROWS = 32
 LONGEST_ROW = 1_000_000
 """Arrow's parser takes no longer row, whatever its block size."""
 
+_CHECKS_UTF8 = int(pa.__version__.partition(".")[0]) >= 27
+"""PaddleFormers holds NumPy, and so Arrow, back to releases whose parser does not."""
+
 _SCALARS = {
     STRING: str,
     pa.int64(): Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)],
@@ -111,6 +114,8 @@ def _read(rows: pa.Array, schema: pa.Schema) -> pa.Table:
     )
     if len(table) != len(rows):
         raise ValueError("two objects on one line")
+    if not _CHECKS_UTF8:
+        table.validate(full=True)
     return table.cast(schema)
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 CONFLICT_ATTEMPTS = 6
-BODY_ATTEMPTS = 5
+READ_ATTEMPTS = 5
 CUT_OFF = (
     exceptions.ReadTimeoutError,
     exceptions.ResponseStreamingError,
@@ -109,12 +109,13 @@ class S3Store:
         return f"s3://{self.bucket}/{self.prefix}{key}".rstrip("/")
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
+        # botocore retries a request until its headers have come, but not its body. And it stops
+        # retrying once many fail together, as those of a stream do in a short outage.
+        for attempt in range(READ_ATTEMPTS - 1):
+            with suppress(UnavailableError), explained("read", self.url(key)):
+                return self._get(key, span)
+            time.sleep(0.1 * 3**attempt)
         with explained("read", self.url(key)):
-            # botocore retries a request until its headers have come, but not its body.
-            for attempt in range(BODY_ATTEMPTS - 1):
-                with suppress(*CUT_OFF):
-                    return self._get(key, span)
-                time.sleep(0.05 * 2**attempt)
             return self._get(key, span)
 
     def _get(self, key: str, span: tuple[int, int] | None) -> bytes:
