@@ -62,8 +62,8 @@ def train(folder: Path, steps: int) -> str:
         seconds = time.perf_counter() - start
         lines = list(map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines()))
     return (
-        f"{folder.name}: dev loss {lines[-1]['dev_loss']:.2f} after {steps} steps and {seconds:.0f} s; "
-        f"unigram entropy {-(shares * np.log(shares)).sum():.2f}; "
+        f"{folder.name}: dev loss {lines[-1]['dev_loss']:.2f} after {steps} steps "
+        f"and {seconds:.0f} s; unigram entropy {-(shares * np.log(shares)).sum():.2f}; "
         f"{median(line['tokens_per_s'] for line in lines):,.0f} tokens/s; "
         f"{lines[-1]['data_wait']:.2%} waiting for data."
     )
@@ -92,8 +92,9 @@ def main() -> None:
             runs.append((plain, tokenized, bare(tokenizer, corpus), packed(corpus)))
         plain, tokenized, alone, rate = map(median, zip(*runs, strict=True))
         print(
-            f"{corpus.manifest.splits['train'].tokens:,} tokens. Plain build {plain:.1f} s, with tokens "
-            f"{tokenized:.1f} s, bare tokenizer {alone:.1f} s: {(tokenized - plain) / alone:.2f}x.\n"
+            f"{corpus.manifest.splits['train'].tokens:,} tokens. Plain build {plain:.1f} s, "
+            f"with tokens {tokenized:.1f} s, bare tokenizer {alone:.1f} s: "
+            f"{(tokenized - plain) / alone:.2f}x.\n"
             f"Packed in blocks of 1,024: {rate / 1e6:,.0f}M tokens/s."
         )
         if arguments.train:

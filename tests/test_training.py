@@ -4,6 +4,7 @@ import json
 import math
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -155,12 +156,12 @@ def test_a_published_version_triggers_training(tmp_path, prefect_api):
 def test_paddleformers_trainer_resumes_a_stream_exactly(unbroken, tmp_path):
     def losses(out, steps):
         script, corpus = ROOT / "examples/paddleformers/train.py", f"{unbroken[0].store}/corpus@1"
-        subprocess.run([sys.executable, script, corpus, out, str(steps)], cwd=tmp_path, check=True)
-        state = json.loads((tmp_path / out / f"checkpoint-{steps}/trainer_state.json").read_text())
-        return [line["loss"] for line in state["log_history"] if "loss" in line]
+        command = [sys.executable, script, corpus, out, str(steps)]
+        log = subprocess.check_output(command, cwd=tmp_path, text=True, stderr=subprocess.STDOUT)
+        return re.findall(r" loss: ([\d.]+).*global_step: (\d+)", log)
 
     losses("resumed", 5)
-    assert losses("resumed", 10)[-5:] == losses("unbroken", 10)[5:]
+    assert losses("resumed", 10) == losses("unbroken", 10)[5:] != []
 
 
 @pytest.mark.skipif(not find_spec("paddleformers"), reason="no paddleformers")

@@ -30,6 +30,7 @@ from corpusmill.work import Work
 ROW_GROUP_BYTES = 1 << 20
 """A reader holds a row group for each of its lanes, so they are kept small."""
 
+_LINE, _IDS = "_line", "input_ids.list.element"
 _SHARDS = TypeAdapter(dict[str, Shard])
 _REASONS = pa.array(["duplicate", "near-duplicate", "leaked"], STRING)
 
@@ -104,7 +105,7 @@ def _write_shard(
         rows = rows.append_column(name, column)
     rows = tokens.add_to(rows) if tokens else rows
     groups = _row_groups(rows)
-    data, footer = seal(_parquet(rows, groups))
+    data, footer = seal(_parquet(rows, groups, bool(tokens)))
     return Shard(
         **dict(_put(data, len(rows), store)),
         footer_bytes=len(footer),
@@ -163,9 +164,8 @@ def _row_groups(rows: pa.Table) -> list[int]:
     return [stop - start for start, stop in pairwise(sorted({0, *cuts.tolist(), len(rows)}))]
 
 
-def _parquet(table: pa.Table, groups: list[int]) -> pa.Buffer:
+def _parquet(table: pa.Table, groups: list[int], tokenized: bool = False) -> pa.Buffer:
     sink = pa.BufferOutputStream()
-    names = set(table.column_names)
     with pq.ParquetWriter(
         sink,
         table.schema,
@@ -173,7 +173,8 @@ def _parquet(table: pa.Table, groups: list[int]) -> pa.Buffer:
         compression_level=1,
         # zstd does as well on short repeats, and a dictionary of long texts is wasted work.
         use_dictionary=["_file"],
-        column_encoding=dict.fromkeys(names & {"_line"}, "DELTA_BINARY_PACKED"),
+        column_encoding={_LINE: "DELTA_BINARY_PACKED"}
+        | ({_IDS: "BYTE_STREAM_SPLIT"} if tokenized else {}),
         write_statistics=False,
         write_page_checksum=True,
     ) as writer:

@@ -23,7 +23,8 @@ class Feed(ExitStack):
         views = for_python and all(
             sum(s.arrow_bytes for s in each.shards) >= LONG_ROW * each.rows for each in plan.sources
         )
-        self._views = views
+        views |= bool(plan.packing)
+        self._views = views and for_python
         self._windows = self.enter_context(closing(_windows(plan, epoch, share, views)))
         self._window, self._used = pa.table({}), 0
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from corpusmill.chat import READ, is_answer, is_chat, turns_of
 from corpusmill.errors import DataError, UsageError
 from corpusmill.manifest import TOKEN_COLUMNS, Manifest, Shard
-from corpusmill.reader.permute import Indices
+from corpusmill.schema.census import Indices, whole
 
 BYTE_END = 0xFF
 """Without a tokenizer the tokens are UTF-8 bytes. This one, which is never UTF-8, ends a text."""
@@ -57,11 +57,7 @@ class Packing(NamedTuple):
             return ids.values.to_numpy(), flags, ids.offsets.to_numpy()
         if not self.tokenizer and is_chat(table.column_names):
             return _spelt_out(table)
-        column = (
-            table.column(0).chunk(0)
-            if table.column(0).num_chunks == 1
-            else table.column(0).combine_chunks()
-        )
+        column = whole(table.column(0))
         if self.tokenizer:
             cells = _cells(column.values.to_numpy(), column.offsets.to_numpy())
         else:
@@ -73,25 +69,22 @@ class Packing(NamedTuple):
         return ids, np.full(len(ids), LEARNT, np.uint8), offsets
 
     def batch(self, blocks: pa.Table) -> dict[str, NDArray[Any]]:
-        cells = (
-            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            for column in blocks.columns
-        )
+        cells = (whole(column.cast(pa.large_binary())) for column in blocks.columns)
         (ids, offsets), (flags, _) = map(_values, cells, (self.dtype, np.dtype(np.uint8)))
         shape, sizes = (blocks.num_rows, self.seq_len), np.diff(offsets)
         if (sizes == self.seq_len).all():
             ids, flags = ids.astype(np.int32), flags.copy()
         else:
-            whole = np.full(shape, self.eos, np.int32), np.zeros(shape, np.uint8)
+            padded = np.full(shape, self.eos, np.int32), np.zeros(shape, np.uint8)
             for row, (start, size) in enumerate(
                 zip(offsets.tolist(), np.minimum(sizes, self.seq_len).tolist(), strict=False)
             ):
-                whole[0][row, :size], whole[1][row, :size] = (
+                padded[0][row, :size], padded[1][row, :size] = (
                     ids[start : start + size],
                     flags[start : start + size],
                 )
-                whole[1][row, size : size + 1] = STARTS
-            ids, flags = whole[0].ravel(), whole[1].ravel()
+                padded[1][row, size : size + 1] = STARTS
+            ids, flags = padded[0].ravel(), padded[1].ravel()
         flags[:: self.seq_len] |= STARTS
         starts = np.flatnonzero(flags >= STARTS).astype(np.int32)
         positions = np.arange(len(ids), dtype=np.int32)

@@ -10,11 +10,12 @@ from corpusmill.reader.permute import Indices
 
 LONG_ROW = 1024
 
-_VIEW = pa.string_view()
+_VIEWS = {pa.large_string(): pa.string_view(), pa.large_binary(): pa.binary_view()}
+_KINDS = frozenset(_VIEWS.values())
 
 
 def as_views(table: pa.Table) -> pa.Table:
-    columns = [c.cast(_VIEW) if c.type == pa.large_string() else c for c in table.columns]
+    columns = [c.cast(_VIEWS[c.type]) if c.type in _VIEWS else c for c in table.columns]
     return pa.table(columns, table.column_names)
 
 
@@ -27,15 +28,15 @@ def _views(array: pa.Array) -> np.typing.NDArray[np.int32]:
 
 def take(table: pa.Table, rows: Indices) -> pa.Table:
     """As `Table.take`, which has no kernel for views."""
-    if _VIEW not in table.schema.types:
+    if _KINDS.isdisjoint(table.schema.types):
         return table.take(rows)
     columns = []
     for column in table.columns:
-        if column.type == _VIEW:
+        if column.type in _KINDS:
             array = column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
             valid = array.is_valid().take(rows).buffers()[1] if array.null_count else None
             buffers = [valid, pa.py_buffer(_views(array).take(rows, axis=0)), *array.buffers()[2:]]
-            columns.append(pa.Array.from_buffers(_VIEW, len(rows), buffers))
+            columns.append(pa.Array.from_buffers(column.type, len(rows), buffers))
         else:
             columns.append(column.take(rows))
     return pa.table(columns, table.column_names)
@@ -45,5 +46,5 @@ def size_of(table: pa.Table) -> int:
     """The bytes of its own values, and not of all that its views' buffers hold."""
     arrays = (array for column in table.columns for array in column.chunks)
     return sum(
-        int(_views(a)[:, 0].sum()) + 16 * len(a) if a.type == _VIEW else a.nbytes for a in arrays
+        int(_views(a)[:, 0].sum()) + 16 * len(a) if a.type in _KINDS else a.nbytes for a in arrays
     )

@@ -53,7 +53,8 @@ class Tokenizing:
         make = self._dialogues if self.masked else self._documents
         made = [make(rows.slice(start, stop - start)) for start, stop in pairwise(cuts)]
         for name, chunks in zip(TOKEN_COLUMNS, zip(*made, strict=True), strict=False):
-            rows = rows.append_column(name, pa.chunked_array(chunks))
+            field = _never_null(name, chunks[0].type)
+            rows = rows.append_column(field, pa.chunked_array(c.cast(field.type) for c in chunks))
         return rows
 
     def _documents(self, rows: pa.Table) -> list[pa.Array]:
@@ -93,6 +94,11 @@ class Tokenizing:
                     f"tokenized. {error} With `convert` set, rows of no known shape are rejects."
                 ) from error
             yield turns
+
+
+def _never_null(name: str, kind: pa.DataType) -> pa.Field:
+    """So Parquet need not record for each token that it is there."""
+    return pa.field(name, pa.large_list(kind.value_field.with_nullable(False)), nullable=False)
 
 
 def _joined(pieces: list[Ids]) -> Ids:

@@ -19,11 +19,15 @@ _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
 
 
 def _from_hub(repo: str, name: str) -> bytes | None:
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import constants, errors, hf_hub_download
 
     try:
         return Path(hf_hub_download(repo, name)).read_bytes()
-    except errors.LocalEntryNotFoundError:
+    except errors.LocalEntryNotFoundError as error:
+        # Mirrors refuse a file that they lack, and an offline cache has only what was needed.
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", 500)
+        if name != "tokenizer.json" and (status < 500 or constants.HF_HUB_OFFLINE):
+            return None
         raise UnavailableError(f"Cannot get {name} of {repo}: the Hub does not answer.") from None
     except errors.EntryNotFoundError:
         return None
