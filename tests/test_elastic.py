@@ -90,6 +90,7 @@ def test_the_launcher_gives_the_rank(corpus, monkeypatch, names):
     monkeypatch.setenv(names[1], "3")
     with pytest.raises(UsageError, match="name no rank"):
         ids(corpus)
+    assert ids(corpusmill.open(corpus.store.url()), rank=2, world_size=3) == order[2::3]
     monkeypatch.setenv(names[0], "1")
     assert ids(corpus) == order[1::3]
     assert ids(corpus, world_size=1) == order

@@ -39,6 +39,11 @@ def test_documents_get_their_tokens_and_the_corpus_its_tokenizer(mill):
     assert not faults(built.corpus.store, built.manifest)
 
 
+def test_a_src_column_without_tgt_does_not_make_documents_dialogues(mill):
+    with_tokenizer(mill).write("a.jsonl", [{"text": "ab", "src": "wiki"}])
+    assert mill.build(TOKENIZE).column("input_ids") == [[97, 98]]
+
+
 def test_only_rows_that_survive_and_have_changed_are_tokenized(mill, small_parts, monkeypatch):
     seen, real = [], Tokenizer.encode
     monkeypatch.setattr(
@@ -122,6 +127,12 @@ def test_blocks_hold_every_token_with_ends_and_boundaries(packed, seq_len):
     expected = np.where(after_end, 0, positions[:, :-1] + 1)
     assert not positions[:, 0].any()
     assert (positions[:, 1:] == expected)[mask[:, 1:]].all()
+
+
+def test_a_padded_row_that_is_cut_off_is_reported(packed):
+    with pytest.warns(UserWarning, match="are cut off"):
+        batch = next(iter(packed[0].stream(batch_size=2, seq_len=4, pad=True, shuffle=False)))
+    assert list(map(spelt, batch["input_ids"])) == ["0$$$", "1xxx"]
 
 
 def test_blocks_are_elastic_and_resume_exactly(packed):

@@ -158,7 +158,10 @@ _READERS: list[tuple[set[str], Callable[[Row], Iterator[Row]]]] = [
 
 
 def is_chat(columns: Collection[str]) -> bool:
-    return any(marks <= set(columns) for marks, _ in _READERS)
+    """A `src` with no `tgt` more often says where a document came from."""
+    return any(
+        marks <= set(columns) for marks, _ in _READERS if "src" not in marks or "tgt" in columns
+    )
 
 
 def turns_of(row: Row) -> list[tuple[str, str]]:

@@ -13,7 +13,7 @@ import socket
 import time
 from contextlib import suppress
 
-from corpusmill.errors import StoreError
+from corpusmill.errors import StoreError, UsageError
 from corpusmill.manifest import read_manifest
 from corpusmill.reader.ranks import launched_as
 from corpusmill.store import Store, open_store
@@ -38,7 +38,9 @@ _agreed: dict[str, int] = {}
 
 def version_for_job(store: Store, tag: str, newest: int) -> int:
     """`newest` is what the name and tag mean now. In a job, its first rank decides for all."""
-    rank, size = launched_as()
+    rank, size = 0, 1
+    with suppress(UsageError):  # `stream` says so, unless it is given its rank
+        rank, size = launched_as()
     if size == 1:
         return newest
     one_machine = str(size) in map(os.environ.get, ("LOCAL_WORLD_SIZE", "PADDLE_LOCAL_SIZE"))

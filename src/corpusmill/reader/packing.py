@@ -4,6 +4,7 @@ Blocks are cut within each row group, so a block needs one fetch and the manifes
 number. On its way to a batch, a block is a row of two binary cells: its ids and a flag for each.
 """
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +73,10 @@ class Packing(NamedTuple):
         cells = (whole(column.cast(pa.large_binary())) for column in blocks.columns)
         (ids, offsets), (flags, _) = map(_values, cells, (self.dtype, np.dtype(np.uint8)))
         shape, sizes = (blocks.num_rows, self.seq_len), np.diff(offsets)
+        if (sizes > self.seq_len).any():
+            warnings.warn(
+                f"Rows longer than the seq_len of {self.seq_len} are cut off.", stacklevel=1
+            )
         if (sizes == self.seq_len).all():
             ids, flags = ids.astype(np.int32), flags.copy()
         else:
