@@ -16,7 +16,7 @@ class Size(NamedTuple):
 
 
 SIZES = {
-    "tiny": Size(2, 96, 4, 64, 32, 5e-3),
+    "tiny": Size(2, 96, 4, 64, 32, 2e-3),
     "small": Size(6, 384, 6, 256, 64, 1e-3),
     "gpt2": Size(12, 768, 12, 1024, 512, 6e-4),
 }
