@@ -58,14 +58,17 @@ def train(folder: Path, steps: int) -> str:
     with minio() as env, tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "corpusmill", "train", upload(folder, env), "--out", out]
         start = time.perf_counter()
-        subprocess.run([*command, "--steps", str(steps)], env=env, check=True, capture_output=True)
+        log = subprocess.check_output(
+            [*command, "--steps", str(steps)], env=env, stderr=subprocess.STDOUT, text=True
+        )
+        first = [line for line in log.splitlines() if "first batch" in line]
         seconds = time.perf_counter() - start
         lines = list(map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines()))
     return (
         f"{folder.name}: dev loss {lines[-1]['dev_loss']:.2f} after {steps} steps "
         f"and {seconds:.0f} s; unigram entropy {-(shares * np.log(shares)).sum():.2f}; "
         f"{median(line['tokens_per_s'] for line in lines):,.0f} tokens/s; "
-        f"{lines[-1]['data_wait']:.2%} waiting for data."
+        f"{lines[-1]['data_wait']:.2%} waiting for data. {first[0]}"
     )
 
 

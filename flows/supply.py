@@ -90,12 +90,10 @@ class Supply:
 
     def _unpack(self, labels: Collection[str]) -> None:
         wanted = list(batches(self._listings, labels))
-        remote = {
-            f.location: f for batch in wanted for f in batch.files.values() if is_url(f.location)
-        }
-        copies = dict(
-            zip(remote, self._run.each(download, remote.values(), self._work), strict=True)
+        remote = dict.fromkeys(
+            f for batch in wanted for f in batch.files.values() if is_url(f.location)
         )
+        copies = dict(zip(remote, self._run.each(download, remote, self._work), strict=True))
         changed, touched = [], set()
         for some in self._run.each(unpack, wanted, copies, self._work):
             for each in some:

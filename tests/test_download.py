@@ -125,6 +125,11 @@ def test_a_checksum_is_checked_and_spares_every_later_request(mill, site, algori
     assert mill.build(recipe).rows() == ROWS
 
 
+def test_each_source_has_its_checksum_checked_though_they_share_a_url(mill, site):
+    url = site.put("a.jsonl", BODY)
+    assert "but should have" in mill.refusal(source(url, f'md5 = "{"0" * 32}"\n') + source(url))
+
+
 def test_a_cached_file_that_has_rotted_is_downloaded_again(mill, site):
     recipe = source(site.put("a.jsonl", BODY), f'md5 = "{hashlib.md5(BODY).hexdigest()}"')
     mill.build(recipe)

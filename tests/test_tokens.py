@@ -167,7 +167,8 @@ def test_blocks_are_elastic_and_resume_exactly(packed):
 def test_mmap_has_a_sequence_and_an_end_for_each_document(mill):
     with_tokenizer(mill).write("a.txt", "ab\nc\n")
     mill.build(TOKENIZE)
-    out = mill.folder / "out"
+    (out := mill.folder / "out").mkdir()
+    (out / "train.lsm").write_bytes(b"stale")
     assert run("export", mill.store / "corpus", "--format", "mmap", "--out", out).returncode == 0
     assert sorted(path.name for path in out.iterdir()) == ["train.bin", "train.idx"]
     assert spelt(np.fromfile(out / "train.bin", "<u2")) == "ab$c$"

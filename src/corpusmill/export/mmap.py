@@ -48,6 +48,8 @@ def write_mmap(corpus: Corpus, split: str, files: Files) -> None:
         sequences.append(counts)
     sizes, documents = np.concatenate(lengths), np.append(0, np.cumsum(np.concatenate(sequences)))
     offsets = (np.cumsum(sizes, dtype="<i8") - sizes) * np.dtype(dtype).itemsize
+    if not masks:  # PaddleNLP would apply the mask of an earlier export
+        (files.folder / f"{split}.lsm").unlink(missing_ok=True)
     index = files.open(f"{split}.idx")
     index.write(b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, _CODES[dtype], len(sizes), len(documents)))
     for array in (sizes, offsets, documents.astype("<i8")):

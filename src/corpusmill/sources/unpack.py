@@ -53,12 +53,12 @@ def batches(listings: list[Listing], labels: Collection[str]) -> Iterator[Batch]
         yield Batch(listing, files)
 
 
-def unpack(batch: Batch, downloads: dict[str, str], work: Work) -> list[Input]:
-    """`downloads` has the local copy of each URL."""
+def unpack(batch: Batch, downloads: dict[Found, str], work: Work) -> list[Input]:
+    """`downloads` has the local copy of each remote file."""
     source = batch.listing.source
     with Spool(work) as spool:
         inputs = [
-            _unpack(batch.listing, name, found, downloads.get(found.location), spool)
+            _unpack(batch.listing, name, found, downloads.get(found), spool)
             for name, found in batch.files.items()
         ]
         if not source.dataset:

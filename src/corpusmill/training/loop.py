@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,11 @@ def train(ref: str, out: Path, options: Training) -> dict[str, Any]:
         rewind_metrics(out, job["step"])
         log.info("Training on %s, from step %s of %s.", machine, job["step"], job["corpus"])
 
-    batches, waited, began = iter(stream), 0.0, time.perf_counter()
+    # The first batch waits for every lane to fill. That is start-up, and is logged on its own.
+    batches, began = iter(stream), time.perf_counter()
+    batches = chain(list(islice(batches, job["step"] < options.steps)), batches)
+    log.info("The first batch took %.1f s.", time.perf_counter() - began)
+    waited, began = 0.0, time.perf_counter()
     with stop_signal() as stop_asked, paddle.utils.unique_name.guard():
         for step in range(job["step"] + 1, options.steps + 1):
             tick = time.perf_counter()
