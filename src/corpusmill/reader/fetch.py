@@ -1,6 +1,7 @@
 """Read row groups by byte range, and check them before use."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
@@ -21,6 +22,7 @@ from corpusmill.reader.views import as_views, take
 from corpusmill.store import Store
 
 SHARED_GROUPS = 16
+PAIR_BYTES, PAIR_WASTE = 800_000, 1.15
 
 _Chunk = tuple[int, int, int]
 
@@ -41,6 +43,7 @@ class Fetcher:
     def __init__(self, sources: Sequence[Source], columns: list[str], views: bool) -> None:
         self._sources, self._columns, self._views = sources, columns, views
         self._footers: Memo[tuple[int, int], _Footer] = Memo(2 * LANES)
+        self._halves: dict[tuple[int, int, int], Future[bytes]] = {}
         # In a small split, many lanes have rows in one row group.
         self._downloads: Memo[tuple[int, int, int], Download] = Memo(SHARED_GROUPS)
         self._tables: Memo[tuple[int, int, int], pa.Table] = Memo(SHARED_GROUPS)
@@ -50,10 +53,12 @@ class Fetcher:
         shard = self._shard(visit)
         # Row groups are alike in bytes, not in rows.
         share = (
-            1 if self._views and visit.whole else len(visit.rows) / shard.row_groups[visit.group]
+            1
+            if self._views and visit.whole
+            else len(visit.positions) / shard.row_groups[visit.group]
         )
         size = max(shard.bytes * visit.whole, shard.arrow_bytes * share) / len(shard.row_groups)
-        return int(size) + visit.positions.nbytes + visit.rows.nbytes
+        return int(size) + 2 * visit.positions.nbytes
 
     def download(self, visit: Visit) -> Download:
         if visit.whole:
@@ -81,7 +86,7 @@ class Fetcher:
         if table.column_names != self._columns:
             own, rows = dict(zip(table.column_names, table.columns, strict=True)), table.num_rows
             table = pa.table({n: own[n] if n in own else pa.nulls(rows) for n in self._columns})
-        return take(as_views(table) if self._views else table, visit.rows)
+        return take(as_views(table) if self._views else table, visit.rows())
 
     def _shard(self, visit: Visit) -> Shard:
         return self._sources[visit.source].shards[visit.shard]
@@ -93,7 +98,10 @@ class Fetcher:
             for leaves in _neighbours(footer.leaves):
                 chunks = footer.tail.chunks(visit.group, leaves)
                 start, stop = chunks[0][0], chunks[-1][1]
-                data = _get(source, shard, start, stop, partial(_matches, chunks))
+                matches = partial(_matches, chunks)
+                data = self._from_pair(visit, footer, start, stop)
+                if data is None or not matches(data):
+                    data = _get(source, shard, start, stop, matches)
                 # Arrow wants the whole file, but reads only the chunks that it is asked for. So it
                 # gets a buffer that would be the file if the bytes before them were there.
                 file = pa.foreign_buffer((pa.py_buffer(data).address - start) % 2**64, stop, data)
@@ -101,6 +109,32 @@ class Fetcher:
                 reader.open(pa.BufferReader(file), metadata=footer.tail.metadata, pre_buffer=False)
                 download.append((reader, leaves))
         return download
+
+    def _from_pair(self, visit: Visit, footer: _Footer, start: int, stop: int) -> bytes | None:
+        """From a far store, the first of a pair fetches both, if that wastes and holds little."""
+        source, leaves = self._sources[visit.source], footer.leaves
+        if (
+            not visit.paired
+            or source.store.near
+            or source.cache
+            or leaves[-1] - leaves[0] >= len(leaves)
+        ):
+            return None
+        other = footer.tail.chunks(visit.group ^ 1, [leaves[0], leaves[-1]])
+        theirs = other[0][0], other[1][1]
+        low, high = min(start, theirs[0]), max(stop, theirs[1])
+        if high - low > min(PAIR_BYTES, PAIR_WASTE * (stop - start + theirs[1] - theirs[0])):
+            return None
+        key, mine = (visit.source, visit.shard, visit.group // 2), Future[bytes]()
+        if (waiting := self._halves.setdefault(key, mine)) is not mine:
+            return self._halves.pop(key, waiting).result()
+        try:
+            data = source.store.get(self._shard(visit).path, (low, high))
+        except BaseException as error:
+            mine.set_exception(error)
+            raise
+        mine.set_result(data[theirs[0] - low : theirs[1] - low])
+        return data[start - low : stop - low]
 
     def _decode(self, visit: Visit, download: Download) -> pa.Table:
         table, *others = [

@@ -1,15 +1,18 @@
 """The order of rows: a pure function of the manifest, the seed and the epoch's number.
 
 For each epoch a split is cut, in file order, into one stretch for each lane. A lane walks its
-stretch with the shards, their row groups and their rows permuted. Nothing here reads a shard, and
-nothing is sized by the number of rows.
+stretch with the shards, their pairs of row groups and each group's rows permuted. Nothing here
+reads a shard, and nothing is sized by the number of rows.
 """
 
 import heapq
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
+
+import numpy as np
 
 from corpusmill.manifest import Shard
 from corpusmill.reader.lanes import Lane, joined
@@ -32,13 +35,15 @@ class Visit(NamedTuple):
     """The first of `positions`. No two visits share it, so visits sort by it."""
     positions: Indices
     """Where each row goes, ascending."""
-    rows: Indices
-    """Counted from the start of the row group."""
+    rows: Callable[[], Indices]
+    """Which they are in the row group. Left to be worked out on a decoder's thread."""
     source: int
     shard: int
     group: int
     whole: bool
     """Whether no other lane has rows in this row group."""
+    paired: bool = False
+    """Whether the lane also takes all of the group's neighbour, `group ^ 1`, next to this."""
 
 
 class Order:
@@ -85,20 +90,30 @@ class Order:
                 continue
             groups = self._shards[shard].row_groups
             edges = list(accumulate(groups, initial=0))
-            for group, rows in _pieces(edges, within, _below(key, index, shard)):
-                first, row = row, row + len(rows)
-                if first >= end:
+            # Neighbours are walked in turn, so that one request can fetch both.
+            pairs = [*edges[:-1:2], edges[-1]]
+            for pair, span in _pieces(pairs, within, _below(key, index, shard)):
+                visits = []
+                inside = range(pairs[pair] + span.start, pairs[pair] + span.stop)
+                for group, rows in _pieces(edges, inside, None):
+                    first, row = row, row + len(rows)
+                    low, high = max(first, done), min(row, end)
+                    positions = lane.positions(low, max(low, high))
+                    mine = np.flatnonzero(positions % share.world_size == share.rank)
+                    if len(mine):
+                        pick = partial(
+                            _rows, rows, _below(key, index, shard, group), mine, low - first
+                        )
+                        place = self._source, shard, group, len(rows) == groups[group]
+                        visits.append(Visit(int(positions[mine[0]]), positions[mine], pick, *place))
+                paired = len(visits) == 2 and all(visit.whole for visit in visits)
+                yield from (visit._replace(paired=paired) for visit in visits)
+                if row >= end:
                     return
-                low, high = max(first, done), min(row, end)
-                positions = lane.positions(low, max(low, high))
-                mine = positions % share.world_size == share.rank
-                if mine.any():
-                    order = permutation(len(rows), _below(key, index, shard, group)) + rows.start
-                    positions, order = positions[mine], order[low - first : high - first][mine]
-                    whole = len(rows) == groups[group]
-                    yield Visit(
-                        int(positions[0]), positions, order, self._source, shard, group, whole
-                    )
+
+
+def _rows(rows: range, key: int | None, mine: Indices, skipped: int) -> Indices:
+    return permutation(len(rows), key)[mine + skipped] + rows.start
 
 
 def _below(key: int | None, *path: int | str) -> int | None:

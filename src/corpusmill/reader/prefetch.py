@@ -11,10 +11,10 @@ T = TypeVar("T")
 D = TypeVar("D")
 R = TypeVar("R")
 
-BUDGET = 80 << 20
+BUDGET = 64 << 20
 DECODERS = 2
 """Arrow's allocator keeps some 50 MB for each thread that decodes."""
-FETCHERS = 48
+FETCHERS = 32
 """Far more than there are cores, since a thread that reads from S3 mostly waits."""
 QUICK, PATIENCE = 0.001, 24
 """A fetch from the page cache takes less than handing it to a thread would. So from a near store
