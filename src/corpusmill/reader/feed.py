@@ -32,6 +32,9 @@ class Feed(ExitStack):
         """The next rows. There must be that many, and one at least."""
         if self._views:
             time.sleep(0)  # making long strings holds the GIL, so let the decoders go on first
+        if self._used + count <= self._window.num_rows:
+            self._used += count
+            return self._window.slice(self._used - count, count)
         pieces = []
         while count:
             if self._used == self._window.num_rows:

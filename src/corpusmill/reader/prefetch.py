@@ -11,7 +11,9 @@ T = TypeVar("T")
 D = TypeVar("D")
 R = TypeVar("R")
 
-BUDGET = 64 << 20
+BUDGET = 84 << 20
+FAR_SHARE = 2 / 3
+"""Of the budget, for a far store: its connections and the second halves of pairs take the rest."""
 DECODERS = 2
 """Arrow's allocator keeps some 50 MB for each thread that decodes."""
 FETCHERS = 32
@@ -40,6 +42,7 @@ def prefetch(
     decoders = ThreadPoolExecutor(DECODERS, "corpusmill-decoder")
     ahead: deque[tuple[T, Future[R]]] = deque()
     spent, patience = 0, PATIENCE * near
+    budget = BUDGET if near else BUDGET * FAR_SHARE
 
     def load(item: T) -> Future[R]:
         nonlocal patience
@@ -58,7 +61,7 @@ def prefetch(
     try:
         for item in items:
             spent += cost(item)
-            while ahead and (spent > BUDGET or len(ahead) == MAX_AHEAD):
+            while ahead and (spent > budget or len(ahead) == MAX_AHEAD):
                 spent -= cost(ahead[0][0])
                 yield _first(ahead)
             ahead.append((item, load(item)))

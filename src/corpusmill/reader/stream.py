@@ -159,7 +159,8 @@ class Stream:
                 except BaseException:
                     self._cursor = Cursor(epoch, step.start)  # it was not handed over
                     raise
-                self._report(epoch, step)
+                if not count:
+                    self._report(epoch, step)
                 yield batch
         finally:
             if feed:
