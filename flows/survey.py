@@ -10,7 +10,6 @@ from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
 from corpusmill.kept import Kept
 from corpusmill.recipe import Recipe, load_recipe
-from corpusmill.schema.types import type_name
 from corpusmill.splits import SPLITS
 from corpusmill.tasks.download import find
 from corpusmill.validate.part import Checked
@@ -28,7 +27,7 @@ class Survey:
 
     @property
     def schema(self) -> dict[str, str]:
-        return {name: type_name(kind) for name, kind in self.settled.agreed.schema.columns.items()}
+        return self.settled.agreed.schema.type_names()
 
     @property
     def splits(self) -> dict[str, int]:

@@ -15,7 +15,6 @@ from corpusmill.manifest import (
     SplitEntry,
 )
 from corpusmill.recipe import Recipe
-from corpusmill.schema.types import type_name
 from corpusmill.shard import Written
 from corpusmill.sources.inputs import Input, all_skipped
 from corpusmill.sources.listing import Listing
@@ -59,7 +58,7 @@ def draft_manifest(
         version=0,
         created=datetime.now(UTC).replace(microsecond=0),
         counts=sum((source.counts for source in sources), Counts()),
-        schema={name: type_name(kind) for name, kind in agreed.schema.columns.items()},
+        schema=agreed.schema.type_names(),
         splits={
             split: SplitEntry(
                 rows=sum(shard.rows for shard in files),

@@ -18,7 +18,7 @@ from corpusmill.manifest import PROVENANCE, Counts, DataFile, Shard
 from corpusmill.parts import Lacking, Part, Places
 from corpusmill.schema.census import Indices
 from corpusmill.schema.conform import conform_table
-from corpusmill.schema.types import STRING, type_name
+from corpusmill.schema.types import STRING
 from corpusmill.splits import SPLITS
 from corpusmill.store import Store
 from corpusmill.tokens.columns import Tokenizing
@@ -54,7 +54,7 @@ def write_part(
     stays = np.ones(len(own), np.bool_)
     stays[np.searchsorted(own, removals["place"].to_numpy())] = False
 
-    types = {name: type_name(kind) for name, kind in settled.agreed.schema.columns.items()}
+    types = settled.agreed.schema.type_names()
     identity = tokens and tokens.tokenizer.identity()
     key = key_for(
         "shards", identity, checked.key, part.source, types, hashlib.sha256(stays.data).hexdigest()

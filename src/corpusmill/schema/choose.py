@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from corpusmill.schema.census import Census, Path, Tally
-from corpusmill.schema.types import JSON, STRING, family, kind_of, parse_type, stored
+from corpusmill.schema.types import JSON, STRING, family, kind_of, parse_type, stored, type_name
 
 RARE_SHARE = 0.05
 LONE_AMONG = 5
@@ -38,6 +38,10 @@ class Schema:
 
     def arrow(self) -> pa.Schema:
         return pa.schema([(name, stored(kind)) for name, kind in self.columns.items()])
+
+    def type_names(self) -> dict[str, str]:
+        """As `[schema]` and the manifest spell them."""
+        return {name: type_name(kind) for name, kind in self.columns.items()}
 
     def once_stored(self) -> "Schema":
         """For rows that have been conformed before: their JSON is text already."""

@@ -11,12 +11,12 @@ from corpusmill.sources.archives import archive_kind
 from corpusmill.sources.compression import strip_codec
 from corpusmill.sources.names import matches, matches_anywhere
 from corpusmill.sources.settings import Source
-from corpusmill.sources.urls import is_url
+from corpusmill.sources.urls import is_url, without_user
 
 _HIDDEN = re.compile(r"(^|/)(\.(?!\.?/)|__MACOSX(/|$))")
 _ABOUT = re.compile(
     r"(^|/)((readme|licen[cs]e|notice|copying)([._-][^/]*)?\.txt"
-    r"|(readme|licen[cs]e|notice|copying|requirements|labels?|vocab)\.txt"
+    r"|(requirements|labels?|vocab)\.txt"
     r"|dataset_(infos?|dict)\.json)$",
     re.IGNORECASE,
 )
@@ -38,7 +38,7 @@ class Found(NamedTuple):
         """The same only for the same file with the same content. None if that is unknown."""
         if self.checksums and is_url(self.location):
             return repr(self.checksums)
-        place = self.hub_path or re.sub("(?<=://)[^/?]*@", "", self.location, count=1)
+        place = self.hub_path or without_user(self.location)
         known = repr((place, self.stamp, self.checksums)).encode()
         return self.stamp and hashlib.blake2b(known, digest_size=16).hexdigest()
 

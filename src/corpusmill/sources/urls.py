@@ -14,10 +14,14 @@ def is_web(path: str) -> bool:
     return path.lower().startswith(WEB)
 
 
+def without_user(location: str) -> str:
+    return re.sub("(?<=://)[^/?]*@", "", location, count=1)
+
+
 def public(location: str) -> str:
     """A location as logs, messages and manifests may show it: with no user, password or query."""
     if is_web(location):
-        return re.split("[?#]", re.sub("(?<=://)[^/?]*@", "", location, count=1))[0]
+        return re.split("[?#]", without_user(location))[0]
     return re.sub("(?<=://)[^/]*@", "", location, count=1)
 
 

@@ -13,7 +13,7 @@ from corpusmill.kept import Kept, key_for, pack, unpacked
 from corpusmill.parts import Part
 from corpusmill.schema.census import Census, Slot, Tally
 from corpusmill.schema.choose import Schema
-from corpusmill.schema.types import parse_type, type_name
+from corpusmill.schema.types import parse_type
 from corpusmill.splits import SPLITS
 from corpusmill.validate.part import Agreement, Checked, validate_part
 from corpusmill.validate.settings import Rules
@@ -50,7 +50,7 @@ def validate_or_recall(
 
 
 def _spelt(agreed: Agreement) -> list[Any]:
-    types = {name: type_name(kind) for name, kind in agreed.schema.columns.items()}
+    types = agreed.schema.type_names()
     return [types, sorted(agreed.schema.lenient), msgspec.to_builtins(agreed.plan)]
 
 
