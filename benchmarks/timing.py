@@ -1,14 +1,17 @@
 """Time whole processes. Linux only: each one runs in a network namespace with loopback alone."""
 
+import argparse
 import os
 import shlex
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+CORPUSMILL = Path(sys.executable).with_name("corpusmill")
 OFFLINE = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "DO_NOT_TRACK": "1",
@@ -22,6 +25,17 @@ class Run(NamedTuple):
     peak_bytes: int
     """The peak RSS of the largest process: a pool of workers takes more than this in all."""
     stdout: str
+
+
+def parser_for(usage: str | None, *, peers: bool = False) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description=usage, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    if peers:
+        parser.add_argument(
+            "--peers-python", default=sys.executable, help="has the peers installed"
+        )
+    return parser
 
 
 def measure(command: Sequence[str | Path]) -> Run:

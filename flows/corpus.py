@@ -1,10 +1,15 @@
 """The flow `build-corpus`: download → validate → deduplicate → shard → publish."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+from corpusmill.dedup.against import check_comparable
 from corpusmill.dedup.exact import Round
-from corpusmill.dedup.job import Job, partitions
+from corpusmill.dedup.job import Job
+from corpusmill.dedup.partition import partitions
 from corpusmill.dedup.resolve import Verdict
+from corpusmill.fates import Fates
+from corpusmill.flows.curation import prepared_rules
 from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
 from corpusmill.kept import Kept
@@ -13,11 +18,23 @@ from corpusmill.manifest import Manifest, newest_version
 from corpusmill.publish import draft_manifest
 from corpusmill.recipe import Recipe
 from corpusmill.store import open_store
-from corpusmill.tasks.deduplicate import emit_bands, emit_hashes, group, pair, resolve, verify
+from corpusmill.tasks.curate import record
+from corpusmill.tasks.deduplicate import (
+    borrow,
+    emit_bands,
+    emit_hashes,
+    group,
+    lend,
+    pair,
+    resolve,
+    screen,
+    verify,
+)
 from corpusmill.tasks.download import find
 from corpusmill.tasks.publish import Claim, compare, publish, shard
 from corpusmill.tasks.validate import admit
 from corpusmill.tokens.columns import Tokenizing
+from corpusmill.validate.part import Checked
 from corpusmill.work import open_work
 
 
@@ -38,33 +55,43 @@ def build_corpus(recipe: Recipe, options: Options) -> Manifest:
         if same := run.one(compare, recipe, listings, corpus, kept):
             return same
         with Lease(corpus, "use") as lease:
-            supply = Supply(run, recipe, listings, work, kept)
-            supply.download()
+            supply = Supply(run, prepared_rules(run, recipe, listings, work), listings, work, kept)
             settled = supply.validate()
-            run.one(admit, supply.checked, recipe.limits, work, settled.places)
-            columns = settled.agreed.schema.columns
+            checked, agreed = supply.checked, settled.agreed
+            run.one(admit, checked, recipe.limits, work, settled.places)
+            columns = agreed.schema.columns
             tokens = Tokenizing(recipe.tokenizer, columns) if recipe.tokenizer else None
-            parts = [each.part for each in supply.checked]
-            verdict = deduplicate(
-                run, Job(work, kept, parts, settled.agreed.plan, recipe.dedup), supply
-            )
-            written = run.each_supplied(
-                supply.need_rows, shard, supply.checked, settled, verdict, corpus, tokens
-            )
+            parts = [each.part for each in checked]
+            job = Job(work, kept, parts, supply.rows(), agreed.plan, recipe.dedup.exact)
+            fates = decide(run, job, recipe, checked, list(columns))
+            written = run.each(shard, checked, settled, fates, corpus, tokens)
+            entries = recipe.takedown.entries if recipe.takedown else []
+            taken = run.one(record, entries, checked, work, corpus) if entries else None
             draft = draft_manifest(
-                recipe,
-                listings,
-                supply.inputs,
-                supply.checked,
-                settled.agreed,
-                written,
-                tokens,
+                recipe, listings, supply.inputs, checked, agreed, written, tokens, taken
             )
             claim = Claim(recipe, listings, base, lease, options.accept_changes)
             return run.one(publish, draft, claim, corpus, kept)
 
 
-def deduplicate(run: Runner, job: Job, supply: Supply) -> Verdict:
+def decide(
+    run: Runner, job: Job, recipe: Recipe, checked: list[Checked], columns: list[str]
+) -> Fates:
+    """Takedowns go first, so that no row is removed in favour of one that is taken down."""
+    taken = None
+    if any(each.listed for each in checked):
+        plan = replace(job.plan, leak_on=None)
+        taken = deduplicate(run, replace(job, plan=plan, exact=False, takedown=True))
+    for prefix, other in recipe.references.against.items():
+        check_comparable(prefix[:-1], other.manifest.columns, columns, job.plan)
+    foreign = recipe.references.foreign(len(job.parts), job.work)
+    run.each(borrow, foreign, job.plan, columns, job.kept)
+    parts, rows = job.parts + [f.part for f in foreign], job.rows + [f.rows for f in foreign]
+    job = replace(job, parts=parts, rows=rows, taken=taken.losers if taken else [])
+    return Fates(deduplicate(run, job), taken)
+
+
+def deduplicate(run: Runner, job: Job) -> Verdict:
     """Each round meets only the rows that the rounds before it left."""
     losers: list[str] = []
     rounds: list[Round] = ["leak", "hash"] if job.plan.leak_on else ["hash"]
@@ -75,6 +102,6 @@ def deduplicate(run: Runner, job: Job, supply: Supply) -> Verdict:
     keys = sum(run.each(emit_bands, job.parts, job, near, losers)) if near else 0
     if not near or not keys:
         return Verdict(job, losers, None)
-    pairs = run.each(pair, partitions(keys, run.workers), job)
-    matches = run.each_supplied(supply.need_rows, verify, job.parts, job, near, pairs)
-    return Verdict(job, losers, run.one(resolve, job, matches))
+    run.each(screen, job.parts, job, near, run.each(pair, partitions(keys, run.workers), job))
+    run.each(lend, job.parts, job)
+    return Verdict(job, losers, run.one(resolve, job, run.each(verify, job.parts, job, near)))

@@ -53,11 +53,15 @@ def build_corpus_flow(
 
 @flow(name="gc-corpus", persist_result=False)
 def gc_corpus_flow(
-    corpus: str, keep: int | None = None, keep_days: float | None = None, apply: bool = False
+    corpus: str,
+    keep: int | None = None,
+    keep_days: float | None = None,
+    apply: bool = False,
+    purge: bool = False,
 ) -> None:
     """Clear orphans and stale work, and expire versions under a retention if one is given."""
     with logs_recorded():
-        report_gc(collect(open_corpus_store(corpus), keep, keep_days, apply))
+        report_gc(collect(open_corpus_store(corpus), keep, keep_days, apply, purge))
 
 
 @flow(name="train-model", persist_result=False)

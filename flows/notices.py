@@ -5,21 +5,19 @@ from collections.abc import Iterable
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
+from corpusmill.history.card import code_block
 from corpusmill.history.diff import describe_changes
 from corpusmill.history.gc import Collection, describe_collection
 from corpusmill.history.summary import accounts, first_rejects
 from corpusmill.manifest import read_manifest
 from corpusmill.reader import Corpus
-from corpusmill.rejects import visible
 
 PUBLISHED = "corpusmill.version.published"
 REJECTS_SHOWN = 20
 
 
 def _show(key: str, title: str, lines: Iterable[str]) -> None:
-    # An indented code block: nothing in it can end it, so users' text stays text.
-    block = "".join(f"    {visible(each)}\n" for line in lines for each in line.split("\n"))
-    create_markdown_artifact(f"# {title}\n\n{block}", key=key, description=title)
+    create_markdown_artifact(f"# {title}\n\n{code_block(lines)}", key=key, description=title)
 
 
 def report_version(corpus: Corpus, before: int) -> None:

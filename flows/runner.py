@@ -21,7 +21,6 @@ from rich.progress import (
 )
 
 from corpusmill.errors import UnavailableError, UsageError
-from corpusmill.parts import Lacking
 from corpusmill.tasks import Task, log
 
 P = ParamSpec("P")
@@ -89,12 +88,18 @@ class Runner(ExitStack):
         **kwargs: P.kwargs,
     ) -> list[T]:
         """The task's result for each item, in order. Of several failures, the first is raised."""
+        if task.only == "cluster":
+            return []
         calls = [partial(task.run, item, *args, **kwargs) for item in items]
         results: dict[int, T] = {}
         if calls:
             # One task run for the stage: one for each part would cost Prefect's server a core.
             _recorder(task)(partial(self._finish, task, calls, results))
         return [results[number] for number in range(len(calls))]
+
+    def everywhere(self, task: Task[[Item], None], item: Item) -> None:
+        """Once on each machine."""
+        task.run(item)
 
     def _finish(self, task: Task[Any, T], calls: list[partial[T]], results: dict[int, T]) -> None:
         """Make the calls that have no result yet, so that a retry repeats no finished work."""
@@ -123,24 +128,6 @@ class Runner(ExitStack):
                 errors.append(error)
         if errors:
             raise cast(BaseException, errors[0])
-
-    def each_supplied(
-        self,
-        supply: Callable[[set[int]], None],
-        task: Task[Concatenate[Item, P], T | Lacking],
-        items: list[Item],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> list[T]:
-        """As `each`. Items whose task lacks some parts' rows run again once those are supplied."""
-        results = self.each(task, items, *args, **kwargs)
-        lacking = {n: each for n, each in enumerate(results) if isinstance(each, Lacking)}
-        if lacking:
-            supply(set().union(*(each.parts for each in lacking.values())))
-            again = self.each(task, [items[n] for n in lacking], *args, **kwargs)
-            for number, result in zip(lacking, again, strict=True):
-                results[number] = result
-        return cast(list[T], results)
 
 
 def _recorder(task: Task[Any, Any]) -> Callable[[Callable[[], T]], T]:

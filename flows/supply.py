@@ -1,117 +1,145 @@
-"""Bring a build's inputs only as far as it needs them: known, then unpacked, then parsed."""
+"""Bring a build's inputs only as far as it needs them, a few gigabytes at a time."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import Any, TypeVar
 
-from corpusmill.errors import BadFileError, DataError
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.dedup.partition import partitions
+from corpusmill.errors import BadFileError
 from corpusmill.flows.runner import Runner
-from corpusmill.kept import Kept
+from corpusmill.kept import Kept, digest
 from corpusmill.parts import Part, cut_into_parts
-from corpusmill.recipe import Recipe
 from corpusmill.sources.inputs import Input, as_broken, keep_inputs, recall_inputs, report_skipped
 from corpusmill.sources.listing import Listing
-from corpusmill.sources.unpack import batches
+from corpusmill.sources.unpack import Wave, batches, waves
 from corpusmill.sources.urls import is_url
-from corpusmill.tasks.download import download, unpack
-from corpusmill.tasks.validate import reparse, settle, spell, validate
-from corpusmill.validate.part import Agreement, Checked
+from corpusmill.tasks import Task
+from corpusmill.tasks.curate import count_lines, list_lines
+from corpusmill.tasks.download import download, release, unpack
+from corpusmill.tasks.validate import settle, spell, validate
+from corpusmill.validate.curating import lines_key
+from corpusmill.validate.part import Checked, rows_of
 from corpusmill.validate.rejects import mostly_rejected
+from corpusmill.validate.settings import Rules
 from corpusmill.validate.settle import Settled
 from corpusmill.work import Work
+
+T = TypeVar("T")
 
 
 class Supply:
     def __init__(
-        self, run: Runner, recipe: Recipe, listings: list[Listing], work: Work, kept: Kept
+        self, run: Runner, rules: Rules, listings: list[Listing], work: Work, kept: Kept
     ) -> None:
         self._run, self._listings, self._work, self._kept = run, listings, work, kept
-        self._rules = recipe.rules([listing.name for listing in listings])
+        self._rules, self._waves = rules, waves(listings, run.workers)
         self._read = {listing.name: recall_inputs(listing, kept) for listing in listings}
         """For each source, its inputs by their labels."""
         self._broken: dict[str, str] = {}
+        self._parts: list[Part] = []
+        self._wave_of: list[int] = []
+        """For each part."""
         self.inputs: list[Input] = []
         self.checked: list[Checked] = []
 
-    def download(self) -> None:
-        """Only what is new or has changed."""
-        labels = {each.prefix + name for each in self._listings for name in each.files}
-        self._unpack(labels.difference(*self._read.values()))
-
     def validate(self) -> Settled:
-        """Fills `checked`, without the broken files that may be skipped."""
+        """Download, unpack and validate. Fills `checked`, without the files that are skipped."""
         while True:
             try:
-                settled = self._settle(cut_into_parts(self.inputs))
+                if self._rules.curation.edit.boilerplate:
+                    self._find_boilerplate(self._rules.curation.edit.boilerplate)
+                settled = self._settle()
                 skipping = [c for c in self.checked if self._rules.skips_bad_files(c.part.source)]
                 broken = mostly_rejected(skipping, self._rules.limits)
             except _SkippedError as skipped:
                 broken = skipped.args[0]
             if not broken:
                 report_skipped(self._listings, self.inputs)
+                self._run.everywhere(release, self._work)
                 return settled
             self._broken |= {file: as_broken(cause) for file, cause in broken.items()}
-            self._arrange()
 
-    def need_rows(self, numbers: Iterable[int]) -> None:
-        """Parse again the parts that were only recalled."""
-        checked = [self.checked[number] for number in sorted(set(numbers))]
-        parts = self._with_pieces([each.part for each in checked])
-        again = [replace(each, part=part) for each, part in zip(checked, parts, strict=True)]
-        self._run.each(reparse, again, self._rules, self._work)
+    def rows(self) -> list[Callable[[], pa.Table]]:
+        """For each part, what gets its rows on any machine."""
+        return [partial(rows_of, c.part, c.given, self._rules, self._work) for c in self.checked]
 
-    def _settle(self, parts: list[Part]) -> Settled:
+    def _find_boilerplate(self, least: int) -> None:
+        count = sum(self._sweep(list_lines, self._rules, self._work, self._kept))
+        listed = list(map(lines_key, self._parts))
+        shares = partitions(count, self._run.workers)
+        lines = np.concatenate(self._run.each(count_lines, shares, listed, least, self._work))
+        self._work.put(key := f"common-{digest(listed)}", pa.table({"line": lines}))
+        self._rules = replace(self._rules, curation=replace(self._rules.curation, common=key))
+
+    def _settle(self) -> Settled:
         """Each part goes by its own rows at first. Only those that guessed wrong run again."""
-        self.checked = self._validated(parts, None)
+        self.checked = self._sweep(validate, self._rules, None, self._work, self._kept)
         self._rules, stale = self._run.one(spell, self.checked, self._rules)
         agreed = None
         while True:
-            for again in self._validated(stale, agreed):
-                self.checked[again.part.number] = again
+            for _, some in groupby(stale, lambda part: self._wave_of[part.number]):
+                self._make_room()
+                given = (self._rules, agreed, self._work, self._kept)
+                for again in _sound(self._run.each(validate, some, *given)):
+                    self.checked[again.part.number] = again
             settled = self._run.one(settle, self.checked, self._rules)
             if not settled.stale:
                 return settled
             stale, agreed = settled.stale, settled.agreed
 
-    def _validated(self, parts: list[Part], agreed: Agreement | None) -> list[Checked]:
-        given = (self._rules, agreed, self._work, self._kept)
-        results = self._run.each(validate, [part.filled(self.inputs) for part in parts], *given)
-        unknown = [part for part, result in zip(parts, results, strict=True) if result is None]
-        late = iter(self._run.each(validate, self._with_pieces(unknown), *given))
-        results = [result or next(late) for result in results]
-        if broken := {each.file: each for each in results if isinstance(each, BadFileError)}:
-            raise _SkippedError(broken)
-        return [each for each in results if isinstance(each, Checked)]
+    def _sweep(self, task: Task[Any, T | BadFileError], *arguments: object) -> list[T]:
+        """A task's result for every part. Only one wave is unpacked at a time."""
+        results: list[T | BadFileError] = []
+        self.inputs, self._parts, self._wave_of = [], [], []
+        for number, wave in enumerate(self._waves):
+            self._make_room()
+            self.inputs += (inputs := list(self._inputs(wave)))
+            last = self._parts[-1] if self._parts else None
+            parts = cut_into_parts(inputs, last)
+            if last and parts[0].digest == last.digest:
+                del parts[0]
+            elif last:
+                del self._parts[-1], self._wave_of[-1], results[-1]
+            results += self._run.each(task, parts, *arguments)
+            self._parts += parts
+            self._wave_of += [number] * len(parts)
+        return _sound(results)
 
-    def _with_pieces(self, parts: list[Part]) -> list[Part]:
-        inputs = (self.inputs[number] for part in parts for number in part.inputs)
-        if labels := {each.file for each in inputs if each.pieces is None}:
-            self._unpack(labels)
-        return [part.filled(self.inputs) for part in parts]
+    def _make_room(self) -> None:
+        if len(self._waves) > 1:
+            self._run.everywhere(release, self._work)
 
-    def _unpack(self, labels: Collection[str]) -> None:
-        wanted = list(batches(self._listings, labels))
-        remote = dict.fromkeys(
-            f for batch in wanted for f in batch.files.values() if is_url(f.location)
-        )
-        copies = dict(zip(remote, self._run.each(download, remote, self._work), strict=True))
-        changed, touched = [], set()
-        for some in self._run.each(unpack, wanted, copies, self._work):
-            for each in some:
-                if (before := self._read[each.source].get(each.file)) != each:
-                    touched.add(each.source)
-                    changed += [each.file] if before else []
-                self._read[each.source][each.file] = each
-        for listing in self._listings:
-            if listing.name in touched:
+    def _inputs(self, wave: Wave) -> Iterator[Input]:
+        """Only what is new or has changed is downloaded and unpacked."""
+        wanted = [
+            batch
+            for each, names in wave
+            for batch in batches(
+                each, [n for n in names if each.prefix + n not in self._read[each.name]]
+            )
+        ]
+        files = (found for batch in wanted for found in batch.files.values())
+        self._run.each(download, dict.fromkeys(f for f in files if is_url(f.location)), self._work)
+        for some in self._run.each(unpack, wanted, self._work):
+            for new in some:
+                self._read[new.source][new.file] = new
+        for listing, names in wave:
+            if any(batch.name == listing.name for batch in wanted):
                 keep_inputs(listing, self._read[listing.name], self._kept)
-        if changed:
-            raise DataError(f"{changed[0]} changed during the build. Build again.")
-        self._arrange()
-
-    def _arrange(self) -> None:
-        inputs = (self._read[e.name][e.prefix + name] for e in self._listings for name in e.files)
-        self.inputs = [each.without(self._broken) if self._broken else each for each in inputs]
+            inputs = (self._read[listing.name][listing.prefix + name] for name in names)
+            yield from (each.without(self._broken) if self._broken else each for each in inputs)
 
 
 class _SkippedError(Exception):
     """Holds the files that would not parse, and why."""
+
+
+def _sound(results: Iterable[T | BadFileError]) -> list[T]:
+    if broken := {each.file: each for each in results if isinstance(each, BadFileError)}:
+        raise _SkippedError(broken)
+    return [each for each in results if not isinstance(each, BadFileError)]

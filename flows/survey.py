@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from corpusmill.flows.curation import prepared_rules
 from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
 from corpusmill.kept import Kept
@@ -41,6 +42,10 @@ class Survey:
     def rejected(self) -> int:
         return sum(int(each.rejected.sum()) for each in self.parts)
 
+    @property
+    def filtered(self) -> int:
+        return sum(int(each.filtered.sum()) for each in self.parts)
+
     def rejects(self) -> Iterator[pa.Table]:
         bad = (each.part for each in self.parts if each.rejected.any())
         return (located_rejects(part, self.work, self.settled.places) for part in bad)
@@ -55,7 +60,7 @@ def survey(
     with open_work(scratch) as work:
         with Runner(workers, None) as run:
             listings = run.one(find, recipe)
-            supply = Supply(run, recipe, listings, work, Kept(None))
-            supply.download()
+            rules = prepared_rules(run, recipe, listings, work)
+            supply = Supply(run, rules, listings, work, Kept(None))
             settled = supply.validate()
         yield Survey(recipe, supply.checked, settled, work)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, ParamSpec, TypeVar
+from typing import Generic, Literal, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,6 +22,8 @@ class Task(Generic[P, T]):
     run: Callable[P, T]
     waits: bool = False
     """Whether it mostly waits for a network, so that more can run at once than there are cores."""
+    only: Literal["one machine", "cluster"] | None = None
+    """For a task that merely saves later ones time: where it does. Elsewhere it is skipped."""
 
 
 def task(name: str) -> Callable[[Callable[P, T]], Task[P, T]]:

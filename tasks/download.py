@@ -6,12 +6,15 @@ from corpusmill.sources import unpack as unpacking
 from corpusmill.sources.find import find_files
 from corpusmill.sources.listing import Listing
 from corpusmill.tasks import Task, log, task
+from corpusmill.work import Work
 
 
 @task("find")
 def find(recipe: Recipe) -> list[Listing]:
     if recipe.tokenizer:  # a wrong one fails now, and not after the work
         log.info("The tokenizer has %s tokens.", f"{recipe.tokenizer.vocab_size:,}")
+    if other := recipe.references.against | recipe.references.corpora:
+        log.info("Comparing with %s.", ", ".join(prefix[:-1] for prefix in other))
     listings = find_files(recipe.sources, recipe.corpus)
     sizes = [found.size for listing in listings for found in listing.files.values()]
     size = "" if None in sizes else f", {sum(filter(None, sizes)) / 1e6:,.1f} MB"
@@ -19,5 +22,6 @@ def find(recipe: Recipe) -> list[Listing]:
     return listings
 
 
-download = Task("download", downloading.download, waits=True)
+download = Task("download", downloading.download, waits=True, only="one machine")
+release = Task("download: free the scratch", Work.release)
 unpack = Task("download: unpack", unpacking.unpack)

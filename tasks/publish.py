@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from corpusmill.commit import commit
 from corpusmill.errors import DataError, StoreError
-from corpusmill.guards import check_changes, check_leaks
+from corpusmill.guards import check_changes, check_leaks, check_rows
+from corpusmill.history.card import put_card
 from corpusmill.kept import Kept
 from corpusmill.lease import Lease
 from corpusmill.manifest import Manifest
@@ -23,6 +24,7 @@ shard = Task("shard", write_part)
 @task("find: changes")
 def compare(recipe: Recipe, listings: list[Listing], store: Store, kept: Kept) -> Manifest | None:
     if same := unchanged(recipe, listings, store, kept):
+        put_card(store, same)
         log.info("Nothing has changed since %s@%s.", store.url(), same.version)
     return same
 
@@ -55,12 +57,14 @@ class Claim(NamedTuple):
 
 @task("publish")
 def publish(draft: Manifest, claim: Claim, store: Store, kept: Kept) -> Manifest:
+    check_rows(draft)
     check_leaks(draft, claim.recipe.dedup.max_leak_rate)
     tokenizer = claim.recipe.tokenizer
     if draft.tokens and tokenizer and store.size(draft.tokens.path) != draft.tokens.bytes:
         store.put(draft.tokens.path, tokenizer.data)
     manifest = commit(store, draft, lambda newest: claim.approve(draft, newest))
     with suppress(StoreError):  # the version stands, and the next build only takes longer
+        put_card(store, manifest)
         remember(claim.recipe, claim.listings, manifest, kept)
     news = "is unchanged, with" if manifest.version == claim.base else "has"
     log.info(

@@ -4,13 +4,12 @@ from corpusmill.dedup.plan import check_plan
 from corpusmill.tasks import Task, log, task
 from corpusmill.validate import settle as settling
 from corpusmill.validate.keeping import validate_or_recall
-from corpusmill.validate.part import Checked, parse_again
+from corpusmill.validate.part import Checked
 from corpusmill.validate.rejects import check_limits
 from corpusmill.validate.settings import Rules
-from corpusmill.validate.spelling import check_names, unify_spellings
+from corpusmill.validate.spelling import check_curated_columns, check_names, unify_spellings
 
 validate = Task("validate", validate_or_recall)
-reparse = Task("validate: rows needed again", parse_again)
 spell = Task("validate: names", unify_spellings)
 
 
@@ -22,8 +21,11 @@ def settle(parts: list[Checked], rules: Rules) -> settling.Settled:
         check_names(parts, rules, list(columns))
         if any(each.rows.any() for each in parts):
             check_plan(rules.dedup, settled.agreed.plan, columns)
+            check_curated_columns(rules.curation, settled.agreed.schema)
         good, bad = sum(p.rows.sum() for p in parts), sum(p.rejected.sum() for p in parts)
-        log.info("Validated: %s good rows, %s rejected.", f"{good:,}", f"{bad:,}")
+        left_out = sum(each.filtered.sum() for each in parts)
+        others = f"{bad:,} rejected" + f", {left_out:,} filtered" * bool(left_out)
+        log.info("Validated: %s good rows, %s.", f"{good:,}", others)
     return settled
 
 

@@ -121,3 +121,18 @@ def prefect_api(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     env = os.environ | {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
     with serving(command, env, f"{url}/health", home / "log"):
         yield url
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The files that builds have parsed."""
+    from corpusmill.validate import good
+
+    files, real = [], good.good_rows
+
+    def recorded(part, *rest):
+        files.extend(outline.file for outline in part.outlines)
+        return real(part, *rest)
+
+    monkeypatch.setattr("corpusmill.validate.part.good_rows", recorded)
+    return files

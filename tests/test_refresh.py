@@ -8,26 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import corpusmill
-from corpusmill.validate import keeping
 from mill import LENIENT, Mill, jsonl, prose, quick, tarred
 
 
 def pages(*seeds, start=0):
     return [{"text": " ".join(prose(seed, 200)[start : start + 150])} for seed in seeds]
-
-
-@pytest.fixture
-def parsed(monkeypatch):
-    """The files that builds have parsed."""
-    files, real = [], keeping.validate_part
-
-    def recorded(part, *rest):
-        files.extend(outline.file for outline in part.outlines)
-        return real(part, *rest)
-
-    for module in ("keeping", "part"):
-        monkeypatch.setattr(f"corpusmill.validate.{module}.validate_part", recorded)
-    return files
 
 
 def four_files(mill):

@@ -1,11 +1,25 @@
 """What has to hold before a draft is published, when nobody may be watching."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from corpusmill.errors import DataError
 from corpusmill.manifest import Manifest
 from corpusmill.schema.choose import pads_to
 from corpusmill.schema.types import parse_type
+
+
+def check_rows(manifest: Manifest) -> None:
+    if not manifest.splits:
+        causes = Counter(dict(manifest.counts)) - Counter(
+            read=manifest.counts.read, filtered=manifest.counts.filtered
+        )
+        for source in manifest.sources:
+            causes.update(source.filtered)
+        listed = "".join(f"\n  {count:,} {cause}" for cause, count in causes.most_common(10))
+        raise DataError(
+            f"No row is left of {manifest.counts.read:,}, so nothing was published:{listed}"
+        )
 
 
 def check_leaks(manifest: Manifest, limit: float) -> None:

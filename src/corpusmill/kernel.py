@@ -13,7 +13,11 @@ Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 def kernel(function: Callable[P, T]) -> Callable[P, T]:
-    """It releases the GIL, so threads fill all cores, and is compiled once for each install."""
+    """It releases the GIL, so threads fill all cores, and is compiled once for each install.
+
+    Numba's cache watches only a kernel's own file. After changing one that other files' kernels
+    call, delete the `__pycache__` folders.
+    """
     return cast(Callable[P, T], numba.njit(nogil=True, cache=True, error_model="numpy")(function))
 
 

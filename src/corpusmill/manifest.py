@@ -52,8 +52,22 @@ class TokensEntry(File):
     chat_template: str | None
 
 
+Place = tuple[str, int]
+Stretch = tuple[Place, Place]
+
+
+def place_order(place: Place) -> tuple[list[str], int]:
+    return place[0].split("/"), place[1]
+
+
 class DataFile(File):
     rows: int
+    covers: Stretch | None = None
+    """No row's file and line come before the first or after the second, by `place_order`."""
+
+    def may_hold(self, place: Place) -> bool:
+        first, last = map(place_order, self.covers or (place, place))
+        return first <= place_order(place) <= last
 
 
 class Shard(DataFile):
@@ -90,6 +104,10 @@ class SourceEntry(Entry):
     inputs: list[InputEntry]
     skipped: dict[str, str]
     """Files that were found but not read, each with the reason."""
+    splits: dict[str, Counts] = {}
+    filtered: dict[str, int] = {}
+    """By reason."""
+    edits: dict[str, int] = {}
 
 
 class DedupEntry(Entry):
@@ -101,6 +119,8 @@ class DedupEntry(Entry):
     exact: bool
     leak_on: list[str]
     note: str | None = None
+    against: dict[str, str] = {}
+    """The other corpora whose rows were removed, by the prefix that `kept_file` has for them."""
 
 
 class Manifest(Entry):
@@ -120,6 +140,10 @@ class Manifest(Entry):
     work: str | None = None
     """Where builds keep what they reuse, if not in `work/`."""
     tokens: TokensEntry | None = None
+    excerpts: list[DataFile] = []
+    """Some of the text of removed rows, for `why` and `report`."""
+    takedown: DataFile | None = None
+    """Hashes of what was taken down, by which `gc --purge` knows it in older versions."""
 
     @property
     def token_columns(self) -> list[str]:
@@ -127,11 +151,16 @@ class Manifest(Entry):
 
     def files(self) -> list[File]:
         shards = (shard for split in self.splits.values() for shard in split.shards)
-        return [*shards, *self.rejects, *self.removed, *filter(None, [self.tokens])]
+        single: list[File | None] = [self.tokens, self.takedown]
+        return [*shards, *self.rejects, *self.removed, *self.excerpts, *filter(None, single)]
 
 
 def manifest_key(version: int) -> str:
     return f"manifests/{version:06}.json"
+
+
+def card_key(version: int) -> str:
+    return f"cards/{version:06}.md"
 
 
 def all_versions(store: Store) -> list[int]:

@@ -5,18 +5,20 @@ sort as rows do (recipe order, file name, line), and need no count over the whol
 """
 
 import zlib
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.formats.base import PART_BYTES, Piece
 from corpusmill.kept import digest
+from corpusmill.manifest import Stretch, place_order
 from corpusmill.schema.census import Indices
 from corpusmill.schema.types import STRING
 from corpusmill.sources.inputs import Input, Outline
+from corpusmill.sources.unpack import pieces_of
+from corpusmill.work import Work
 
 AT_BITS = 32
 FILE_BYTES = 256
@@ -30,22 +32,18 @@ class Part:
     number: int
     source: str
     outlines: list[Outline]
-    inputs: range
-    """The inputs that they come from, by their order in the build."""
+    inputs: list[Input]
+    """Those that they come from."""
     skip: int
     """How many pieces of the first of those belong to earlier parts."""
     digest: str
     """Of its content and labels, whatever its number."""
-    pieces: list[Piece] | None = None
+    stamp: str = ""
+    """Once it is validated: a digest of its content and of all the rules that it went by."""
 
-    def filled(self, inputs: list[Input]) -> "Part":
-        """With its pieces, if its inputs have been unpacked."""
-        own = [inputs[number] for number in self.inputs]
-        if any(each.pieces is None for each in own):
-            return self
-        first = (own[0].pieces or [])[self.skip : self.skip + len(self.outlines)]
-        later = (piece for each in own[1:] for piece in each.pieces or ())
-        return replace(self, pieces=[*first, *islice(later, len(self.outlines) - len(first))])
+    def pieces(self, work: Work) -> list[Piece]:
+        every = chain.from_iterable(pieces_of(self.inputs, work))
+        return list(islice(every, self.skip, self.skip + len(self.outlines)))
 
     @property
     def base(self) -> int:
@@ -59,21 +57,19 @@ class Part:
 
     def key(self, product: str) -> str:
         """Where the work store keeps something made from it."""
-        return f"{product}-{self.number}"
+        return f"{product}-{self.stamp or self.digest}"
 
 
-class Lacking(NamedTuple):
-    """What a task returns if it needs the rows of parts that were only recalled."""
+def cut_into_parts(inputs: list[Input], after: Part | None = None) -> list[Part]:
+    """Cuts depend on names and sizes alone, and a new small file moves only those near it.
 
-    parts: set[int]
-
-
-def cut_into_parts(inputs: list[Input]) -> list[Part]:
-    """Cuts depend on names and sizes alone, and a new small file moves only those near it."""
+    To go on from earlier inputs, give their last part, which may grow: it is cut again.
+    """
+    inputs, start = ([*after.inputs, *inputs], after.skip) if after else (inputs, 0)
     groups: list[list[tuple[int, int]]] = []
     held, kind, closed = 0, None, True
     for number, each in enumerate(inputs):
-        for index, outline in enumerate(each.outlines):
+        for index, outline in islice(enumerate(each.outlines), 0 if number else start, None):
             size = outline.size + FILE_BYTES
             its_kind = (each.source, outline.kind)
             if closed or its_kind != kind or held + size > PART_BYTES:
@@ -87,9 +83,10 @@ def cut_into_parts(inputs: list[Input]) -> list[Part]:
     parts: list[Part] = []
     for group in groups:
         (first, skip), last = group[0], group[-1][0]
-        outlines, own = [inputs[n].outlines[i] for n, i in group], range(first, last + 1)
-        content = digest(outlines, skip, [inputs[number].sha256 for number in own])
-        parts.append(Part(len(parts), inputs[first].source, outlines, own, skip, content))
+        outlines, own = [inputs[n].outlines[i] for n, i in group], inputs[first : last + 1]
+        content = digest(outlines, skip, [each.sha256 for each in own])
+        number = len(parts) + (after.number if after else 0)
+        parts.append(Part(number, own[0].source, outlines, own, skip, content))
     return parts
 
 
@@ -99,6 +96,7 @@ class Places:
     def __init__(self, parts: list[Part], lines: list[Indices]) -> None:
         """`lines` has, for each part, the number of lines in each of its pieces."""
         files, starts, firsts, line = [], [], [], 1
+        self._lasts: list[int] = []
         for part, counts in zip(parts, lines, strict=True):
             place = part.base
             for piece, count in zip(part.outlines, counts.tolist(), strict=True):
@@ -107,6 +105,7 @@ class Places:
                 starts.append(place)
                 firsts.append(line)
                 place, line = place + count, line + count
+                self._lasts.append(line - 1)
         self._files = pa.array(files, STRING)
         self._starts = np.array(starts, np.int64)
         self._firsts = np.array(firsts, np.int64)
@@ -116,6 +115,16 @@ class Places:
         pieces = np.searchsorted(self._starts, places, side="right") - 1
         lines = self._firsts[pieces] + places - self._starts[pieces]
         return self._files.take(pieces), pa.array(lines, pa.int64())
+
+    def stretch(self, part: Part) -> Stretch:
+        """The first and the last place of a part, in the order of `place_order`."""
+        low, high = np.searchsorted(self._starts, part.bounds).tolist()
+        firsts, lasts = self._firsts[low:high].tolist(), self._lasts[low:high]
+        files = [outline.file for outline in part.outlines]
+        return (
+            min(zip(files, firsts, strict=True), key=place_order),
+            max(zip(files, lasts, strict=True), key=place_order),
+        )
 
     def name(self, place: int) -> str:
         files, lines = self.locate(np.array([place]))

@@ -1,26 +1,32 @@
 """Draft the manifest of a build."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from itertools import compress, islice
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from corpusmill.dedup.plan import describe
 from corpusmill.manifest import (
     Counts,
+    DataFile,
     InputEntry,
     Manifest,
     SourceEntry,
     SplitEntry,
 )
 from corpusmill.recipe import Recipe
-from corpusmill.shard import Written
+from corpusmill.shard import Written, put_table
 from corpusmill.sources.inputs import Input, all_skipped
 from corpusmill.sources.listing import Listing
 from corpusmill.splits import SPLITS
+from corpusmill.store import Store
 from corpusmill.tokens.columns import Tokenizing
-from corpusmill.validate.part import Agreement, Checked
+from corpusmill.validate.good import Agreement
+from corpusmill.validate.part import Checked
+from corpusmill.work import Work
 
 SKIPS_KEPT = 1000
 
@@ -33,6 +39,7 @@ def draft_manifest(
     agreed: Agreement,
     written: list[Written],
     tokens: Tokenizing | None,
+    takedown: DataFile | None,
 ) -> Manifest:
     """All but its version's number, which `commit` gives it."""
     entries = defaultdict(list)
@@ -46,9 +53,15 @@ def draft_manifest(
     sources = [
         SourceEntry(
             name=listing.name,
-            counts=sum((w.counts for w in written if w.source == listing.name), Counts()),
             inputs=entries[listing.name],
             skipped=_some(all_skipped(listing, inputs)),
+            **_tallies(
+                [
+                    pair
+                    for pair in zip(checked, written, strict=True)
+                    if pair[1].source == listing.name
+                ]
+            ),
         )
         for listing in listings
     ]
@@ -70,12 +83,55 @@ def draft_manifest(
         },
         rejects=[each.rejects for each in written if each.rejects],
         removed=[each.removed for each in written if each.removed],
-        dedup=describe(recipe.dedup, agreed.plan, agreed.schema.columns),
+        dedup=describe(
+            recipe.dedup,
+            agreed.plan,
+            agreed.schema.columns,
+            {
+                prefix: f"{c.store.url()}@{c.version}"
+                for prefix, c in recipe.references.against.items()
+            },
+        ),
+        excerpts=[each.excerpts for each in written if each.excerpts],
+        takedown=takedown,
         sources=sources,
         recipe=recipe.resolved(),
         tokens=tokens.describe() if tokens else None,
         work=recipe.work and recipe.work_location,
     )
+
+
+def _tallies(parts: list[tuple[Checked, Written]]) -> dict[str, Any]:
+    splits = {
+        split: sum((each.counts[split] for _, each in parts if split in each.counts), Counts())
+        for split in SPLITS
+    }
+    filtered: Counter[str] = Counter()
+    edits: Counter[str] = Counter()
+    for checked, written in parts:
+        filtered.update(written.filtered)
+        edits.update(checked.edits)
+    return {
+        "counts": sum(splits.values(), Counts()),
+        "splits": {split: counts for split, counts in splits.items() if counts.read},
+        "filtered": dict(sorted(filtered.items())),
+        "edits": dict(sorted(edits.items())),
+    }
+
+
+def record_takedown(
+    checked: list[Checked], listed: str, work: Work, store: Store
+) -> DataFile | None:
+    """The hashes of the listed names, and the fingerprints of the rows that had them."""
+    tables = [work.get(listed).rename_columns(["hash"])]
+    for each in checked:
+        if each.listed:
+            prints = work.get(each.part.key("prints"))
+            names = [name for name in ("hash_high", "sketch") if name in prints.column_names]
+            tables.append(
+                prints.select(names).filter(prints["listed"]).rename_columns({"hash_high": "hash"})
+            )
+    return put_table(pa.concat_tables(tables, promote_options="default"), store)
 
 
 def _some(skipped: dict[str, str]) -> dict[str, str]:

@@ -13,8 +13,15 @@ from pydantic import Field, PrivateAttr, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
 from corpusmill.chat import Shape
+from corpusmill.curate.decontaminate import Decontaminate
+from corpusmill.curate.edits import Edit
+from corpusmill.curate.filters import FILTERS, AnyFilter
+from corpusmill.curate.filters.function import Function
+from corpusmill.curate.settings import Curation
+from corpusmill.curate.takedown import Takedown
 from corpusmill.dedup.plan import Dedup
 from corpusmill.errors import UsageError
+from corpusmill.references import References
 from corpusmill.schema.column import Column
 from corpusmill.settings import Settings
 from corpusmill.sources.compression import strip_codec
@@ -39,6 +46,10 @@ class Recipe(Settings):
     limits: Validate = Field(default_factory=Validate, alias="validate")
     dedup: Dedup = Field(default_factory=Dedup)
     carve: Carve | None = Field(None, alias="split")
+    edit: Edit | None = None
+    filters: list[AnyFilter] | None = Field(None, alias="filter")
+    decontaminate: Decontaminate | None = None
+    takedown: Takedown | None = None
     tokenize: Tokenize | None = None
     convert: Shape | None = None
     """For the sources that have none of their own."""
@@ -53,7 +64,7 @@ class Recipe(Settings):
             return name
         raise ValueError(f"{name!r} cannot name a corpus. Use letters, digits, - and _")
 
-    @field_validator("sources", mode="before")
+    @field_validator("sources", "filters", mode="before")
     @classmethod
     def _one_or_more(cls, sources: object) -> object:
         return [sources] if isinstance(sources, dict) else sources
@@ -71,28 +82,38 @@ class Recipe(Settings):
     def tokenizer(self) -> Tokenizer | None:
         return Tokenizer(self.tokenize) if self.tokenize else None
 
+    @cached_property
+    def references(self) -> References:
+        return References.find(self.dedup.against or [], self.decontaminate, self.corpus)
+
     def reloaded(self) -> "Recipe":
         return self._reload()
 
     def rules(self, names: list[str]) -> Rules:
         """`names` are those that the sources were given."""
         sources = dict(zip(names, self.sources, strict=True))
-        return Rules(sources, self.columns, self.limits, self.dedup, self.carve)
+        curation = Curation(self.edit or Edit(), self.filters or ())
+        curation.check_sources(names)
+        return Rules(sources, self.columns, self.limits, self.dedup, self.carve, curation)
 
     def resolved(self) -> dict[str, Any]:
         """As the manifest records it. It is the same wherever the recipe and the corpus lie."""
         return self._written
 
 
-_TABLES: dict[str | None, type[Settings]] = {
-    None: Recipe,
+_TABLES: dict[str, Any] = {
+    "": Recipe,
     "source": Source,
     "schema": Column,
     "validate": Validate,
     "dedup": Dedup,
     "split": Carve,
     "tokenize": Tokenize,
-}
+    "edit": Edit,
+    "decontaminate": Decontaminate,
+    "takedown": Takedown,
+    "benchmarks": Source,
+} | FILTERS
 
 
 def load_recipe(
@@ -132,8 +153,14 @@ def load_recipe(
         "work": written.work and _absolute(written.work, folder),
     }
     sources = [_anchored(source, folder, written) for source in written.sources]
+    for each in written.filters or ():
+        if isinstance(each, Function):
+            each.load(_local(each.file, folder))
+    if written.takedown and written.takedown.file:
+        written.takedown.load(_local(written.takedown.file, folder))
     recipe = written.model_copy(
         update=places
+        | _with_references(written, folder)
         | {
             "sources": sources,
             "tokenize": written.tokenize and _with_paths(written.tokenize, folder),
@@ -157,6 +184,29 @@ def _anchored(source: Source, folder: str, recipe: Recipe) -> Source:
     return source.model_copy(
         update={"path": path and _absolute(path, folder), "mirror": mirror, **inherited}
     )
+
+
+def _local(path: str, folder: str) -> Path:
+    if is_url(place := _absolute(path, folder)):
+        raise UsageError(
+            f"{public(place)} has to be a file on this machine. Give its absolute path."
+        )
+    return Path(place)
+
+
+def _with_references(recipe: Recipe, folder: str) -> dict[str, Settings]:
+    def placed(names: list[str] | None) -> list[str] | None:
+        return names and [_absolute(name, folder) for name in names]
+
+    tables: dict[str, Settings] = {
+        "dedup": recipe.dedup.model_copy(update={"against": placed(recipe.dedup.against)})
+    }
+    if given := recipe.decontaminate:
+        plain = Recipe.model_construct()  # a benchmark inherits nothing
+        benchmarks = [_anchored(each, folder, plain) for each in given.benchmarks]
+        update = {"benchmarks": benchmarks, "corpora": placed(given.corpora)}
+        tables["decontaminate"] = given.model_copy(update=update)
+    return tables
 
 
 def _with_paths(settings: Tokenize, folder: str) -> Tokenize:
@@ -203,10 +253,18 @@ def _default_name(target: str) -> str:
 
 def _explain(fault: ErrorDetails) -> str:
     steps = fault["loc"]
-    table = str(steps[0]) if len(steps) > 1 else None
+    table = str(steps[0]) if len(steps) > 1 else ""
     place = ""
     if table == "source":
         place, steps = f"[[source]] {int(steps[1]) + 1}: ", steps[2:]
+    elif table == "filter":
+        place, table, steps = (
+            f"[[filter]] {int(steps[1]) + 1}: ",
+            str(steps[2:3] and steps[2]),
+            steps[3:],
+        )
+    elif steps[1:2] == ("benchmarks",) and len(steps) > 2:
+        place, table, steps = f"[{table}] benchmark {int(steps[2]) + 1}: ", "benchmarks", steps[3:]
     elif table:
         place, steps = f"[{table}] ", steps[1:]
     # Past the key, pydantic names the arms of a union.

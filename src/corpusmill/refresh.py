@@ -12,12 +12,20 @@ from corpusmill.store import Store
 
 def fingerprint(recipe: Recipe, listings: list[Listing]) -> str | None:
     """Of all that a build depends on. None if some file would not show a change."""
-    versions = [{name: found.version for name, found in each.files.items()} for each in listings]
+    versions = [
+        {name: found.version for name, found in each.files.items()}
+        for each in [*listings, *recipe.references.benchmarks]
+    ]
     if any(None in each.values() for each in versions):
         return None
     tokenizer = recipe.tokenizer and recipe.tokenizer.identity()
     return digest(
-        tokenizer, recipe.name, recipe.resolved(), [(e.name, e.prefix) for e in listings], versions
+        tokenizer,
+        recipe.references.contents(),
+        recipe.name,
+        recipe.resolved(),
+        [(e.name, e.prefix) for e in listings],
+        versions,
     )
 
 

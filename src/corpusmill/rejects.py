@@ -15,14 +15,19 @@ def visible(text: str) -> str:
     return _CONTROL.sub(lambda found: _VISIBLE.get(found[0], ascii(found[0])[1:-1]), text)
 
 
+def excerpt_of(raw: bytes | None) -> str:
+    """The start of a reject's bytes."""
+    if raw is None:
+        return "(Its bytes are not kept, because of masking or a takedown.)"
+    stop = min(len(raw), EXCERPT_BYTES)
+    while EXCERPT_BYTES - 3 < stop < len(raw) and raw[stop] & 0xC0 == 0x80:
+        stop -= 1
+    return visible(raw[:stop].decode(errors="backslashreplace")) + "…" * (stop < len(raw))
+
+
 def describe_rejects(rejects: pa.Table) -> Iterator[str]:
     """For each row: its place and reason, and the start of its bytes on a second line."""
     for batch in rejects.to_batches(100):
         for row in batch.to_pylist():
-            raw = row["raw"]
-            stop = min(len(raw), EXCERPT_BYTES)
-            while EXCERPT_BYTES - 3 < stop < len(raw) and raw[stop] & 0xC0 == 0x80:
-                stop -= 1
-            excerpt = raw[:stop].decode(errors="backslashreplace") + "…" * (stop < len(raw))
             heading = f"{row['file']}:{row['line']}: {row['reason']}"
-            yield f"{visible(heading)}\n    {visible(excerpt)}"
+            yield f"{visible(heading)}\n    {excerpt_of(row['raw'])}"

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,10 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from corpusmill.chunk_sums import seal
-from corpusmill.dedup.resolve import Verdict
+from corpusmill.fates import REMOVAL_COLUMNS, Fates
 from corpusmill.kept import key_for
 from corpusmill.manifest import PROVENANCE, Counts, DataFile, Shard
-from corpusmill.parts import Lacking, Part, Places
+from corpusmill.parts import Part
 from corpusmill.schema.census import Indices
 from corpusmill.schema.conform import conform_table
 from corpusmill.schema.types import STRING
@@ -25,83 +26,88 @@ from corpusmill.tokens.columns import Tokenizing
 from corpusmill.validate.part import Checked
 from corpusmill.validate.rejects import located_rejects
 from corpusmill.validate.settle import Settled
-from corpusmill.work import Work
 
 ROW_GROUP_BYTES = 1 << 20
 """A reader holds a row group for each of its lanes, so they are kept small."""
 
 _LINE, _IDS = "_line", "input_ids.list.element"
-_SHARDS = TypeAdapter(dict[str, Shard])
-_REASONS = pa.array(["duplicate", "near-duplicate", "leaked"], STRING)
+_KEPT = TypeAdapter(tuple[dict[str, Shard], DataFile | None])
+
+File = TypeVar("File", Shard, DataFile | None)
 
 
 @dataclass(frozen=True)
 class Written:
     source: str
-    counts: Counts
+    counts: dict[str, Counts]
+    """For each split."""
+    filtered: dict[str, int]
     shards: dict[str, Shard]
     rejects: DataFile | None
     removed: DataFile | None
+    excerpts: DataFile | None
 
 
 def write_part(
-    checked: Checked, settled: Settled, verdict: Verdict, store: Store, tokens: Tokenizing | None
-) -> Written | Lacking:
+    checked: Checked, settled: Settled, fates: Fates, store: Store, tokens: Tokenizing | None
+) -> Written:
     """Shards follow parts, so an input that has not changed keeps its shards."""
-    part, work, places, kept = checked.part, verdict.job.work, settled.places, verdict.job.kept
-    prints, removals = work.get(part.key("prints")), verdict.removals(part)
-    own = part.base + prints["at"].to_numpy()
-    stays = np.ones(len(own), np.bool_)
-    stays[np.searchsorted(own, removals["place"].to_numpy())] = False
+    part, job, places = checked.part, fates.verdict.job, settled.places
+    prints, losses = job.work.get(part.key("prints")), fates.losses(part, places)
+    at, splits = prints["at"].to_numpy(), prints["split"].to_numpy().astype(np.int8)
+    splits[losses.rows] = -1
 
-    types = settled.agreed.schema.type_names()
     identity = tokens and tokens.tokenizer.identity()
-    key = key_for(
-        "shards", identity, checked.key, part.source, types, hashlib.sha256(stays.data).hexdigest()
-    )
-    blobs = kept.get(key)
-    shards = _SHARDS.validate_json(blobs[0]) if blobs else None
-    if shards is None or any(store.size(each.path) != each.bytes for each in shards.values()):
-        if not work.has(part.key("rows")):
-            return Lacking({part.number})
-        splits = np.where(stays, prints["split"].to_numpy().astype(np.int8), -1)
+    outcome = hashlib.sha256(splits.tobytes() + losses.near.tobytes() + losses.shown.tobytes())
+    types = settled.agreed.schema.type_names()
+    key = key_for("shards", identity, part.stamp, part.source, types, outcome.hexdigest())
+    blobs = job.kept.get(key)
+    shards, texts = _KEPT.validate_json(blobs[0]) if blobs else ({}, None)
+    files = filter(None, [*shards.values(), texts])
+    if not blobs or any(store.size(each.path) != each.bytes for each in files):
+        rows = job.rows[part.number]()
         shards = {
-            SPLITS[split]: _write_shard(part, own, splits == split, settled, work, store, tokens)
-            for split in np.unique(splits[stays]).tolist()
+            SPLITS[split]: _write_shard(part, rows, at, splits == split, settled, store, tokens)
+            for split in np.flatnonzero(np.bincount(splits + 1)[1:]).tolist()
         }
-        kept.put(key, _SHARDS.dump_json(shards))
+        texts = put_table(fates.excerpts(part, rows, at, losses, places), store)
+        job.kept.put(key, _KEPT.dump_json((shards, texts)))
+    job.work.discard(part.key("rows"))
 
-    rejects, leaked = located_rejects(part, work, places), pc.sum(removals["leaked"]).as_py() or 0
-    filtered = work.get(part.key("filtered"))
-    counts = Counts(
-        read=len(own) + len(rejects) + len(filtered),
-        filtered=len(filtered),
-        published=sum(shard.rows for shard in shards.values()),
-        rejected=len(rejects),
-        duplicates=len(removals) - leaked,
-        leaked=leaked,
+    def covering(file: File) -> File:
+        return file and file.model_copy(update={"covers": places.stretch(part)})
+
+    return Written(
+        part.source,
+        fates.counts(part, shards, losses),
+        losses.filtered,
+        {split: covering(shard) for split, shard in shards.items()},
+        covering(put_table(located_rejects(part, job.work, places), store)),
+        covering(put_table(losses.table.select(REMOVAL_COLUMNS), store)),
+        covering(texts),
     )
-    rejected, removed = (
+
+
+def put_table(table: pa.Table, store: Store) -> DataFile | None:
+    """None if it is empty."""
+    return (
         _put(_parquet(table, [len(table)]).to_pybytes(), len(table), store) if len(table) else None
-        for table in (rejects, _located_removals(removals, filtered, part, places))
     )
-    return Written(part.source, counts, shards, rejected, removed)
 
 
 def _write_shard(
     part: Part,
-    own: Indices,
+    rows: pa.Table,
+    at: Indices,
     chosen: NDArray[np.bool_],
     settled: Settled,
-    work: Work,
     store: Store,
     tokens: Tokenizing | None,
 ) -> Shard:
-    rows = work.get(part.key("rows"))
     rows, _ = conform_table(
         rows if chosen.all() else rows.filter(chosen), settled.agreed.schema.once_stored()
     )
-    for name, column in zip(PROVENANCE, settled.places.locate(own[chosen]), strict=True):
+    for name, column in zip(PROVENANCE, settled.places.locate(part.base + at[chosen]), strict=True):
         rows = rows.append_column(name, column)
     rows = tokens.add_to(rows) if tokens else rows
     groups = _row_groups(rows)
@@ -125,26 +131,6 @@ def _token_counts(rows: pa.Table, groups: list[int], tokenized: bool) -> list[in
     else:
         return None
     return list(np.add.reduceat(sizes.to_numpy(), np.cumsum(groups) - groups).tolist())
-
-
-def _located_removals(
-    removals: pa.Table, filtered: pa.Table, part: Part, places: Places
-) -> pa.Table:
-    reasons = np.where(removals["leaked"].to_numpy(), 2, removals["near"].to_numpy())
-    columns = [
-        *places.locate(removals["place"].to_numpy()),
-        _REASONS.take(reasons),
-        *places.locate(removals["kept"].to_numpy()),
-        removals["similarity"],
-    ]
-    names = ["file", "line", "reason", "kept_file", "kept_line", "similarity"]
-    left_out = part.base + filtered["at"].to_numpy()
-    tables = [
-        pa.table(columns, names),
-        pa.table([*places.locate(left_out), filtered["reason"]], names[:3]),
-    ]
-    order = np.argsort(np.append(removals["place"].to_numpy(), left_out))
-    return pa.concat_tables(tables, promote_options="default").take(order)
 
 
 def _row_groups(rows: pa.Table) -> list[int]:

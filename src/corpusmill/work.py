@@ -3,36 +3,64 @@
 import shutil
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import filelock
 import numpy as np
 import platformdirs
 import pyarrow as pa
+from xxhash import xxh3_128_hexdigest
 
 from corpusmill.errors import StoreError
+
+_PASSING = "passing"
+_ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 @dataclass(frozen=True)
 class Work:
-    root: Path
-    started: float = field(default_factory=time.time)
+    """A key is written once, or again with the same table: what is under it is never stale."""
 
-    def put(self, key: str, table: pa.Table) -> None:
-        # A new file, since a table that is still mapped may be read from the old one.
-        self.discard(key)
-        with (
-            writing_scratch(self.root),
-            pa.OSFile(str(self.root / key), "wb") as file,
-            pa.ipc.new_stream(file, table.schema) as writer,
-        ):
-            writer.write_table(table.combine_chunks())
+    root: Path
+    downloads: Path
+    """The cache that builds share."""
+    started: float = field(default_factory=time.time)
+    _notes: dict[str, Any] = field(default_factory=dict)
+    node: int = 0
+    """Which of a cluster's machines this is, or 0."""
+
+    def put(self, key: str, table: pa.Table, *, private: bool = False, tight: bool = False) -> None:
+        """A `private` table is for this machine alone. A `tight` one is compressed, not mapped."""
+        options = pa.ipc.IpcWriteOptions(compression="lz4" if tight else None, use_threads=False)
+        with writing_scratch(self.root):
+            with (
+                pa.OSFile(str(draft := self.root / uuid.uuid4().hex), "wb") as file,
+                pa.ipc.new_stream(file, table.schema, options=options) as writer,
+            ):
+                writer.write_table(table.combine_chunks())
+            draft.replace(self.root / key)
+
+    def put_sorted(self, key: str, table: pa.Table) -> None:
+        """Write a table in the order of its first column, as `gather` needs it."""
+        self.put(key, table.take(np.argsort(table.column(0).to_numpy())))
 
     def has(self, key: str) -> bool:
+        return self.is_here(key)
+
+    def is_here(self, key: str) -> bool:
         return (self.root / key).exists()
+
+    def made(self, key: str, make: Callable[[], pa.Table]) -> pa.Table:
+        """A private table, which is made first if this machine lacks it."""
+        if not self.is_here(key):
+            with self.locked(key):
+                if not self.is_here(key):
+                    self.put(key, make(), private=True)
+        return self.get(key)
 
     def discard(self, key: str) -> None:
         (self.root / key).unlink(missing_ok=True)
@@ -40,7 +68,7 @@ class Work:
     def get(self, key: str) -> pa.Table:
         """Mapped, not read: a caller pays only for the columns and rows that it touches."""
         with pa.memory_map(str(self.root / key)) as file:
-            return pa.ipc.open_stream(file).read_all()
+            return pa.ipc.open_stream(file, options=_ONE_THREAD).read_all()
 
     def gather(self, keys: Iterable[str], low: int, high: int) -> pa.Table:
         """From tables sorted by their first column, the rows where it is in [low, high].
@@ -58,7 +86,38 @@ class Work:
         return pa.concat_tables(slices).combine_chunks()
 
     def new_file(self) -> Path:
-        return self.root / uuid.uuid4().hex
+        """It lasts until `release`."""
+        with writing_scratch(self.root):
+            (folder := self.root / _PASSING).mkdir(exist_ok=True)
+        return folder / uuid.uuid4().hex
+
+    def note(self, key: str, value: object) -> None:
+        """Remember something about this machine's files, until `release`."""
+        self._notes[key] = value
+
+    def noted(self, key: str) -> Any:
+        return self._notes.get(key)
+
+    def release(self) -> None:
+        self._notes.clear()
+        shutil.rmtree(self.root / _PASSING, ignore_errors=True)
+
+    @contextmanager
+    def locked(self, name: str) -> Iterator[None]:
+        """Against the other threads and processes of this machine."""
+        lock = filelock.FileLock(self.root / f"{xxh3_128_hexdigest(name.encode())}.lock")
+        with writing_scratch(self.root):
+            lock.acquire(poll_interval=0.005)
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def below(self, name: str) -> "Work":
+        """An empty work store inside this one."""
+        with writing_scratch(self.root):
+            (self.root / name).mkdir()
+        return Work(self.root / name, self.downloads, self.started)
 
 
 @contextmanager
@@ -88,7 +147,7 @@ def open_work(scratch: str | None) -> Iterator[Work]:
         lock.acquire()
         root.mkdir(mode=0o700)
     try:
-        yield Work(root)
+        yield Work(root, root.parent / "downloads")
     finally:
         _remove(root)
         lock.release()

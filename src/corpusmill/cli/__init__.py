@@ -7,7 +7,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from corpusmill.cli import building, checking, history, looking, using
+from corpusmill.cli import building, checking, history, insight, looking, using
 from corpusmill.errors import CorpusmillError, UsageError
 
 app = App(
@@ -25,6 +25,9 @@ for command in (
     looking.show,
     looking.head,
     looking.rejects,
+    insight.why,
+    insight.sql,
+    insight.report,
     history.versions,
     history.diff,
     history.tag,

@@ -38,7 +38,12 @@ def check(
         )
     good = sum(found.splits.values())
     if json:
-        counts = {"good": good, "rejected": found.rejected, "splits": found.splits}
+        counts = {
+            "good": good,
+            "rejected": found.rejected,
+            "filtered": found.filtered,
+            "splits": found.splits,
+        }
         print(
             dumps(
                 counts | {"schema": found.schema, "rejects": list(map(loads, rejects))},
@@ -48,11 +53,18 @@ def check(
     else:
         splits = ", ".join(f"{name} {count:,}" for name, count in found.splits.items())
         columns = ", ".join(f"{name} ({kind})" for name, kind in found.schema.items())
-        print(*rejects, f"Good rows: {splits or 'none'}.", visible(f"Columns: {columns}"), sep="\n")
+        filtered = f" Filtered: {found.filtered:,}." * bool(found.filtered)
+        print(
+            *rejects,
+            f"Good rows: {splits or 'none'}.{filtered}",
+            visible(f"Columns: {columns}"),
+            sep="\n",
+        )
     if found.rejected:
         more = f" Print them all with -n {found.rejected}." * (found.rejected > rows)
-        raise DataError(f"{found.rejected:,} of {found.rejected + good:,} rows are rejects.{more}")
-    if not good:
+        read = found.rejected + found.filtered + good
+        raise DataError(f"{found.rejected:,} of {read:,} rows are rejects.{more}")
+    if not good + found.filtered:
         raise DataError("The sources hold no rows.")
 
 

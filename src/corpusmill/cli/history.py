@@ -14,7 +14,7 @@ def versions(corpus: str, /, *, json: bool = False) -> None:
         json: Print a list of objects.
     """
     from corpusmill import reader
-    from corpusmill.history.summary import table
+    from corpusmill.history.summary import ENDS_LEFT, table
     from corpusmill.manifest import all_versions, read_manifest
     from corpusmill.tags import all_tags
 
@@ -29,7 +29,7 @@ def versions(corpus: str, /, *, json: bool = False) -> None:
         counts = f"{manifest.counts.published:,}", f"{manifest.counts.rejected:,}"
         rows.append([str(version), f"{manifest.created:%Y-%m-%d %H:%M}", *counts, ", ".join(names)])
     heads = ["version", "published (UTC)", "rows", "rejects", "tags"]
-    print(dumps(entries) if json else "\n".join(table(heads, rows, ragged=True)))
+    print(dumps(entries) if json else "\n".join(table(heads, rows, left=ENDS_LEFT)))
 
 
 def diff(corpus: str, other: str | None = None, /, *, json: bool = False) -> None:
@@ -41,15 +41,14 @@ def diff(corpus: str, other: str | None = None, /, *, json: bool = False) -> Non
         json: Print one object.
     """
     from corpusmill import reader
-    from corpusmill.history.diff import changes, describe_changes, row_changes
-    from corpusmill.manifest import all_versions
+    from corpusmill.history.diff import changes, describe_changes, row_changes, version_before
     from corpusmill.rejects import visible
 
     old = new = reader.open(corpus)
     if other:
         new = reader.open(other)
-    elif earlier := [version for version in all_versions(new.store) if version < new.version]:
-        old = reader.open(f"{new.store.url()}@{earlier[-1]}")
+    elif earlier := version_before(new):
+        old = earlier
     else:
         raise StoreError(f"{new.store.url()} has no version before {new.version} to compare with.")
     rows = row_changes(old, new)
@@ -110,6 +109,7 @@ def gc(
     *,
     keep: int | None = None,
     keep_days: float | None = None,
+    purge: bool = False,
     apply: bool = False,
     json: bool = False,
 ) -> None:
@@ -119,10 +119,11 @@ def gc(
         corpus: STORE/NAME.
         keep: Expire all but this many versions. The newest and tagged ones always stay.
         keep_days: Expire versions older than this. With --keep too, either one keeps a version.
+        purge: Also expire the versions that hold rows which the newest has taken down.
         apply: Delete.
         json: Print one object.
     """
     from corpusmill.history.gc import collect, describe_collection, open_corpus_store
 
-    found = collect(open_corpus_store(corpus), keep, keep_days, apply)
+    found = collect(open_corpus_store(corpus), keep, keep_days, apply, purge)
     print(dumps(asdict(found)) if json else "\n".join(describe_collection(found)))

@@ -8,17 +8,22 @@ from cyclopts import Parameter, validators
 Count = Annotated[int, Parameter(alias="-n", validator=validators.Number(gte=0))]
 
 
-def show(corpus: str, /, *, json: bool = False) -> None:
+def show(corpus: str, /, *, card: bool = False, json: bool = False) -> None:
     """Summarise a version: its rows, splits, columns and sources.
 
     Args:
         corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
+        card: Print its dataset card, as Markdown.
         json: Print the manifest.
     """
     from corpusmill import reader
+    from corpusmill.history import card as cards
     from corpusmill.history.summary import print_summary
 
-    print_summary(reader.open(corpus), json)
+    if card:
+        print(cards.card(reader.open(corpus).manifest), end="")
+    else:
+        print_summary(reader.open(corpus), json)
 
 
 def head(corpus: str, /, *, split: str | None = None, rows: Count = 10, json: bool = False) -> None:

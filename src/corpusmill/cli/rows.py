@@ -14,13 +14,13 @@ def _plain(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def _dumps(value: object) -> str:
+def dumps(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=_plain)
 
 
 def json_lines(table: pa.Table) -> Iterator[str]:
     for batch in table.to_batches(100):
-        yield from map(_dumps, batch.to_pylist())
+        yield from map(dumps, batch.to_pylist())
 
 
 def print_json_lines(table: pa.Table) -> None:
@@ -28,9 +28,15 @@ def print_json_lines(table: pa.Table) -> None:
         print(line)
 
 
+def cell(value: object, size: int) -> str:
+    text = _plain(value) if isinstance(value, str | bytes) else dumps(value)
+    return visible(text[:size]) + "…" * (len(text) > size)
+
+
+def row_lines(row: dict[str, object], size: int) -> Iterator[str]:
+    return (f"    {visible(name)}: {cell(value, size)}" for name, value in row.items())
+
+
 def print_rows(table: pa.Table) -> None:
     for row in table.to_pylist():
-        print(visible(f"{row.pop('_file')}:{row.pop('_line')}"))
-        for name, value in row.items():
-            text = value if isinstance(value, str) else _dumps(value)
-            print("   ", visible(f"{name}: {text[:CELL]}{'…' * (len(text) > CELL)}"))
+        print(visible(f"{row.pop('_file')}:{row.pop('_line')}"), *row_lines(row, CELL), sep="\n")

@@ -5,12 +5,14 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.dedup.job import IGNORED, REMOVABLE, Job, Partition
+from corpusmill.dedup.job import FOREIGN, IGNORED, REMOVABLE, Job
+from corpusmill.dedup.partition import Partition
 from corpusmill.parts import Part
 from corpusmill.schema.census import Indices
 
 Round = Literal["leak", "hash"]
 
+_AS_LEAK = {"hash_high": "leak_high", "hash_low": "leak_low"}
 _LOSERS = f"""
     SELECT rank, kept
     FROM keys JOIN (
@@ -31,23 +33,25 @@ def contenders(job: Job, part: Part, ranks: Indices, settled: list[str]) -> Indi
 def rivals(job: Job, part: Part, ranks: Indices, settled: list[str]) -> Indices:
     """The contenders under `on`. With a `leak_on` of its own, dev and test are not among them."""
     rows = contenders(job, part, ranks, settled)
-    return rows[ranks[rows] >= REMOVABLE] if job.plan.leak_on else rows
+    return rows[ranks[rows] >= FOREIGN] if job.plan.leak_on else rows
 
 
 def emit_hashes(part: Part, job: Job, name: Round, settled: list[str]) -> int:
     ranks, prints = job.prints(part)
+    if f"{name}_high" not in prints.column_names:  # another corpus causes no leaks
+        ranks, prints = ranks[:0], prints.slice(0, 0).rename_columns(_AS_LEAK)
     high, low = (prints[f"{name}_{half}"].to_numpy() for half in ("high", "low"))
     rows = (contenders if name == "leak" else rivals)(job, part, ranks, settled)
     rows = rows[(high[rows] | low[rows]) != 0]
     keys = pa.table({"high": high[rows], "low": low[rows], "rank": ranks[rows]})
-    job.put_sorted(part.key(name), keys)
+    job.work.put_sorted(job.key(name, part), keys)
     return len(keys)
 
 
 def group(partition: Partition, job: Job, name: Round) -> str:
     """The key of a table of `rank` and `kept`."""
-    leaks_only = name == "leak" or not job.settings.exact
+    leaks_only = name == "leak" or not job.exact
     sql = f"{_LOSERS} AND kept < {REMOVABLE}" if leaks_only else _LOSERS
-    key = f"{name}-losers-{partition.number}"
-    job.put_sorted(key, job.query(sql, partition, name))
+    key = job.key(f"{name}-losers", partition)
+    job.work.put_sorted(key, job.query(sql, partition, name))
     return key

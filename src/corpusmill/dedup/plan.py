@@ -30,6 +30,7 @@ class Dedup(Settings):
     exact: bool = True
     leak_on: Names | None = None
     max_leak_rate: Share = 0.5
+    against: Names | None = None
 
     @field_validator("near", mode="before")
     @classmethod
@@ -104,7 +105,9 @@ def check_plan(settings: Dedup, plan: Plan, columns: Collection[str]) -> None:
         )
 
 
-def describe(settings: Dedup, plan: Plan, columns: Collection[str]) -> DedupEntry:
+def describe(
+    settings: Dedup, plan: Plan, columns: Collection[str], against: dict[str, str]
+) -> DedupEntry:
     return DedupEntry(
         on=plan.on.among(columns),
         documents=plan.on.is_text,
@@ -112,4 +115,5 @@ def describe(settings: Dedup, plan: Plan, columns: Collection[str]) -> DedupEntr
         exact=settings.exact,
         leak_on=(plan.leak_on or plan.on).among(columns),
         note=plan.note,
+        against=against,
     )

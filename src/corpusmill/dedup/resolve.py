@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.dedup.job import REMOVABLE, Job
+from corpusmill.dedup.job import FOREIGN, REMOVABLE, Job, place_of
+from corpusmill.dedup.partition import Partition
+from corpusmill.dedup.verify import among
 from corpusmill.parts import AT_BITS, Part
 from corpusmill.schema.census import Indices
-
-NEAR_LOSERS = "near-losers"
 
 
 def resolve(job: Job, matches: list[str]) -> str:
@@ -25,7 +25,7 @@ def resolve(job: Job, matches: list[str]) -> str:
         homes = np.where(kept >= REMOVABLE, (kept - REMOVABLE) >> AT_BITS, part.number)
         standing = np.ones(len(kept), np.bool_)
         for home in np.unique(homes[homes != part.number]).tolist():
-            standing[homes == home] = ~_among(kept[homes == home], gone[home])
+            standing[homes == home] = ~among(kept[homes == home], gone[home])
         rows = np.flatnonzero(standing)
         removed: dict[int, int] = {}
         pairs = zip(rows.tolist(), ranks[rows].tolist(), kept[rows].tolist(), strict=True)
@@ -34,12 +34,8 @@ def resolve(job: Job, matches: list[str]) -> str:
                 removed[rank] = row
         chosen.append(table.take(np.fromiter(removed.values(), np.int64)))
         gone.append(chosen[-1]["rank"].to_numpy())
-    job.work.put(NEAR_LOSERS, pa.concat_tables(chosen))
-    return NEAR_LOSERS
-
-
-def _among(values: Indices, ordered: Indices) -> np.typing.NDArray[np.bool_]:
-    return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values, "left")
+    job.work.put(key := job.key("near-losers", Partition(0, 1)), pa.concat_tables(chosen))
+    return key
 
 
 @dataclass(frozen=True)
@@ -50,6 +46,10 @@ class Verdict:
     exact: list[str]
     near: str | None
 
+    @property
+    def losers(self) -> list[str]:
+        return [*self.exact, *filter(None, [self.near])]
+
     def removals(self, part: Part) -> pa.Table:
         """A part's removed rows, in order: `place`, `kept`, `similarity`, `near` and `leaked`."""
         copies = self.job.found_in(part, self.exact)
@@ -58,7 +58,7 @@ class Verdict:
         if self.near:
             # A copy shares the fate of its first copy, so that it too names a row that stays.
             everyone = self.job.work.get(self.near)
-            near = _among(kept, everyone["rank"].to_numpy())
+            near = among(kept, everyone["rank"].to_numpy())
             fates = everyone.take(np.searchsorted(everyone["rank"].to_numpy(), kept[near]))
             kept[near], similarity[near] = fates["kept"], fates["similarity"]
             own = self.job.found_in(part, [self.near])
@@ -67,9 +67,9 @@ class Verdict:
             near = np.append(near, np.ones(len(own), np.bool_))
         columns = {
             "place": ranks - REMOVABLE,
-            "kept": kept & (REMOVABLE - 1),
+            "kept": place_of(kept),
             "similarity": similarity,
             "near": near,
-            "leaked": kept < REMOVABLE,
+            "leaked": kept < FOREIGN,
         }
         return pa.table(columns).take(np.argsort(ranks))

@@ -2,19 +2,17 @@
 
 A token is a lower-cased run of letters, marks and digits. In a script that is written without
 spaces, each character is a token. A shingle is five tokens in a row.
-
-The kernels that call each other share this file, since Numba's cache watches only a kernel's own.
 """
 
 from functools import cache
 
 import numpy as np
-import regex
 from numpy.typing import NDArray
 
 from corpusmill.formats.lines import Bytes
 from corpusmill.kernel import kernel
 from corpusmill.schema.census import Indices
+from corpusmill.unicode import CODE_POINTS, UNSPACED, character, runs_of
 
 Hashes = NDArray[np.uint64]
 
@@ -26,8 +24,6 @@ SLOTS = 128
 WORD, TOKEN, SPACE = np.uint64(1), np.uint64(2), np.uint64(4)
 """A character's flags: it joins its neighbours; it is in a token; it is white space."""
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_PLANES_IN_USE = ((0, 0x34000), (0xE0000, 0xE0200))
 _U = np.uint64
 
 
@@ -46,37 +42,35 @@ _MULTIPLIERS = _ODD[SHINGLE:].astype(np.uint32)
 @cache
 def characters() -> Hashes:
     """For each code point: random bits that stand for its lower case, above its flags."""
-    table = np.zeros(0x110000, np.uint64)
-    classes = (
-        (r"[\p{L}\p{M}\p{N}]+", WORD | TOKEN),
-        (f"[{_UNSPACED}]+", TOKEN),
-        (r"\p{White_Space}+", SPACE),
-    )
-    for start, stop in _PLANES_IN_USE:
-        points, plane = np.arange(start, stop, dtype="<u4"), table[start:stop]
-        text = points.tobytes().decode("utf-32-le", "surrogatepass")
-        for pattern, flags in classes:
-            for run in regex.finditer(pattern, text):
-                plane[run.start() : run.end()] = flags
-        for upper in regex.findall(r"[\p{Changes_When_Lowercased}ς]", text):
-            points[ord(upper) - start] = ord(upper.lower()[0].replace("ς", "σ"))
-        plane |= np.where(plane & TOKEN, mixed(points.astype(np.uint64)) << _U(3), _U(0))
+    classes = {r"[\p{L}\p{M}\p{N}]": WORD | TOKEN, UNSPACED: TOKEN, r"\p{White_Space}": SPACE}
+    table = np.zeros(CODE_POINTS, np.uint64)
+    for pattern, flags in classes.items():
+        for run in runs_of(pattern):
+            table[run] = flags
+    points = np.flatnonzero(table & TOKEN)
+    table[points] |= mixed(points.astype(np.uint64)) << _U(3)
+    for run in runs_of(r"[\p{Changes_When_Lowercased}ς]"):
+        for upper in range(run.start, run.stop):
+            table[upper] = table[ord(chr(upper).lower()[0].replace("ς", "σ"))]
     return table
 
 
 @kernel
-def _character(data: Bytes, i: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """The code point at a byte of valid UTF-8, and where the next one starts."""
-    lead = _U(data[i])
-    if lead < _U(0x80):
-        return lead, i + _U(1)
-    point = lead << _U(6) | _U(data[i + _U(1)]) & _U(0x3F)
-    if lead < _U(0xE0):
-        return point & _U(0x7FF), i + _U(2)
-    point = point << _U(6) | _U(data[i + _U(2)]) & _U(0x3F)
-    if lead < _U(0xF0):
-        return point & _U(0xFFFF), i + _U(3)
-    return (point << _U(6) | _U(data[i + _U(3)]) & _U(0x3F)) & _U(0x1FFFFF), i + _U(4)
+def tokenize(data: Bytes, start: int, stop: int, table: Hashes, out: Hashes) -> int:
+    """Write a text's tokens to `out`, from `out[1]` on, and count them."""
+    i, end = _U(start), _U(stop)
+    count, token, before = _U(0), _U(0), _U(0)
+    # No branch depends on where a token ends: the processor could not foresee it. The token so
+    # far is written at each character, and `count` moves on when a new one begins.
+    while i < end:
+        point, i = character(data, i)
+        entry = table[point]
+        joins = entry & before & WORD
+        count += (entry >> _U(1) & _U(1)) - joins
+        token = (token & (_U(0) - joins)) * _U(9) + entry
+        out[count & (_U(0) - (entry >> _U(1) & _U(1)))] = token
+        before = entry
+    return np.int64(count)  # type: ignore[return-value]
 
 
 @kernel
@@ -84,27 +78,16 @@ def _shingles(data: Bytes, start: int, stop: int, table: Hashes, out: Hashes) ->
     """Write a text's shingles to `out`, and count them. A short text has none."""
     if stop - start < 2 * MIN_TOKENS - 1:
         return 0
-    i, end = _U(start), _U(stop)
-    count, token, before = _U(0), _U(0), _U(0)
-    # No branch depends on where a token ends: the processor could not foresee it. The token so
-    # far is written at each character, and `count` moves on when a new one begins.
-    while i < end:
-        point, i = _character(data, i)
-        entry = table[point]
-        joins = entry & before & WORD
-        count += (entry >> _U(1) & _U(1)) - joins
-        token = (token & (_U(0) - joins)) * _U(9) + entry
-        out[count & (_U(0) - (entry >> _U(1) & _U(1)))] = token
-        before = entry
-    if count < _U(MIN_TOKENS):
+    count = tokenize(data, start, stop, table, out)
+    if count < MIN_TOKENS:
         return 0
-    shingles = np.int64(count) - SHINGLE + 1
+    shingles = count - SHINGLE + 1
     for first in range(shingles):
         total = _U(0)
         for offset in range(SHINGLE):
             total += out[_U(first + offset + 1)] * _WEIGHTS[offset]
         out[_U(first)] = (total ^ total >> _U(32)) * _U(0x9E3779B97F4A7C15)
-    return shingles  # type: ignore[return-value]
+    return shingles
 
 
 def room_for(sizes: Indices) -> int:
@@ -214,7 +197,7 @@ def squeeze(
         i, end = _U(offsets[row]), _U(offsets[row] if skip[row] else offsets[row + 1])
         last, gap = _U(0), _U(0)
         while i < end:
-            point, after = _character(data, i)
+            point, after = character(data, i)
             entry = table[point]
             space = entry >> _U(2) & _U(1)
             keep = space - _U(1)  # all ones, or zero

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from corpusmill.manifest import Manifest
+from corpusmill.manifest import Manifest, all_versions, read_manifest
 from corpusmill.reader import Corpus
 from corpusmill.reader.fetch import read_whole
 
@@ -36,6 +36,11 @@ def _aspects(manifest: Manifest) -> dict[str, Mapping[str, object]]:
         "schema": manifest.columns,
         "recipe": _flat(manifest.recipe),
     }
+
+
+def version_before(corpus: Corpus) -> Corpus | None:
+    earlier = [version for version in all_versions(corpus.store) if version < corpus.version]
+    return Corpus(corpus.store, read_manifest(corpus.store, earlier[-1])) if earlier else None
 
 
 def changes(old: Manifest, new: Manifest) -> Changes:

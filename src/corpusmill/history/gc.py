@@ -9,13 +9,15 @@ from dataclasses import dataclass, field
 from corpusmill.errors import NotFoundError, UsageError
 from corpusmill.kept import FOLDER, LATEST, Kept
 from corpusmill.lease import Lease
-from corpusmill.manifest import Manifest, all_versions, manifest_key, read_manifest
+from corpusmill.manifest import Manifest, all_versions, card_key, manifest_key, read_manifest
 from corpusmill.store import Store, open_store
 from corpusmill.tags import all_tags
 
 DAY = 24 * 3600
 _DRAFT = r"\.[0-9a-f]{32}\.tmp"
-_OURS = {"data": rf"[0-9a-f]{{64}}\.(parquet|json)|{_DRAFT}", "manifests": _DRAFT, "tags": _DRAFT}
+_OURS = {"data": rf"[0-9a-f]{{64}}\.(parquet|json)|{_DRAFT}"} | dict.fromkeys(
+    ("manifests", "cards", "tags"), _DRAFT
+)
 """A file with any other name is not ours to delete."""
 
 
@@ -26,6 +28,10 @@ class Collection:
     expired: list[int] = field(default_factory=list)
     spared: dict[int, list[str]] = field(default_factory=dict)
     """Versions past the retention that tags keep."""
+    purged: list[int] = field(default_factory=list)
+    """The expired versions that held rows which are taken down."""
+    holding: dict[int, list[str]] = field(default_factory=dict)
+    """Versions that hold such rows, but that tags keep."""
     files: dict[str, int] = field(default_factory=dict)
     work: dict[str, int] = field(default_factory=dict)
     """These two have the size of each object, by its URL."""
@@ -46,31 +52,43 @@ def check_retention(keep: int | None, keep_days: float | None) -> None:
         raise UsageError("--keep should be 1 or more, and --keep-days 0 or more.")
 
 
-def collect(store: Store, keep: int | None, keep_days: float | None, apply: bool) -> Collection:
-    """A version expires only if some retention is given, and none of those given keeps it."""
+def collect(
+    store: Store, keep: int | None, keep_days: float | None, apply: bool, purge: bool = False
+) -> Collection:
+    """A version expires only if some retention is given, and none of those given keeps it.
+
+    With `purge`, so does any that holds a row which the newest has taken down.
+    """
     check_retention(keep, keep_days)
     if not apply:
-        return _collect(store, keep, keep_days, None)
+        return _collect(store, keep, keep_days, purge, None)
     with Lease(store, "gc") as lease:
-        return _collect(store, keep, keep_days, lease)
+        return _collect(store, keep, keep_days, purge, lease)
 
 
 def _collect(
-    store: Store, keep: int | None, keep_days: float | None, lease: Lease | None
+    store: Store, keep: int | None, keep_days: float | None, purge: bool, lease: Lease | None
 ) -> Collection:
     found, now = Collection(store.url(), bool(lease)), lease.now if lease else time.time()
     versions, tags, needed = all_versions(store), all_tags(store), set()
     recent = set(versions[-(keep or 1) :] if keep or keep_days is not None else versions)
     newest: Manifest | None = None
+    takedown = None
+    if purge and versions:
+        from corpusmill.history.purge import TakenDown  # it brings Numba
+
+        takedown = TakenDown(store, read_manifest(store, versions[-1]))
     # Everything is read before anything is deleted, so a damaged manifest or tag stops it all.
     for version in versions:
         newest = read_manifest(store, version)
         young = keep_days is not None and now - newest.created.timestamp() < keep_days * DAY
-        if version not in recent and not young:
+        holds = bool(takedown and version != versions[-1] and takedown.is_in(newest))
+        if holds or (version not in recent and not young):
             if not (names := [name for name, tagged in tags.items() if tagged == version]):
                 found.expired.append(version)
+                found.purged += [version] * holds
                 continue
-            found.spared[version] = names
+            (found.holding if holds else found.spared)[version] = names
         needed |= {file.path for file in newest.files()}
 
     def sweep(place: Store, folder: str, doomed: Callable[[str, float], bool]) -> dict[str, int]:
@@ -88,8 +106,8 @@ def _collect(
         return key in expired or (key not in needed and bool(re.fullmatch(_OURS[folder], name)))
 
     # Manifests first, so that a version is absent before it stops being whole.
-    expired = set(map(manifest_key, found.expired))
-    for folder in ("manifests", "data", "tags"):
+    expired = {*map(manifest_key, found.expired), *map(card_key, found.expired)}
+    for folder in ("manifests", "cards", "data", "tags"):
         found.files |= sweep(store, folder, is_orphan)
     work = open_store(newest.work if newest and newest.work else store.url("work"))
     latest = Kept(work).get(LATEST)
@@ -104,6 +122,13 @@ def describe_collection(found: Collection) -> Iterator[str]:
     yield f"{expire} versions: {', '.join(map(str, found.expired)) or 'none'}."
     for version, names in found.spared.items():
         yield f"Version {version} stays, as it is tagged {', '.join(names)}."
+    if found.purged:
+        yield f"Of those, these hold rows that are taken down: {', '.join(map(str, found.purged))}."
+    for version, names in found.holding.items():
+        yield (
+            f"Version {version} still holds rows that are taken down, as it is tagged "
+            f"{', '.join(names)}. Move or delete the tag, and purge again."
+        )
     for what, sizes in (("files that no version needs", found.files), ("stale work", found.work)):
         yield f"{delete} {what}: {len(sizes):,}, {sum(sizes.values()) / 1e6:,.1f} MB."
     if not found.applied:

@@ -1,7 +1,8 @@
 """The summary of a version, which accounts for every row."""
 
-from collections.abc import Iterator
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice, zip_longest
 
 from rich.cells import cell_len
 
@@ -11,13 +12,14 @@ from corpusmill.rejects import describe_rejects, visible
 
 REJECTS_SHOWN = 3
 FILES_SHOWN = 3
+ENDS_LEFT = (True, False, False, False, True)
 
 
 def accounts(corpus: Corpus) -> Iterator[str]:
     manifest = corpus.manifest
     yield f"{corpus.store.url()}@{corpus.version}, published {manifest.created:%Y-%m-%d %H:%M} UTC"
     yield ""
-    yield from map(visible, _lines(manifest))
+    yield from map(visible, summary_lines(manifest))
 
 
 def first_rejects(corpus: Corpus, count: int) -> Iterator[str]:
@@ -35,7 +37,7 @@ def print_summary(corpus: Corpus, as_json: bool) -> None:
         print(*first_rejects(corpus, REJECTS_SHOWN), sep="\n")
 
 
-def _lines(manifest: Manifest) -> Iterator[str]:
+def summary_lines(manifest: Manifest) -> Iterator[str]:
     rows = [(source.name, source.counts) for source in manifest.sources]
     rows += [("total", manifest.counts)] * (len(rows) > 1)
     yield from table(
@@ -50,26 +52,37 @@ def _lines(manifest: Manifest) -> Iterator[str]:
         splits.append(
             [name, f"{split.rows:,}", f"{len(split.shards):,}", f"{size:,.1f}", _some(files)]
         )
-    yield from table(["split", "rows", "shards", "MB", "from"], splits, ragged=True)
+    yield from table(["split", "rows", "shards", "MB", "from"], splits, left=ENDS_LEFT)
     yield ""
     yield f"Columns: {', '.join(f'{name} ({kind})' for name, kind in manifest.columns.items())}"
     if manifest.tokens:
         counts = ", ".join(f"{name} {split.tokens:,}" for name, split in manifest.splits.items())
         yield f"Tokens: {counts}{'; with a loss mask' * manifest.tokens.masked}."
-    yield _comparison(manifest.dedup)
+    yield comparison(manifest.dedup)
     if manifest.dedup.note:
         yield manifest.dedup.note
+    for title, aspect in (("Filtered", "filtered"), ("Edits", "edits")):
+        if totals := total_of(manifest, aspect):
+            yield f"{title}:"
+            width = len(f"{max(totals.values()):,}")
+            yield from (f"  {count:>{width},}  {name}" for name, count in totals.most_common())
     skipped = [f"{file} ({why})" for s in manifest.sources for file, why in s.skipped.items()]
     if skipped:
         yield f"Skipped: {_some(skipped)}"
 
 
-def _comparison(dedup: DedupEntry) -> str:
+def total_of(manifest: Manifest, aspect: str) -> Counter[str]:
+    """The `filtered` or the `edits` of all sources."""
+    return sum((Counter(getattr(source, aspect)) for source in manifest.sources), Counter())
+
+
+def comparison(dedup: DedupEntry) -> str:
     ways = ["exact"] * dedup.exact + [f"near at {dedup.near}"] * bool(dedup.near)
     kind = "documents" if dedup.documents else "records"
     line = f"Compared as {kind} on {', '.join(dedup.on) or 'nothing'}: "
     leaks = "" if dedup.leak_on == dedup.on else f"; leaks on {', '.join(dedup.leak_on)}"
-    return f"{line}{' and '.join(ways) or 'for leaks only'}{leaks}."
+    against = f"; also against {', '.join(dedup.against.values())}" * bool(dedup.against)
+    return f"{line}{' and '.join(ways) or 'for leaks only'}{leaks}{against}."
 
 
 def _some(names: list[str]) -> str:
@@ -77,11 +90,12 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:FILES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def table(heads: list[str], rows: list[list[str]], *, ragged: bool = False) -> Iterator[str]:
-    """Figures to the right. The first column, and the last if `ragged`, to the left."""
+def table(
+    heads: list[str], rows: list[list[str]], *, left: Sequence[bool] = (True,)
+) -> Iterator[str]:
+    """Columns are set to the right, but for the first ones that are marked `left`."""
     widths = [max(map(cell_len, column)) for column in zip(heads, *rows, strict=True)]
-    for first, *others in (heads, *rows):
-        cells = [cell.rjust(width) for cell, width in zip(others, widths[1:], strict=True)]
-        if ragged:
-            cells[-1] = others[-1]
-        yield "  ".join([first + " " * (widths[0] - cell_len(first)), *cells])
+    for row in (heads, *rows):
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = zip_longest(row, gaps, left, fillvalue="")
+        yield "  ".join(cell + gap if words else gap + cell for cell, gap, words in cells).rstrip()

@@ -189,8 +189,8 @@ def read_checked(store: Store, file: File) -> bytes:
     return data
 
 
-def read_whole(store: Store, file: DataFile) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(read_checked(store, file))).read()
+def read_whole(store: Store, file: DataFile, columns: list[str] | None = None) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(read_checked(store, file))).read(columns)
 
 
 @contextmanager

@@ -40,10 +40,16 @@ def _short(text: str) -> str:
 
 def download(found: Found, work: Work) -> str:
     """The path of a whole, current copy. Of racing builds, one downloads and the others wait."""
+    if not (copy := work.noted(key := repr(found))):
+        work.note(key, copy := _download(found, work))
+    return str(copy)
+
+
+def _download(found: Found, work: Work) -> str:
     shown = public(found.location)
     # A checksum says what the file is, whatever signature its URL has today.
     address = found.hub_path or (shown if found.checksums else found.location)
-    folder = work.root.parent / "downloads" / _short(address)
+    folder = work.downloads / _short(address)
     with writing_scratch(folder):
         folder.mkdir(parents=True, exist_ok=True)
         if copy := _current(folder, found, work.started):

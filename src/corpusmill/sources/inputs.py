@@ -11,7 +11,7 @@ import msgspec
 from corpusmill.formats.base import Format, Piece
 from corpusmill.kept import Kept, key_for
 from corpusmill.sources.find import SKIPS_SHOWN, nothing_to_read
-from corpusmill.sources.listing import Listing
+from corpusmill.sources.listing import Batch, Listing
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +49,8 @@ class Input:
     outlines: list[Outline]
     skipped: dict[str, str]
     """Members that were not read, or the file itself, each with the reason."""
-    pieces: list[Piece] | None = field(default=None, compare=False)
-    """None until this build has unpacked it."""
+    batch: Batch = field(compare=False)
+    """Where to get its bytes again."""
 
     def without(self, broken: dict[str, str]) -> "Input":
         stays = [outline.file not in broken for outline in self.outlines]
@@ -59,7 +59,6 @@ class Input:
         return replace(
             self,
             outlines=list(compress(self.outlines, stays)),
-            pieces=None if self.pieces is None else list(compress(self.pieces, stays)),
             skipped=self.skipped
             | {o.file: broken[o.file] for o in self.outlines if o.file in broken},
         )
@@ -77,7 +76,9 @@ def recall_inputs(listing: Listing, kept: Kept) -> dict[str, Input]:
     blobs = kept.get(_key(listing))
     records = msgspec.msgpack.decode(blobs[0], type=dict[str, _Record]) if blobs else {}
     known = {
-        listing.prefix + name: Input(listing.name, listing.prefix + name, *records[name][1:])
+        listing.prefix + name: Input(
+            listing.name, listing.prefix + name, *records[name][1:], listing.batch([name])
+        )
         for name, found in listing.files.items()
         if name in records and found.version and records[name][0] == found.version
     }
@@ -88,8 +89,8 @@ def recall_inputs(listing: Listing, kept: Kept) -> dict[str, Input]:
 def keep_inputs(listing: Listing, inputs: dict[str, Input], kept: Kept) -> None:
     records: dict[str, _Record] = {}
     for name, found in listing.files.items():
-        each = inputs[listing.prefix + name]
-        records[name] = (found.version, each.size, each.sha256, each.outlines, each.skipped)
+        if each := inputs.get(listing.prefix + name):
+            records[name] = (found.version, each.size, each.sha256, each.outlines, each.skipped)
     kept.put(_key(listing), msgspec.msgpack.encode(records))
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -64,11 +64,26 @@ class Listing:
         else:
             self.files[name] = found
 
+    def batch(self, names: Iterable[str]) -> "Batch":
+        """A dataset's files make sense only together."""
+        files = self.files if self.source.dataset else {name: self.files[name] for name in names}
+        return Batch(self.source, self.name, self.prefix, files)
+
     def add_matching(self, files: Mapping[str, Found], pattern: str | None) -> None:
         for name in sorted(files, key=in_folder_order):
             wanted = pattern is None or matches(name, pattern)
             if wanted and not matches_anywhere(name, self.source.exclude or []):
                 self.add(name, files[name])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some of one source's files, with all that it takes to unpack them on any machine."""
+
+    source: Source
+    name: str
+    prefix: str
+    files: dict[str, Found]
 
 
 def in_folder_order(name: str) -> list[str]:

@@ -1,8 +1,8 @@
 """Take the checksums of local files, unpack them, and cut them into pieces."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from corpusmill.datasets import DATASETS
@@ -11,71 +11,120 @@ from corpusmill.formats.base import PART_BYTES, Piece
 from corpusmill.formats.spans import Span, Spool, stamp_of
 from corpusmill.layouts import FORMATS, format_of
 from corpusmill.layouts.knover import FILE_LIST
+from corpusmill.sources.archives import archive_kind
 from corpusmill.sources.checksums import checked_sha256
 from corpusmill.sources.compression import as_utf8, chunks, strip_codec
+from corpusmill.sources.download import download
 from corpusmill.sources.filelists import is_file_list
 from corpusmill.sources.inputs import Input, as_broken, outlined
-from corpusmill.sources.listing import Found, Listing
+from corpusmill.sources.listing import Batch, Listing
 from corpusmill.sources.names import split_of
 from corpusmill.sources.peel import Peeler
 from corpusmill.sources.settings import Source
+from corpusmill.sources.urls import is_url
 from corpusmill.splits import SPLITS
 from corpusmill.work import Work
 
 BATCH_FILES = 2000
+WAVE_BYTES = 1 << 30
+"""For each worker."""
+
+Wave = list[tuple[Listing, list[str]]]
+
+_Unpacked = tuple[Input, list[Piece]]
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Enough of one source's files to be worth a task."""
-
-    listing: Listing
-    files: dict[str, Found]
-
-
-def batches(listings: list[Listing], labels: Collection[str]) -> Iterator[Batch]:
-    """Of the files with these labels. A dataset's files make sense only together."""
+def waves(listings: list[Listing], workers: int) -> list[Wave]:
+    """All files in order, in groups that the scratch folder and the page cache can hold."""
+    groups: list[Wave] = [[]]
+    held = count = 0.0
     for listing in listings:
-        names = [name for name in listing.files if listing.prefix + name in labels]
-        if not names:
-            continue
-        files: dict[str, Found] = {}
-        held = 0
-        for name in listing.files if listing.source.dataset else names:
-            found = listing.files[name]
-            size = found.size or 0
-            full = held + size > PART_BYTES // 4 or len(files) == BATCH_FILES
-            if files and full and not listing.source.dataset:
-                yield Batch(listing, files)
-                files, held = {}, 0
-            files[name] = found
-            held += size
-        yield Batch(listing, files)
+        source = listing.source
+        for name, found in listing.files.items():
+            begun = bool(groups[-1]) and groups[-1][-1][0] is listing
+            if (
+                held > workers * WAVE_BYTES
+                and count >= 2 * workers
+                and not (begun and source.dataset)
+            ):
+                groups.append([])
+                held, count, begun = 0, 0, False
+            if not begun:
+                groups[-1].append((listing, []))
+            groups[-1][-1][1].append(name)
+            plain, codec = strip_codec(name)
+            held += (found.size or PART_BYTES) * (8 if codec or archive_kind(plain) else 0.25)
+            count += 1
+    return groups
 
 
-def unpack(batch: Batch, downloads: dict[Found, str], work: Work) -> list[Input]:
-    """`downloads` has the local copy of each remote file."""
-    source = batch.listing.source
+def batches(listing: Listing, names: list[str]) -> Iterator[Batch]:
+    """These files, in batches that are each worth a task."""
+    some: list[str] = []
+    held = 0
+    for name in names:
+        size = listing.files[name].size or 0
+        full = held + size > PART_BYTES // 4 or len(some) == BATCH_FILES
+        if some and full and not listing.source.dataset:
+            yield listing.batch(some)
+            some, held = [], 0
+        some.append(name)
+        held += size
+    if some:
+        yield listing.batch(some)
+
+
+def unpack(batch: Batch, work: Work) -> list[Input]:
+    """Their pieces stay on this machine, for `pieces_of`."""
     with Spool(work) as spool:
-        inputs = [
-            _unpack(batch.listing, name, found, downloads.get(found), spool)
-            for name, found in batch.files.items()
-        ]
-        if not source.dataset:
-            return inputs
-        files = {each.file: each.pieces or [] for each in inputs}
-        pieces, skipped = DATASETS[source.dataset].arrange(files, source, spool)
-    # Any of its files may change what another one gives.
-    salt, arranged = " ".join(each.sha256[:16] for each in inputs), []
+        unpacked = [_unpack(batch, name, work, spool) for name in batch.files]
+        if batch.source.dataset:
+            unpacked = list(_arranged(unpacked, batch, spool))
+    for each, pieces in unpacked:
+        work.note(_key(each), (each.sha256, pieces))
+    return [each for each, _ in unpacked]
+
+
+def pieces_of(inputs: list[Input], work: Work) -> Iterator[list[Piece]]:
+    """For consecutive inputs of one source. Those that this machine lacks are unpacked again."""
+    batch = inputs[0].batch
+    # Only the first and the last can be in other parts too.
+    shared = [batch.name] if batch.source.dataset else [_key(inputs[0]), _key(inputs[-1])]
+    with ExitStack() as stack:
+        for name in dict.fromkeys(shared):
+            stack.enter_context(work.locked(name))
+        missing = (each.batch.files for each in inputs if not work.noted(_key(each)))
+        if files := {name: found for some in missing for name, found in some.items()}:
+            unpack(replace(batch, files=files), work)
     for each in inputs:
+        sha256, pieces = work.noted(_key(each))
+        if sha256 != each.sha256:
+            raise DataError(f"{each.file} changed during the build. Build again.")
+        if len(pieces) != len(each.outlines):
+            sound = {outline.file for outline in each.outlines}
+            pieces = [piece for piece in pieces if piece.file in sound]
+        yield pieces
+
+
+def _key(each: Input) -> str:
+    return f"{each.source}\n{each.file}"
+
+
+def _arranged(unpacked: list[_Unpacked], batch: Batch, spool: Spool) -> Iterator[_Unpacked]:
+    files = {each.file: pieces for each, pieces in unpacked}
+    pieces, skipped = DATASETS[batch.source.dataset or ""].arrange(files, batch.source, spool)
+    # Any of its files may change what another one gives.
+    salt = " ".join(each.sha256[:16] for each, _ in unpacked)
+    for each, _ in unpacked:
         own = [piece for piece in pieces if piece.file.startswith(each.file)]
         left = each.skipped | {n: why for n, why in skipped.items() if n.startswith(each.file)}
-        arranged.append(replace(each, pieces=own, outlines=outlined(own, salt), skipped=left))
-    return arranged
+        yield replace(each, outlines=outlined(own, salt), skipped=left, batch=batch), own
 
 
-def _unpack(listing: Listing, name: str, found: Found, copy: str | None, spool: Spool) -> Input:
-    source, path, prefix = listing.source, Path(copy or found.location), listing.prefix
+def _unpack(batch: Batch, name: str, work: Work, spool: Spool) -> _Unpacked:
+    found = batch.files[name]
+    copy = download(found, work) if is_url(found.location) else None
+    source, path, prefix = batch.source, Path(copy or found.location), batch.prefix
     try:
         with path.open("rb", buffering=0) as file:
             stamp = stamp_of(file.fileno())
@@ -103,7 +152,9 @@ def _unpack(listing: Listing, name: str, found: Found, copy: str | None, spool: 
     elif is_empty:
         skipped[prefix + name] = "no member to read"
     skipped |= {prefix + member: why for member, why in peeler.skipped.items()}
-    return Input(listing.name, prefix + name, span.size, digest, outlined(pieces), skipped, pieces)
+    alone = Batch(source, batch.name, prefix, {name: found})
+    each = Input(batch.name, prefix + name, span.size, digest, outlined(pieces), skipped, alone)
+    return each, pieces
 
 
 @contextmanager

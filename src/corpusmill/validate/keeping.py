@@ -6,7 +6,11 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_128_hexdigest
 
+from corpusmill.curate.edits.boilerplate import list_lines
+from corpusmill.curate.sift import Sifted
 from corpusmill.dedup.plan import Plan
 from corpusmill.errors import BadFileError
 from corpusmill.kept import Kept, key_for, pack, unpacked
@@ -15,38 +19,85 @@ from corpusmill.schema.census import Census, Slot, Tally
 from corpusmill.schema.choose import Schema
 from corpusmill.schema.types import parse_type
 from corpusmill.splits import SPLITS
-from corpusmill.validate.part import Agreement, Checked, validate_part
+from corpusmill.validate.curating import common_lines, lines_key, listed_among
+from corpusmill.validate.good import Agreement, good_rows
+from corpusmill.validate.part import Checked, stamped, validate_part
 from corpusmill.validate.settings import Rules
 from corpusmill.work import Work
 
-_PRODUCTS = ("prints", "rejects", "filtered")
+_PRODUCTS = ("names", "prints", "rejects", "filtered", "samples")
 """Its rows are not kept: they are as large as the input, and seldom needed again."""
+
+_PLAIN = ("provisional", "by_file", "edits", "listed")
+_ARRAYS = ("lines", "rejected", "filtered", "rows")
 
 
 def validate_or_recall(
     part: Part, rules: Rules, agreed: Agreement | None, work: Work, kept: Kept
-) -> Checked | BadFileError | None:
-    """None if it must be parsed, but has no pieces. A bad file that may be skipped is returned."""
-    key = key_for("parts", part.digest, rules.bearing_on(part.source), agreed and _spelt(agreed))
-    if blobs := kept.get(key):
+) -> Checked | BadFileError:
+    """A bad file that may be skipped is returned."""
+    common = xxh3_128_hexdigest(common_lines(part, rules.curation, work).tobytes())
+    bearing = rules.bearing_on(part.source), rules.curation.bearing_on(part.source), common
+    key = key_for("parts", part.digest, bearing, agreed and _spelt(agreed))
+    if recalled := _recall(part, rules, agreed, work, key, kept.get(key)):
+        checked, products = recalled
+    else:
+        try:
+            checked, products = validate_part(part, rules, work, agreed, key)
+        except BadFileError as error:
+            return _if_skipped(error, part, rules)
+        tables = (pack(products[name]) for name in _PRODUCTS)
+        kept.put(key, json.dumps(_encode(checked)).encode(), *tables)
+    if part.stamp not in ("", checked.part.stamp):
         work.discard(part.key("rows"))
-        for product, blob in zip(_PRODUCTS, blobs[1:], strict=True):
-            work.put(part.key(product), unpacked(blob))
-        return _decode(json.loads(blobs[0]), part, key, agreed)
-    if part.pieces is None:
-        return None
-    try:
-        checked = validate_part(part, rules, work, agreed, key)
-    except BadFileError as error:
-        if rules.skips_bad_files(part.source):
-            return error
-        raise
-    kept.put(
-        key,
-        json.dumps(_encode(checked)).encode(),
-        *(pack(work.get(part.key(p))) for p in _PRODUCTS),
-    )
+    work.put(checked.part.key("prints"), products["prints"])
+    for name in _PRODUCTS[2:]:
+        work.put(checked.part.key(name), products[name])
     return checked
+
+
+def list_or_recall(part: Part, rules: Rules, work: Work, kept: Kept) -> int | BadFileError:
+    """List a part's lines, as edits leave them, and count them."""
+    edit = rules.curation.edit
+    edits = edit.normalize, edit.mask, edit.column
+    key = key_for("lines", part.digest, rules.bearing_on(part.source), edits)
+    if blobs := kept.get(key):
+        lines = unpacked(blobs[0])
+    else:
+        try:
+            table = good_rows(part, rules, work, None).table
+        except BadFileError as error:
+            return _if_skipped(error, part, rules)
+        edit.apply(sifted := Sifted(table, np.zeros(len(table), np.bool_)))
+        kept.put(key, pack(lines := list_lines(sifted.table, edit.column)))
+    work.put_sorted(lines_key(part), lines)
+    return len(lines)
+
+
+def _if_skipped(error: BadFileError, part: Part, rules: Rules) -> BadFileError:
+    if rules.skips_bad_files(part.source):
+        return error
+    raise error
+
+
+def _recall(
+    part: Part,
+    rules: Rules,
+    agreed: Agreement | None,
+    work: Work,
+    key: str,
+    blobs: list[bytes] | None,
+) -> tuple[Checked, dict[str, pa.Table]] | None:
+    """A change to the takedowns redoes only the parts that have those names."""
+    if not blobs:
+        return None
+    products = dict(zip(_PRODUCTS, map(unpacked, blobs[1:]), strict=True))
+    checked, names = (
+        _decode(json.loads(blobs[0]), part, key, agreed),
+        products["names"][0].to_numpy(),
+    )
+    same = names[listed_among(names, rules.curation, work)].tolist() == checked.listed
+    return (checked, products) if same else None
 
 
 def _spelt(agreed: Agreement) -> list[Any]:
@@ -62,10 +113,8 @@ def _encode(checked: Checked) -> dict[str, Any]:
         ],
         "used": _spelt(checked.used),
         "sets": [sorted(checked.filled), sorted(checked.seen)],
-        "arrays": [
-            each.ravel().tolist() for each in (checked.lines, checked.rejected, checked.rows)
-        ],
-        "plain": {name: getattr(checked, name) for name in ("respelt", "by_file", "filtered")},
+        "arrays": [getattr(checked, name).ravel().tolist() for name in _ARRAYS],
+        "plain": {name: getattr(checked, name) for name in _PLAIN},
     }
 
 
@@ -73,10 +122,9 @@ def _decode(saved: dict[str, Any], part: Part, key: str, agreed: Agreement | Non
     types, lenient, plan = saved["used"]
     schema = Schema({name: parse_type(kind) for name, kind in types.items()}, frozenset(lenient))
     filled, seen = map(frozenset, saved["sets"])
-    lines, rejected, rows = (np.array(each, np.int64) for each in saved["arrays"])
+    lines, rejected, filtered, rows = (np.array(each, np.int64) for each in saved["arrays"])
     return Checked(
-        part=part,
-        key=key,
+        part=stamped(part, key, saved["plain"]["listed"]),
         given=agreed,
         census=Census(
             (tuple(path), Slot(position, {kind: Tally(*tally) for kind, tally in kinds.items()}))
@@ -87,6 +135,7 @@ def _decode(saved: dict[str, Any], part: Part, key: str, agreed: Agreement | Non
         seen=seen,
         lines=lines,
         rejected=rejected,
+        filtered=filtered,
         rows=rows.reshape(-1, len(SPLITS)),
         **saved["plain"],
     )

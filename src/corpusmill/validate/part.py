@@ -1,35 +1,23 @@
-"""Validate one part, and fingerprint it while it is in memory."""
+"""Validate and curate one part, and fingerprint it while it is in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from corpusmill.curate.edits.mask import masked_reasons
+from corpusmill.curate.excerpts import FILTERED_CHARACTERS, FILTERED_SAMPLES, excerpts
 from corpusmill.dedup.fingerprint import fingerprints
-from corpusmill.dedup.plan import Plan, make_plan
 from corpusmill.errors import DataError
-from corpusmill.formats.base import Parsed
+from corpusmill.kept import digest
 from corpusmill.parts import Part
-from corpusmill.schema.assemble import assemble_table
-from corpusmill.schema.census import Census, Indices, present, whole
-from corpusmill.schema.choose import MAX_FIELDS, Schema, by_path, choose, opaque_paths
-from corpusmill.schema.column import Column
-from corpusmill.schema.conform import Faults, conform_table, shown
-from corpusmill.schema.types import JSON, STRING
+from corpusmill.schema.census import Census, Indices
+from corpusmill.schema.types import STRING
 from corpusmill.splits import SPLITS
-from corpusmill.validate.carve import carve
-from corpusmill.validate.reshape import as_in_files, reshape
+from corpusmill.validate.curating import CONTAMINATED, Curated, curate, listed_among
+from corpusmill.validate.good import Agreement, Good, good_rows, pieces_at, splits_at
 from corpusmill.validate.settings import Rules
 from corpusmill.work import Work
-
-
-@dataclass(frozen=True)
-class Agreement:
-    """The schema and the compared columns: of one part at first, then of the whole corpus."""
-
-    schema: Schema
-    plan: Plan
 
 
 @dataclass(frozen=True)
@@ -37,169 +25,130 @@ class Checked:
     """What a part turned out to hold. Its rows, fingerprints and rejects are in the work store."""
 
     part: Part
-    key: str
-    """Where it is kept: the same for as long as its rows are."""
     given: Agreement | None
     census: Census
     used: Agreement
-    respelt: bool
-    """Whether a number may have become text in a spelling other than its own."""
+    provisional: bool
+    """Whether it has to be validated again once the schema is known, whatever that is."""
     filled: frozenset[str]
     """The columns in which some good row has a value."""
     seen: frozenset[str]
     """The names that its columns had, before and after they were renamed and picked."""
     by_file: bool
-    filtered: int
+    edits: dict[str, int]
+    listed: list[int]
+    """The hashes of its names that are taken down."""
     lines: Indices
     rejected: Indices
-    """For each piece."""
+    filtered: Indices
+    """These three, for each piece."""
     rows: Indices
     """For each piece and split."""
 
 
+def stamped(part: Part, key: str, listed: list[int]) -> Part:
+    return replace(part, stamp=digest(key, listed))
+
+
 def validate_part(
     part: Part, rules: Rules, work: Work, agreed: Agreement | None, key: str
-) -> Checked:
-    """With nothing `agreed` yet, the part goes by what its own rows suggest."""
-    known = by_path(agreed.schema.columns) if agreed else rules.declared
-    source = rules.sources[part.source]
-    assert part.pieces, "its inputs are unpacked"
-    parsed = part.pieces[0].format.parse(part.pieces, as_in_files(known, source))
-    seen = reshape(parsed, source, rules.named)
-    census = _take_census(parsed, rules, part)
-    schema = choose(census, known)[0]
-    schema = Schema(schema.columns, agreed.schema.lenient if agreed else schema.lenient)
-    at, table = _conform(parsed, schema)
-    at, table = _without(_check_values(table, rules.checks(part.source)), at, table, parsed)
-
-    filled = {name for name in table.column_names if table[name].null_count < len(table)}
-    columns = columns_in_use(schema, census, filled, rules)
-    plan = agreed.plan if agreed else make_plan(rules.dedup, columns, rules.constants)
-    if plan.text and plan.text.lower() == "text":
-        at, table = _without(_missing(table, plan.text), at, table, parsed)
-
-    starts = np.cumsum(parsed.lines) - parsed.lines
-    pieces = np.searchsorted(starts, at, side="right") - 1
-    splits = np.array([piece.split for piece in part.pieces], np.uint8)[pieces]
-    if rules.carve:
-        carve(splits, table, rules.carve, plan)
-    work.put(part.key("rows"), table)
-    work.put(part.key("prints"), pa.table({"at": at, "split": splits, **fingerprints(table, plan)}))
-    bad = sorted(parsed.rejects)
-    rejects = {
-        "at": pa.array(bad, pa.int64()),
-        "reason": pa.array([parsed.rejects[at] for at in bad], STRING),
-        "raw": pa.array(map(parsed.raw, bad), pa.large_binary()),
+) -> tuple[Checked, dict[str, pa.Table]]:
+    """Its rows go to the work store. Its other products are returned, by their names."""
+    good = good_rows(part, rules, work, agreed)
+    curated = curate(good, part, rules.curation, work, settled=bool(agreed))
+    listed = curated.names[listed_among(curated.names, rules.curation, work)].tolist()
+    part, stays, lines = stamped(part, key, listed), curated.sifted.stays, good.parsed.lines
+    table, at, splits, plan = _staying(curated), good.at[stays], good.splits[stays], good.used.plan
+    work.put(part.key("rows"), table, private=True, tight=not plan.near)
+    marks = {"listed": curated.sifted.spared[stays]} if rules.curation.listed else {}
+    products = {
+        "prints": pa.table({"at": at, "split": splits, **marks, **fingerprints(table, plan)}),
+        "rejects": _rejects(good, curated, part, rules),
+        "filtered": _filtered(good, curated, part),
+        "samples": _samples(good, curated),
+        "names": pa.table({"name": curated.names}),
     }
-    work.put(part.key("rejects"), pa.table(rejects))
-    left_out = sorted(parsed.filtered)
-    reasons = pa.array([parsed.filtered[at] for at in left_out], STRING)
-    work.put(
-        part.key("filtered"), pa.table({"at": pa.array(left_out, pa.int64()), "reason": reasons})
-    )
 
-    rows = np.bincount(pieces * len(SPLITS) + splits, minlength=len(starts) * len(SPLITS))
-    return Checked(
+    def by_piece(product: str) -> Indices:
+        return np.bincount(pieces_at(products[product]["at"].to_numpy(), lines), None, len(lines))
+
+    rows = np.bincount(pieces_at(at, lines) * len(SPLITS) + splits, None, len(lines) * len(SPLITS))
+    checked = Checked(
         part=part,
-        key=key,
         given=agreed,
-        census=census,
-        used=agreed or Agreement(Schema(columns, schema.lenient), plan),
-        respelt=not agreed
-        and any(
-            kind in (STRING, JSON) and path not in known and "float64" in census[path].kinds
-            for path, kind in by_path(columns).items()
-        ),
-        filled=frozenset(filled),
-        seen=seen,
-        by_file=parsed.by_file,
-        filtered=len(left_out),
-        lines=parsed.lines,
-        rejected=np.diff(np.searchsorted(bad, np.append(starts, parsed.lines.sum()))),
+        census=good.census,
+        used=good.used,
+        provisional=good.respelt or curated.unfit,
+        filled=good.filled,
+        seen=good.seen,
+        by_file=good.parsed.by_file,
+        edits=dict(+curated.sifted.edits),
+        listed=listed,
+        lines=lines,
+        rejected=by_piece("rejects"),
+        filtered=by_piece("filtered"),
         rows=rows.reshape(-1, len(SPLITS)),
     )
+    return checked, products
 
 
-def parse_again(checked: Checked, rules: Rules, work: Work) -> None:
-    """Put the rows of a part that was only recalled into the work store."""
-    validate_part(checked.part, rules, work, checked.given, checked.key)
+def rows_of(part: Part, given: Agreement | None, rules: Rules, work: Work) -> pa.Table:
+    """A validated part's rows. One that was recalled, or is another node's, is parsed again."""
+
+    def again() -> pa.Table:
+        good = good_rows(part, rules, work, given)
+        curated = curate(good, part, rules.curation, work, settled=bool(given))
+        before = work.get(part.key("prints"))["at"].to_numpy()
+        if not np.array_equal(good.at[curated.sifted.stays], before):
+            raise DataError(
+                f"{part.outlines[0].file}: the filters kept other rows than the last time. A "
+                "Python filter has to go by its rows alone. Mend it, or "
+                "change its file to start anew."
+            )
+        return _staying(curated)
+
+    return work.made(part.key("rows"), again)
 
 
-def columns_in_use(
-    schema: Schema, census: Census, filled: set[str], rules: Rules
-) -> dict[str, pa.DataType]:
-    """Without the columns that only rejected rows have values in."""
-    return {
-        name: kind
-        for name, kind in schema.columns.items()
-        if name in filled or name in rules.columns or not census.count((name,))
-    }
+def _staying(curated: Curated) -> pa.Table:
+    table, stays = curated.sifted.table, curated.sifted.stays
+    return table if stays.all() else table.filter(stays)
 
 
-def _take_census(parsed: Parsed, rules: Rules, part: Part) -> Census:
-    census, opaque = Census(), opaque_paths(rules.declared)
-    for at, table in parsed.tables:
-        census.add_table(table, at)
-    for place, row in parsed.loose.items():
-        census.add_row(row, place, opaque)
-        if len(census) > MAX_FIELDS:
-            break
-    check_width(census, part.outlines[0].file)
-    return census
-
-
-def check_width(census: Census, place: str) -> None:
-    if len(census) <= MAX_FIELDS:
-        return
-    columns = [path[0] for path in census]
-    widest = max(dict.fromkeys(columns), key=columns.count)
-    advice = (
-        f'To keep `{widest}` as JSON text, put {widest} = "json" under [schema].'
-        if columns.count(widest) > MAX_FIELDS // 2
-        else "Pick the ones you need with `columns`."
+def _rejects(good: Good, curated: Curated, part: Part, rules: Rules) -> pa.Table:
+    parsed, mask, withheld = good.parsed, rules.curation.edit.mask, set(curated.withheld)
+    bad = np.array(sorted(parsed.rejects), np.int64)
+    reasons = [parsed.rejects[at] for at in bad.tolist()]
+    # Bytes that would not parse cannot be masked with any certainty.
+    raws = (None if mask or at in withheld else parsed.raw(at) for at in bad.tolist())
+    return pa.table(
+        {
+            "at": bad,
+            "split": splits_at(bad, part, parsed.lines),
+            "reason": masked_reasons(mask, reasons) if mask else pa.array(reasons, STRING),
+            "raw": pa.array(raws, pa.large_binary()),
+        }
     )
-    raise DataError(f"{place}: the rows have over {MAX_FIELDS:,} different fields. {advice}")
 
 
-def _conform(parsed: Parsed, schema: Schema) -> tuple[Indices, pa.Table]:
-    """All good rows as one table, in order."""
-    groups = [(at, *conform_table(table, schema)) for at, table in parsed.tables]
-    if parsed.loose or not groups:
-        at = np.fromiter(parsed.loose, np.int64)
-        groups.append((at, *assemble_table(list(parsed.loose.values()), schema)))
-    good = [_without(faults, at, table, parsed) for at, table, faults in groups]
-    at, table = np.concatenate([at for at, _ in good]), pa.concat_tables(t for _, t in good)
-    if (np.diff(at) < 0).any():
-        order = np.argsort(at, kind="stable")
-        return at[order], table.take(order)
-    return at, table.combine_chunks()
+def _filtered(good: Good, curated: Curated, part: Part) -> pa.Table:
+    early = np.fromiter(good.parsed.filtered, np.int64)
+    reasons = pa.array(good.parsed.filtered.values(), STRING)
+    splits = splits_at(early, part, good.parsed.lines)
+    tables = [pa.table({"at": early, "split": splits, "reason": reasons})]
+    for reason, some in curated.sifted.reasons.items():
+        rows = np.concatenate(some)
+        reasons = pa.repeat(pa.scalar(reason, STRING), len(rows))
+        columns = {"at": good.at[rows], "split": good.splits[rows], "reason": reasons}
+        if reason == CONTAMINATED and curated.passages:
+            columns |= zip(("kept_file", "kept_line"), curated.passages.columns, strict=True)
+        tables.append(pa.table(columns))
+    return pa.concat_tables(tables, promote_options="default").sort_by("at")
 
 
-def _without(
-    faults: Faults, at: Indices, table: pa.Table, parsed: Parsed
-) -> tuple[Indices, pa.Table]:
-    if not faults:
-        return at, table
-    parsed.rejects |= {int(at[row]): reason for row, reason in faults.items()}
-    good = np.ones(len(at), np.bool_)
-    good[list(faults)] = False
-    return at[good], table.filter(good)
-
-
-def _missing(table: pa.Table, name: str) -> Faults:
-    rows = np.flatnonzero(~present(whole(table[name])))
-    return dict.fromkeys(rows.tolist(), f"`{name}` is missing or null.")
-
-
-def _check_values(table: pa.Table, columns: dict[str, Column]) -> Faults:
-    faults: Faults = {}
-    for name, column in columns.items():
-        if column.required:
-            faults = _missing(table, name) | faults
-        if (allowed := column.allowed()) is not None:
-            cells, options = whole(table[name]), ", ".join(map(shown, column.values or []))
-            strays = present(cells) & ~pc.is_in(cells, allowed).to_numpy(False)
-            for row in np.flatnonzero(strays).tolist():
-                value = shown(cells[row].as_py())
-                faults.setdefault(row, f"`{name}` is {value}, which is not one of {options}.")
-    return faults
+def _samples(good: Good, curated: Curated) -> pa.Table:
+    chosen = [np.empty(0, np.int64)]
+    for rows in map(np.concatenate, curated.sifted.reasons.values()):
+        chosen.append(rows[np.linspace(0, len(rows) - 1, FILTERED_SAMPLES).astype(int)])
+    rows, text = np.unique(np.concatenate(chosen)), good.used.plan.text
+    return excerpts(curated.sifted.table, rows, good.at, text, FILTERED_CHARACTERS)

@@ -29,8 +29,8 @@ def _excesses(parts: list[Checked], limits: Validate) -> Iterator[tuple[str, str
     read: Counter[tuple[str, str | None]] = Counter()
     bad: Counter[tuple[str, str | None]] = Counter()
     for each in parts:
-        source, totals = each.part.source, each.rows.sum(axis=1) + each.rejected
-        read[source, None] += int(totals.sum()) + each.filtered
+        source, totals = each.part.source, each.rows.sum(axis=1) + each.rejected + each.filtered
+        read[source, None] += int(totals.sum())
         bad[source, None] += int(each.rejected.sum())
         counts = zip(each.part.outlines, totals.tolist(), each.rejected.tolist(), strict=True)
         for outline, total, rejected in () if each.by_file else counts:
@@ -75,5 +75,5 @@ def check_limits(parts: list[Checked], limits: Validate, work: Work, places: Pla
             f"{cause}: {rejected:,} of {total:,} rows ({rejected / total:.2%}). "
             "Nothing was published.\n" + "\n".join(first) + f"\n{remedy}."
         )
-    if not any(each.rows.any() for each in parts):
+    if not any(each.rows.any() or each.filtered.any() for each in parts):
         raise DataError("The sources hold no good rows. Nothing was published.")

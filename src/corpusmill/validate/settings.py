@@ -5,6 +5,7 @@ from functools import cached_property
 
 from pydantic import model_validator
 
+from corpusmill.curate.settings import Curation
 from corpusmill.dedup.plan import Dedup
 from corpusmill.layouts import FORMATS
 from corpusmill.schema.choose import Declared, by_path
@@ -44,6 +45,7 @@ class Rules:
     limits: Validate
     dedup: Dedup
     carve: Carve | None
+    curation: Curation
     spellings: frozenset[str] = frozenset()
     """How to spell the columns that the data spells in several ways."""
 
@@ -59,7 +61,7 @@ class Rules:
         return self.sources[source].on_bad_file == "skip"
 
     def bearing_on(self, source: str) -> list[object]:
-        """All that can change what a part of that source turns out to hold."""
+        """All that can change the good rows of a part of that source."""
         dedup = self.dedup.on, self.dedup.leak_on, self.dedup.near
         names = sorted(self.spellings), sorted(self.constants)
         return [

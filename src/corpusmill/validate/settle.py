@@ -11,7 +11,8 @@ from corpusmill.schema.census import Census, path_name
 from corpusmill.schema.choose import Conflict, Schema, choose, pads_to
 from corpusmill.schema.types import JSON, STRING, described, family, type_name
 from corpusmill.settings import toml_key, toml_string
-from corpusmill.validate.part import Agreement, Checked, check_width, columns_in_use
+from corpusmill.validate.good import Agreement, check_width, columns_in_use
+from corpusmill.validate.part import Checked
 from corpusmill.validate.settings import Rules
 
 
@@ -41,9 +42,9 @@ def settle(parts: list[Checked], rules: Rules) -> Settled:
 
 def _is_stale(checked: Checked, agreed: Agreement) -> bool:
     used, schema = checked.used, agreed.schema
-    if used == agreed and not checked.respelt:
+    if used == agreed and not checked.provisional:
         return False
-    if checked.respelt or used.plan != agreed.plan:
+    if checked.provisional or used.plan != agreed.plan:
         return True
     for name in checked.census.columns() & schema.columns.keys():
         # A column that lost all its rows to rejects is not in `used`: they may fit now.

@@ -3,8 +3,17 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+import pyarrow as pa
+
+from corpusmill.curate.edits.mask import masked
+from corpusmill.curate.settings import Curation
+from corpusmill.curate.takedown import is_name
 from corpusmill.errors import UsageError
 from corpusmill.parts import Part
+from corpusmill.schema.census import path_name
+from corpusmill.schema.choose import Schema, by_path
+from corpusmill.schema.text import column_named
+from corpusmill.schema.types import STRING
 from corpusmill.validate.part import Checked
 from corpusmill.validate.reshape import folded
 from corpusmill.validate.settings import Rules
@@ -21,7 +30,7 @@ def unify_spellings(parts: list[Checked], rules: Rules) -> tuple[Rules, list[Par
     spellings = defaultdict(list)
     for name in sorted(counts):
         spellings[folded(name)].append(name)
-    rows = sum(int(each.rows.sum() + each.rejected.sum()) for each in parts)
+    rows = sum(int(each.rows.sum() + each.rejected.sum() + each.filtered.sum()) for each in parts)
     usual, others = set(), set()
     for plain, names in spellings.items():
         if len(names) > 1 and sum(counts[name] for name in names) <= rows:
@@ -54,3 +63,28 @@ def check_names(parts: list[Checked], rules: Rules, columns: list[str]) -> None:
                 raise UsageError(
                     f"{setting} names `{column}`, but the columns are: {', '.join(columns)}."
                 )
+
+
+def check_curated_columns(curation: Curation, schema: Schema) -> None:
+    """Refuse curation that would pass over the rows in silence."""
+    edit, kinds = curation.edit, by_path(schema.columns)
+    text = column_named(edit.column, schema.columns)
+    if edit.boilerplate and schema.columns.get(text or "") != STRING:
+        raise UsageError(
+            f"[edit] boilerplate reads `{edit.column}`, which is no string column. Name one with "
+            f"`column`. The columns are: {', '.join(schema.columns)}."
+        )
+    if curation.listed and not any(is_name(path, kind) for path, kind in kinds.items()):
+        raise UsageError(
+            "[takedown] goes by the columns `id` and `url`, but the columns are: "
+            f"{', '.join(schema.columns)}. `rename` one in its [[source]]."
+        )
+    if not edit.mask:
+        return
+    names = pa.array(map(path_name, kinds), STRING)
+    for before, after in zip(names, masked(edit.mask, Counter(), names), strict=True):
+        if before != after:
+            raise UsageError(
+                f"The name of `{after}` would keep a value that is to be masked. Give its column "
+                'the type "json" under [schema], or leave it out with `columns`.'
+            )

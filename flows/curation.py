@@ -1,0 +1,52 @@
+"""Prepare what curation compares rows with."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+
+import pyarrow as pa
+
+from corpusmill.curate.settings import Curation
+from corpusmill.dedup.plan import Dedup
+from corpusmill.flows.runner import Runner
+from corpusmill.flows.supply import Supply
+from corpusmill.kept import Kept
+from corpusmill.manifest import PROVENANCE
+from corpusmill.recipe import Recipe
+from corpusmill.sources.listing import Listing
+from corpusmill.tasks.curate import index_benchmarks, list_takedowns
+from corpusmill.tasks.validate import admit
+from corpusmill.validate.settings import Rules, Validate
+from corpusmill.work import Work
+
+
+def prepared_rules(run: Runner, recipe: Recipe, listings: list[Listing], work: Work) -> Rules:
+    rules = recipe.rules([listing.name for listing in listings])
+    curation, references = rules.curation, recipe.references
+    if recipe.takedown and recipe.takedown.entries:
+        curation = replace(curation, listed=run.one(list_takedowns, recipe.takedown.entries, work))
+    if recipe.decontaminate:
+        benchmarks = enumerate(references.benchmarks)
+        files = [table for n, each in benchmarks for table in _rows(n, each, recipe.limits, work)]
+        length = recipe.decontaminate.tokens
+        runs = run.one(
+            index_benchmarks, lambda: chain(files, references.corpus_rows()), length, work
+        )
+        curation = replace(curation, runs=runs, run_length=length)
+    return replace(rules, curation=curation)
+
+
+def _rows(number: int, listing: Listing, limits: Validate, outer: Work) -> Iterator[pa.Table]:
+    """A benchmark is read as a source is, with a schema of its own."""
+    rules = Rules({listing.name: listing.source}, {}, limits, Dedup(near=False), None, Curation())
+    work = outer.below(f"benchmark-{number}")
+    with Runner(1, None) as run:
+        supply = Supply(run, rules, [listing], work, Kept(None))
+        places = supply.validate().places
+        run.one(admit, supply.checked, limits, work, places)
+    for checked, rows in zip(supply.checked, supply.rows(), strict=True):
+        table, part = rows(), checked.part
+        at = work.get(part.key("prints"))["at"].to_numpy()
+        for name, column in zip(PROVENANCE, places.locate(part.base + at), strict=True):
+            table = table.append_column(name, column)
+        yield table

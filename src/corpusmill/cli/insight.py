@@ -1,0 +1,120 @@
+"""Commands that show what became of rows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from corpusmill.cli.looking import Count
+from corpusmill.errors import StoreError
+
+TEXT_SHOWN = 600
+CELL_SHOWN = 80
+
+
+def why(corpus: str, place: str, /, *, json: bool = False) -> None:
+    """Say what became of a row: published, rejected, filtered or removed.
+
+    Args:
+        corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
+        place: FILE:LINE, as in train.jsonl:8.
+        json: Print one object, with the rows whole.
+    """
+    from corpusmill import reader
+    from corpusmill.cli.rows import dumps
+    from corpusmill.insight.why import why as find
+    from corpusmill.rejects import visible
+
+    answer = find(reader.open(corpus), place)
+    print(dumps(answer) if json else "\n".join(map(visible, _described(answer))))
+
+
+def _described(answer: dict[str, Any]) -> Iterator[str]:
+    from corpusmill.cli.rows import row_lines
+    from corpusmill.insight.differences import differences
+    from corpusmill.rejects import excerpt_of
+
+    heading = f"{answer['file']}:{answer['line']}: {answer['fate']}"
+    if answer["fate"] == "published":
+        yield f"{heading} in {answer['split']}, at index {answer['index']:,} of {answer['shard']}"
+        yield from row_lines(answer["row"], TEXT_SHOWN)
+        return
+    yield f"{heading}: {answer['reason']}"
+    if answer["fate"] == "rejected":
+        yield f"    {excerpt_of(answer['raw'])}"
+        return
+    text, kept = answer["text"], answer["kept"]
+    if text is not None:
+        yield from row_lines({"text": text + "…" * (not answer["whole"])}, TEXT_SHOWN)
+    if answer["kept_file"]:
+        other = f"{answer['kept_file']}:{answer['kept_line']}"
+        if answer["similarity"] is None:
+            yield f"It shares a run of tokens with {other}"
+        else:
+            yield f"It matches {other}, with a similarity of {answer['similarity']:.2f}" + (
+                f". That row is kept in {kept['split']}:" if kept else "."
+            )
+    if kept:
+        yield from row_lines(kept["row"], TEXT_SHOWN)
+    marked = differences(kept["text"], text, answer["whole"]) if kept and text else []
+    if any(side != "both" for side, _ in marked):
+        forms = {"both": "{}", "kept": "{{+{}+}}", "removed": "[-{}-]"}
+        yield "Differences, {+kept+} and [-removed-]:"
+        yield "    " + "".join(forms[side].format(words) for side, words in marked)
+
+
+def sql(corpus: str, query: str, /, *, rows: Count | None = None, json: bool = False) -> None:
+    """Run a DuckDB query. The tables are the splits, rejects and removed.
+
+    Args:
+        corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
+        query: Such as "SELECT reason, count(*) FROM removed GROUP BY ALL".
+        rows: How many to print. Default: 100, or all with --json.
+        json: Print them whole, as JSON Lines.
+    """
+    import pyarrow as pa
+
+    from corpusmill import reader
+    from corpusmill.cli.rows import cell, print_json_lines
+    from corpusmill.history.summary import table
+    from corpusmill.insight.sql import database_of
+
+    with database_of(reader.open(corpus)) as database:
+        if (result := database.sql(query)) is None:
+            return
+        if json:
+            for batch in (result if rows is None else result.limit(rows)).to_arrow_reader(1000):
+                print_json_lines(pa.table(batch))
+            return
+        most = 100 if rows is None else rows
+        found = result.limit(most + 1).to_arrow_table()
+    columns = [[cell(v, CELL_SHOWN) for v in each[:most].to_pylist()] for each in found.columns]
+    words = [
+        not pa.types.is_primitive(kind) and not pa.types.is_decimal(kind)
+        for kind in found.schema.types
+    ]
+    heads = [cell(name, CELL_SHOWN) for name in found.column_names]
+    print(*table(heads, list(map(list, zip(*columns, strict=True))), left=words), sep="\n")
+    if len(found) > most:
+        print("… and more. Print them with -n or --json.")
+
+
+def report(corpus: str, /, *, out: Path | None = None) -> None:
+    """Write one HTML page about a version, and print its path.
+
+    Args:
+        corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
+        out: The file. Default: NAME@VERSION.html, in the working directory.
+    """
+    from corpusmill import reader
+    from corpusmill.insight.report import report as render
+
+    opened = reader.open(corpus)
+    page, path = render(opened), out or Path()
+    if path.is_dir():
+        path /= Path(f"{opened.name}@{opened.version}.html").name
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise StoreError(f"Cannot write {path}: {error.strerror}.") from error
+    print(path)

@@ -1,0 +1,1 @@
+"""Edit and filter rows, before they are deduplicated. docs/curation.md is the guide."""

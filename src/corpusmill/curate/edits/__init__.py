@@ -1,0 +1,105 @@
+"""The `[edit]` table, and the edits that need no more than a row itself."""
+
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field, field_validator
+
+from corpusmill.curate.edits.mask import KINDS, Kind, masked
+from corpusmill.curate.sift import Sifted
+from corpusmill.schema.census import whole
+from corpusmill.schema.types import JSON, STRING
+from corpusmill.settings import Settings
+
+DEFAULT_BOILERPLATE = 100
+
+Change = Callable[[pa.Array], pa.Array]
+
+_JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")')
+
+
+class Edit(Settings):
+    normalize: Literal["NFC", "NFKC", "NFD", "NFKD"] | None = None
+    mask: list[Kind] | None = None
+    boilerplate: Annotated[int, Field(ge=2)] | None = None
+    """A line that this many different documents have is removed from them all."""
+    column: str = "text"
+    """The one that loses its boilerplate."""
+
+    @field_validator("normalize", mode="before")
+    @classmethod
+    def _form(cls, form: object) -> object:
+        return form.upper() if isinstance(form, str) else "NFC" if form is True else form or None
+
+    @field_validator("mask", mode="before")
+    @classmethod
+    def _kinds(cls, kinds: object) -> object:
+        return (
+            list(KINDS) if kinds is True else [kinds] if isinstance(kinds, str) else kinds or None
+        )
+
+    @field_validator("boilerplate", mode="before")
+    @classmethod
+    def _documents(cls, count: object) -> object:
+        return DEFAULT_BOILERPLATE if count is True else count or None
+
+    def apply(self, sifted: Sifted) -> None:
+        """To every string at any depth: a value that one column hides must not show in another."""
+        for name in sifted.table.column_names if self.normalize or self.mask else ():
+            values = whole(sifted.table[name])
+            if self.normalize and name.lower() not in ("id", "url"):
+                values = _rewritten(values, partial(_normalized, self.normalize, sifted.edits))
+            if self.mask:
+                values = _rewritten(values, partial(masked, self.mask, sifted.edits))
+            sifted.replace(name, values)
+
+
+def _normalized(
+    form: Literal["NFC", "NFKC", "NFD", "NFKD"], counts: Counter[str], texts: pa.Array
+) -> pa.Array:
+    changed, results = np.zeros(len(texts), np.bool_), []
+    rows = np.flatnonzero(~pc.string_is_ascii(texts).fill_null(True).to_numpy(False))
+    for row, text in zip(rows.tolist(), texts.take(rows).to_pylist(), strict=True):
+        if (normal := unicodedata.normalize(form, text)) != text:
+            changed[row] = True
+            results.append(normal)
+    counts["normalized"] += len(results)
+    return pc.replace_with_mask(texts, changed, pa.array(results, STRING)) if results else texts
+
+
+def _rewritten(array: pa.Array, change: Change) -> pa.Array:
+    kind = array.type
+    if kind == STRING:
+        return change(array)
+    if kind == JSON:
+        return pa.ExtensionArray.from_storage(JSON, _rewritten_json(array.storage, change))
+    if not kind.num_fields:
+        return array
+    array = pa.concat_arrays([array])  # so that it is no slice
+    nulls = array.is_null()
+    if pa.types.is_struct(kind):
+        fields = [_rewritten(each, change) for each in array.flatten()]
+        return pa.StructArray.from_arrays(fields, fields=list(kind), mask=nulls)
+    children = (array.keys, array.items) if pa.types.is_map(kind) else (array.values,)
+    changed = (_rewritten(each, change) for each in children)
+    return type(array).from_arrays(array.offsets, *changed, type=kind, mask=nulls)
+
+
+def _rewritten_json(texts: pa.Array, change: Change) -> pa.Array:
+    """String by string, so that it stays JSON and an escape hides nothing."""
+    rows = [None if text is None else _JSON_STRING.split(text) for text in texts.to_pylist()]
+    places = [(row, at) for row in filter(None, rows) for at in range(1, len(row), 2)]
+    old = [json.loads(row[at]) for row, at in places]
+    new = change(pa.array(old, STRING)).to_pylist()
+    for (row, at), before, after in zip(places, old, new, strict=True):
+        if before != after:
+            row[at] = json.dumps(after, ensure_ascii=False)
+    return pa.array([row and "".join(row) for row in rows], STRING)

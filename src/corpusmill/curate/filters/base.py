@@ -1,0 +1,62 @@
+"""What every `[[filter]]` has."""
+
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import Field
+
+from corpusmill.curate.filters.identify import Languages
+from corpusmill.curate.text import Mask
+from corpusmill.schema.census import whole
+from corpusmill.schema.text import column_named
+from corpusmill.schema.types import STRING
+from corpusmill.settings import Names, Settings
+
+Limit = Annotated[float, Field(ge=0, strict=True)] | Literal[False]
+"""A threshold, or false for no such rule."""
+
+
+class Judgement(NamedTuple):
+    dropped: dict[str, Mask]
+    """For each rule, the rows that break it. A row's reason is the first that it breaks."""
+    texts: pa.Array | None = None
+    """The texts, if the filter also cuts lines from them."""
+
+
+class UnfitError(Exception):
+    """A filter cannot be applied to rows with these columns."""
+
+
+class Filter(Settings):
+    key: ClassVar[str]
+    """The key that makes a `[[filter]]` one of this kind."""
+
+    name: str | None = None
+    sources: Names | None = None
+    languages: Languages | None = None
+    column: str = "text"
+
+    @property
+    def label(self) -> str:
+        """How the reasons of its rows begin."""
+        return self.name or str(getattr(self, self.key))
+
+    def judge(self, rows: pa.Table) -> Judgement:
+        """A row's fate must not depend on the other rows."""
+        raise NotImplementedError
+
+    def texts(self, rows: pa.Table) -> pa.Array:
+        name = column_named(self.column, rows.column_names)
+        if not name or rows[name].type != STRING:
+            raise UnfitError(
+                f"it reads `{self.column}`, which is no string column. Name one with `column`. "
+                f"The columns are: {', '.join(rows.column_names)}"
+            )
+        texts = whole(rows[name])
+        return texts.fill_null("") if texts.null_count else texts
+
+
+def above(values: NDArray[Any], limit: float | bool) -> Mask:
+    mask: Mask = (values > limit) & (limit is not False)
+    return mask

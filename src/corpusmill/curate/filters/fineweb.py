@@ -1,0 +1,41 @@
+"""The rules that Penedo et al. (2024), "The FineWeb Datasets", section 3.6, add to the others."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
+from corpusmill.curate.filters.sentences import STOPS, ends_with
+from corpusmill.curate.filters.words import Words, spaced_words
+from corpusmill.curate.text import Lines, ratio
+from corpusmill.schema.text import lengths
+
+
+class FineWeb(Filter):
+    key = "rules"
+
+    rules: str
+    min_punctuated_lines: Limit = 0.12
+    max_short_lines: Limit = 0.67
+    short_line_length: Limit = 30
+    max_repeated_line_characters: Limit = 0.01
+    max_lines_per_word: Limit = 0.3
+
+    def judge(self, rows: pa.Table) -> Judgement:
+        every = Lines.of(texts := self.texts(rows))
+        breaks, filled = every.total() - 1, lengths(every.trimmed().values) > 0
+        lines = Lines(pc.ascii_rtrim(every.values, "\r"), every.rows, every.texts).where(filled)
+        sizes = lengths(lines.values)
+        # A character of an unspaced script says about as much as three letters.
+        short = sizes + 2 * spaced_words(lines.values)[2] <= self.short_line_length
+        repeated = ratio(lines.total(lines.repeated() * sizes), lengths(texts) - breaks)
+        punctuated = lines.share(ends_with(lines, f".?!{STOPS}"))
+        listed = ratio(breaks, Words.of(texts).count())
+        return Judgement(
+            {
+                "empty": lines.total() == 0,
+                "min_punctuated_lines": punctuated < self.min_punctuated_lines,
+                "max_short_lines": above(lines.share(short), self.max_short_lines),
+                "max_repeated_line_characters": above(repeated, self.max_repeated_line_characters),
+                "max_lines_per_word": above(listed, self.max_lines_per_word),
+            }
+        )

@@ -1,0 +1,85 @@
+"""The quality rules of Rae et al. (2021), "Scaling Language Models", appendix A.1.1."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
+from corpusmill.curate.filters.identify import unless_in_other_language
+from corpusmill.curate.filters.words import LETTER, WORDY, Words
+from corpusmill.curate.text import Lines, Mask, matching, ratio
+from corpusmill.schema.census import Indices
+from corpusmill.schema.types import STRING
+from corpusmill.settings import Names
+
+_OTHER_UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+
+
+class GopherQuality(Filter):
+    key = "rules"
+
+    rules: str
+    min_words: Limit = 50
+    max_words: Limit = 100_000
+    min_word_length: Limit = 3
+    max_word_length: Limit = 10
+    max_hashes_per_word: Limit = 0.1
+    max_ellipses_per_word: Limit = 0.1
+    max_bullet_lines: Limit = 0.9
+    max_ellipsis_lines: Limit = 0.3
+    min_letter_words: Limit = 0.8
+    min_letter_characters: Limit = 0.6
+    """In its place, for unspaced scripts: their punctuation is a larger share of the tokens."""
+    min_stop_words: Limit = 2
+    stop_words: Names = ["the", "be", "to", "of", "and", "that", "have", "with"]  # noqa: RUF012
+    chinese_stop_words: Names = list("的了是在和有不这這为為也就之而")  # noqa: RUF012
+
+    def judge(self, rows: pa.Table) -> Judgement:
+        texts = self.texts(rows)
+        words, lines = Words.of(texts), Lines.of(pc.utf8_rtrim(texts, "\n")).trimmed()
+        wordy, spaced, tokens = words.having(WORDY), ~words.unspaced(), words.count()
+        count = words.count(wordy)
+        length = ratio(words.total(words.sizes * wordy), words.total(wordy))
+        letters = ratio(words.total(words.having(LETTER)), np.diff(words.offsets))
+
+        def per_word(*marks: str) -> Indices:
+            found = sum(pc.count_substring(texts, mark).to_numpy() for mark in marks)
+            return ratio(np.asarray(found), tokens)
+
+        english = {
+            "min_word_length": length < self.min_word_length,
+            "max_word_length": above(length, self.max_word_length),
+            "min_stop_words": _distinct(words, self.stop_words) < self.min_stop_words,
+        }
+        dropped = {
+            "min_words": count < self.min_words,
+            "max_words": above(count, self.max_words),
+            "max_hashes_per_word": above(per_word("#"), self.max_hashes_per_word),
+            "max_ellipses_per_word": above(per_word("...", "…"), self.max_ellipses_per_word),
+            "max_bullet_lines": above(lines.share(_starts(lines)), self.max_bullet_lines),
+            "max_ellipsis_lines": above(lines.share(_trails(lines)), self.max_ellipsis_lines),
+            "min_letter_words": spaced & (letters < self.min_letter_words),
+            "min_letter_characters": ~spaced & (letters < self.min_letter_characters),
+        }
+        undecided = spaced & ~np.any(list(dropped.values()), axis=0)
+        held = unless_in_other_language(texts, undecided & np.any(list(english.values()), axis=0))
+        dropped |= {rule: failing & held for rule, failing in english.items()}
+        bare = ~spaced & (_distinct(words, self.chinese_stop_words) < self.min_stop_words)
+        bare[bare] = ~matching(texts.filter(bare), _OTHER_UNSPACED)
+        dropped["min_stop_words"] |= bare
+        return Judgement(dropped)
+
+
+def _starts(lines: Lines) -> Mask:
+    return matching(lines.values, "^[-•‣◦●]")
+
+
+def _trails(lines: Lines) -> Mask:
+    ends = pc.or_(pc.ends_with(lines.values, "..."), pc.ends_with(lines.values, "…"))
+    return np.asarray(ends.to_numpy(False))
+
+
+def _distinct(words: Words, wanted: list[str]) -> Indices:
+    """How many of the wanted words each text has."""
+    hashes = np.unique(Words.of(pa.array(wanted, STRING)).hashes)
+    return np.asarray(np.sum([words.total(words.hashes == each) > 0 for each in hashes], axis=0))

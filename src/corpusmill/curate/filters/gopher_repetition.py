@@ -1,0 +1,99 @@
+"""The repetition rules of Rae et al. (2021), "Scaling Language Models", table A1."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
+from corpusmill.curate.filters.words import Words
+from corpusmill.curate.text import Lines, Mask, ratio
+from corpusmill.dedup.tokens import Hashes
+from corpusmill.kernel import kernel
+from corpusmill.schema.census import Indices
+from corpusmill.schema.text import lengths
+
+_TOP, _LONGEST = 4, 10
+"""Up to the first n, the commonest n-gram counts. From there to the second, all repeated ones."""
+_BASE = np.uint64(0x9E3779B97F4A7C15)
+
+
+class GopherRepetition(Filter):
+    key = "rules"
+
+    rules: str
+    max_repeated_paragraphs: Limit = 0.3
+    max_repeated_paragraph_characters: Limit = 0.2
+    max_repeated_lines: Limit = 0.3
+    max_repeated_line_characters: Limit = 0.2
+    max_top_2gram: Limit = 0.2
+    max_top_3gram: Limit = 0.18
+    max_top_4gram: Limit = 0.16
+    max_repeated_5grams: Limit = 0.15
+    max_repeated_6grams: Limit = 0.14
+    max_repeated_7grams: Limit = 0.13
+    max_repeated_8grams: Limit = 0.12
+    max_repeated_9grams: Limit = 0.11
+    max_repeated_10grams: Limit = 0.1
+
+    def judge(self, rows: pa.Table) -> Judgement:
+        texts = self.texts(rows)
+        sizes, shares = lengths(texts), {}
+        plain = pc.replace_substring(texts, "\r\n", "\n")
+        for unit, separator in (("paragraph", "\n\n"), ("line", "\n")):
+            some = Lines.of(plain, separator)
+            some = Lines(pc.ascii_trim(some.values, "\n"), some.rows, some.texts)
+            some = some.where(lengths(some.values) > 0)
+            repeated = some.repeated()
+            characters = some.total(repeated * lengths(some.values))
+            shares[f"max_repeated_{unit}s"] = some.share(repeated)
+            shares[f"max_repeated_{unit}_characters"] = ratio(characters, sizes)
+        words, covered = Words.of(texts), np.zeros((_LONGEST + 1, len(texts)), np.int64)
+        _cover(words.hashes, words.sizes, words.offsets, words.unspaced(), covered)
+        for n in range(2, _LONGEST + 1):
+            rule = f"max_top_{n}gram" if n <= _TOP else f"max_repeated_{n}grams"
+            shares[rule] = ratio(covered[n], sizes)
+        limits = {rule: above(share, getattr(self, rule)) for rule, share in shares.items()}
+        return Judgement({"empty": sizes == 0} | limits)
+
+
+@kernel
+def _cover(
+    hashes: Hashes, sizes: NDArray[np.int32], offsets: Indices, unspaced: Mask, out: Indices
+) -> None:
+    """For each n and text, the characters that its n-grams cover."""
+    room = 1
+    for row in range(len(unspaced)):
+        room = max(room, offsets[row + 1] - offsets[row] + 1)
+    sums, characters = np.zeros(room, np.uint64), np.zeros(room, np.int64)
+    grams, counts = np.empty(4 * room + 4, np.uint64), np.empty(4 * room + 4, np.int32)
+    for row in range(len(unspaced)):
+        first, count, slots = offsets[row], offsets[row + 1] - offsets[row], 4
+        while slots < 2 * count:
+            slots *= 2
+        for i in range(count):
+            sums[i + 1] = sums[i] * _BASE + hashes[first + i]
+            characters[i + 1] = characters[i] + sizes[first + i]
+        for n in range(2, _LONGEST + 1):
+            # Two characters of an unspaced script make a word.
+            span, spaces = (2 * n, 0) if unspaced[row] else (n, n - 1)
+            shift = np.uint64(1)
+            for _ in range(span):
+                shift *= _BASE
+            for slot in range(slots):
+                counts[slot] = 0
+            i, most = 0, 0
+            while i + span <= count:
+                gram, size = sums[i + span] - sums[i] * shift, characters[i + span] - characters[i]
+                slot = np.int64(gram * _BASE >> np.uint64(33)) & (slots - 1)  # type: ignore[assignment]
+                while counts[slot] and grams[slot] != gram:
+                    slot = (slot + 1) & (slots - 1)
+                grams[slot] = gram
+                counts[slot] += 1
+                if n <= _TOP and counts[slot] > most:
+                    most = counts[slot]
+                    out[n, row] = most * (size + spaces)
+                elif n > _TOP and counts[slot] > 1:
+                    out[n, row] += size
+                    i += span - 1  # no character counts twice
+                i += 1

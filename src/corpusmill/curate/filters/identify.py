@@ -1,0 +1,71 @@
+"""Identify languages with CLD2, the model by which Common Crawl labels its pages."""
+
+from functools import cache
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pydantic import AfterValidator
+
+from corpusmill.settings import Names
+
+UNKNOWN = "und"
+CHARACTERS_READ = 20_000
+
+_CODES = {"un": UNKNOWN, "iw": "he", "jw": "jv", "zh-Hant": "zh", "nb": "no"}
+_NONCHARACTERS = "".join(rf"\x{{{plane:X}FFFE}}\x{{{plane:X}FFFF}}" for plane in range(17))
+_REFUSED = rf"[\x00-\x08\x0b\x0e-\x1f\x7f-\x{{9F}}\x{{FDD0}}-\x{{FDEF}}{_NONCHARACTERS}]"
+"""CLD2 takes a text with any of these for broken."""
+
+
+@cache
+def _spellings() -> dict[str, str]:
+    import pycld2
+
+    known = {name: _CODES.get(code, code) for name, code in pycld2.LANGUAGES}
+    names = {name.lower(): known[name] for name in pycld2.DETECTED_LANGUAGES}
+    return names | {code: code for code in (*names.values(), UNKNOWN)} | _CODES
+
+
+def _codes(names: list[str]) -> list[str]:
+    """From `en`, `EN`, `en-US` or `English`."""
+    known = _spellings()
+    codes = [
+        known.get(n.lower()) or known.get(n.lower().replace("_", "-").split("-")[0]) for n in names
+    ]
+    if None in codes:
+        raise ValueError(
+            f"{names[codes.index(None)]!r} is not a language that the model knows. Use ISO 639-1 "
+            'codes, such as "en" and "zh"'
+        )
+    return list(filter(None, codes))
+
+
+Languages = Annotated[Names, AfterValidator(_codes)]
+
+
+def identify(texts: pa.Array, *, guess: bool) -> tuple[NDArray[np.str_], NDArray[np.float64]]:
+    """Each text's main language, and the share of the text that is in it.
+
+    Without `guess`, a text that leaves doubt is UNKNOWN.
+    """
+    import pycld2
+
+    heads = pc.utf8_slice_codeunits(texts, 0, CHARACTERS_READ)
+    codes, shares = [], []
+    for text in pc.replace_substring_regex(heads, _REFUSED, " ").to_pylist():
+        sure, _, ((_, code, percent, _), *_) = pycld2.detect(
+            text, isPlainText=True, bestEffort=guess
+        )
+        codes.append(_CODES.get(code, code) if sure or guess else UNKNOWN)
+        shares.append(percent / 100)
+    return np.array(codes, np.str_), np.array(shares)
+
+
+def unless_in_other_language(texts: pa.Array, failing: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """For a rule that suits only English: the failing texts that are not clearly something else."""
+    failing = failing.copy()
+    failing[failing] = np.isin(identify(texts.filter(failing), guess=False)[0], ["en", UNKNOWN])
+    return failing

@@ -1,0 +1,24 @@
+"""Keep the rows in some languages."""
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.curate.filters.base import Filter, Judgement
+from corpusmill.curate.filters.identify import UNKNOWN, Languages, identify
+from corpusmill.settings import Share
+
+
+class Language(Filter):
+    key = "keep_languages"
+
+    keep_languages: Languages
+    min_share: Share = 0.5
+
+    @property
+    def label(self) -> str:
+        return self.name or "language"
+
+    def judge(self, rows: pa.Table) -> Judgement:
+        codes, shares = identify(self.texts(rows), guess=True)
+        others = {code: codes == code for code in np.setdiff1d(codes, self.keep_languages).tolist()}
+        return Judgement(others | {"min_share": (shares < self.min_share) & (codes != UNKNOWN)})

@@ -1,0 +1,15 @@
+"""What ends a sentence, in any script."""
+
+import pyarrow.compute as pc
+
+from corpusmill.curate.text import Lines, Mask, matching
+
+STOPS = "。！？．｡।॥؟۔։።፧។။།"
+"""Beside the full stop, the question mark and the exclamation mark."""
+CLOSERS = "”’»」』）"
+
+
+def ends_with(lines: Lines, marks: str) -> Mask:
+    """Thai and Lao mark no sentence's end, so their lines always pass."""
+    last = pc.utf8_slice_codeunits(lines.values, -1)
+    return matching(last, rf"[{marks}\p{{Thai}}\p{{Lao}}]")

@@ -1,0 +1,216 @@
+"""Cut texts into words, as the quality rules count them.
+
+Their papers do not say what a word is. The thresholds in common use were set with Treebank-style
+tokens, so these are such tokens: punctuation at either end of a word stands alone, and so do
+hyphens and slashes between words. In a script without spaces, each character is a token.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from corpusmill.curate.text import Mask
+from corpusmill.dedup.tokens import Hashes
+from corpusmill.formats.lines import Bytes, contents
+from corpusmill.kernel import kernel, read_only
+from corpusmill.schema.census import Indices
+from corpusmill.unicode import CODE_POINTS, UNSPACED, character, runs_of
+
+Points = NDArray[np.uint32]
+Flags = NDArray[np.uint16]
+
+LETTER, WORDY, ALONE, _SPACE, _DIGIT, _LOWER, _UPPER, _OPENS, _CLOSES, _QUOTE, _JOINS, _ICON = (
+    1 << bit for bit in range(12)
+)
+_EDGE = r"[\p{P}\p{So}<>`´～]--[\-./\\@%]"
+_CLASSES = {
+    r"\p{L}": LETTER,
+    r"[^\p{P}\p{S}\p{Cc}]": WORDY,
+    UNSPACED: ALONE,
+    r"\p{White_Space}": _SPACE,
+    r"\p{Nd}": _DIGIT,
+    r"[\p{Ll}\p{Lo}\p{M}]": _LOWER,
+    r"[\p{Lu}\p{Lo}]": _UPPER,
+    rf"[[{_EDGE}]\p{{Sc}}%=+]": _OPENS,
+    f"[{_EDGE}]": _CLOSES,
+    r"[\p{Quotation_Mark}`,]": _QUOTE,
+    r"[\-–—~:<>=/]": _JOINS,
+    r"[\p{So}…]": _ICON,
+}
+_DOT, _COMMA, _PLUS, _MINUS, _STAR, _SLASH, _COLON, _PERCENT, _N, _S, _T = b".,+-*/:%nst"
+
+
+@cache
+def _flags() -> Flags:
+    table = np.zeros(CODE_POINTS, np.uint16)
+    for pattern, flag in _CLASSES.items():
+        for run in runs_of(pattern):
+            table[run] |= flag
+    return table
+
+
+@kernel
+def _peel(points: Points, flags: Flags, start: int, stop: int, cuts: Mask) -> tuple[int, int]:
+    """Cut the punctuation off both ends of a stretch without spaces, and return what is left."""
+    while stop - start > 1:
+        if points[start] == _DOT and points[start + 1] == _DOT:
+            while start < stop and points[start] == _DOT:
+                start += 1
+        elif flags[start] & _OPENS and not (points[start] == _PLUS and flags[start + 1] & _DIGIT):
+            start += 1
+        else:
+            break
+        cuts[start] = True
+    while stop - start > 1:
+        last, before = points[stop - 1], flags[stop - 2]
+        if last == _DOT and points[stop - 2] == _DOT:
+            while stop > start and points[stop - 1] == _DOT:
+                stop -= 1
+        elif last == _DOT:
+            if before & LETTER and (stop - start == 2 or points[stop - 3] == _DOT):
+                break  # an initial, or an abbreviation such as "e.g."
+            capitals = stop - start > 2 and before & flags[stop - 3] & _UPPER
+            if not (capitals or before & (_LOWER | _DIGIT | _CLOSES) or points[stop - 2] == _MINUS):
+                break
+            stop -= 1
+        elif flags[stop - 1] & _CLOSES or (last in (_PERCENT, _PLUS) and before & _DIGIT):
+            stop -= 1
+        elif last == _S and before & _QUOTE:
+            stop -= 2
+        else:
+            break
+        cuts[stop] = True
+    return start, stop
+
+
+@kernel
+def _split(points: Points, flags: Flags, start: int, stop: int, cuts: Mask) -> None:
+    """Cut at the marks inside a word, unless it is a URL."""
+    for i in range(start + 1, stop - 1):
+        point, before, after = points[i], flags[i - 1], flags[i + 1]
+        if flags[i] & (LETTER | _DIGIT):
+            continue
+        if point == _COLON and points[i + 1] == _SLASH and before & LETTER:
+            return
+        if point == _DOT and (points[i + 1] == _DOT or points[i - 1] == _DOT):
+            cuts[i] |= points[i - 1] != _DOT
+            cuts[i + 1] |= points[i + 1] != _DOT
+        elif (
+            flags[i] & _ICON
+            or (flags[i] & _JOINS and before & (LETTER | _DIGIT) and after & LETTER)
+            or (point == _COMMA and before & after & LETTER)
+            or (point == _DOT and before & (_LOWER | _QUOTE) and after & (_UPPER | _QUOTE))
+            or (point in (_PLUS, _MINUS, _STAR) and before & after & _DIGIT)
+        ):
+            cuts[i] = cuts[i + 1] = True
+        elif flags[i] & _QUOTE and before & after & _LOWER and stop - i <= 3:
+            cuts[i - (points[i - 1] == _N and points[i + 1] == _T)] = True  # do|n't, we|'ll
+
+
+@kernel
+def _cut(
+    data: Bytes,
+    offsets: Indices,
+    table: Flags,
+    hashes: Hashes,
+    sizes: NDArray[np.int32],
+    kinds: Flags,
+    ends: Indices,
+) -> None:
+    room = 1
+    for row in range(len(offsets) - 1):
+        room = max(room, offsets[row + 1] - offsets[row] + 1)
+    points, flags = np.empty(room, np.uint32), np.empty(room, np.uint16)
+    cuts, count = np.empty(room, np.bool_), 0
+    for row in range(len(offsets) - 1):
+        i, size = np.uint64(offsets[row]), 0
+        while i < np.uint64(offsets[row + 1]):
+            point, i = character(data, i)
+            points[size], flags[size], cuts[size] = point, table[point], False
+            size += 1
+        flags[size], start, seen = _SPACE, 0, LETTER
+        for at in range(size + 1):
+            if not flags[at] & (_SPACE | ALONE):
+                seen &= flags[at]
+                continue
+            cuts[start] = cuts[at] = True
+            if not seen:
+                low, high = _peel(points, flags, start, at, cuts)
+                _split(points, flags, low, high, cuts)
+            start, seen = at + 1, LETTER
+        for at in range(size):
+            if flags[at] & _SPACE:
+                continue
+            if cuts[at]:
+                hashes[count], sizes[count], kinds[count] = 0, 0, 0
+                count += 1
+            value = (hashes[count - 1] + np.uint64(points[at])) * np.uint64(0x9E3779B97F4A7C15)
+            hashes[count - 1] = value ^ value >> np.uint64(29)
+            sizes[count - 1] += 1
+            kinds[count - 1] |= flags[at]
+        ends[row + 1] = count
+
+
+@dataclass(frozen=True)
+class Words:
+    """The words of some texts, end to end."""
+
+    hashes: Hashes
+    sizes: NDArray[np.int32]
+    kinds: Flags
+    offsets: Indices
+    """Where each text's words start, and where the last one's end."""
+
+    @classmethod
+    def of(cls, texts: pa.Array) -> "Words":
+        data, offsets = contents(texts)
+        room, ends = int(offsets[-1] - offsets[0]), np.zeros(len(offsets), np.int64)
+        arrays: list[Any] = [np.empty(room, kind) for kind in (np.uint64, np.int32, np.uint16)]
+        _cut(read_only(data), read_only(offsets), _flags(), arrays[0], arrays[1], arrays[2], ends)
+        return cls(arrays[0][: ends[-1]], arrays[1][: ends[-1]], arrays[2][: ends[-1]], ends)
+
+    def having(self, flag: int) -> Mask:
+        mask: Mask = self.kinds & flag != 0
+        return mask
+
+    def total(self, values: NDArray[Any]) -> Indices:
+        """For each text, the sum over its words."""
+        sums = np.add.reduceat(np.append(values, False), self.offsets[:-1], dtype=np.int64)
+        return np.where(np.diff(self.offsets), sums, 0)
+
+    def count(self, mask: Mask | None = None) -> NDArray[Any]:
+        """For each text. A character of an unspaced script is half a word."""
+        alone = self.having(ALONE)
+        if mask is None:
+            return np.diff(self.offsets) - self.total(alone) / 2
+        return self.total(mask) - self.total(mask & alone) / 2
+
+    def unspaced(self) -> Mask:
+        """Which texts have most of their words in a script without spaces."""
+        return 2 * self.total(self.having(ALONE)) > self.total(self.having(WORDY))
+
+
+@kernel
+def _between_spaces(
+    data: Bytes, offsets: Indices, table: Flags, halves: Indices, longest: Indices, alone: Indices
+) -> None:
+    for row in range(len(halves)):
+        i, size = np.uint64(offsets[row]), 0
+        while i < np.uint64(offsets[row + 1]):
+            point, i = character(data, i)
+            size = 0 if table[point] & (_SPACE | ALONE) else size + 1
+            halves[row] += 2 * (size == 1)
+            alone[row] += table[point] & ALONE != 0
+            longest[row] = max(longest[row], size)
+
+
+def spaced_words(lines: pa.Array) -> tuple[NDArray[Any], Indices, Indices]:
+    """For each line, cut at spaces alone: its words, the longest, and its unspaced characters."""
+    data, offsets = contents(lines)
+    halves, longest, alone = np.zeros((3, len(lines)), np.int64)
+    _between_spaces(read_only(data), read_only(offsets), _flags(), halves, longest, alone)
+    return (halves + alone) / 2, longest, alone

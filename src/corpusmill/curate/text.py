@@ -1,0 +1,81 @@
+"""Find the text in rows, and take it apart into lines."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corpusmill.dedup.hashing import hash_spans
+from corpusmill.dedup.plan import BOOKKEEPING
+from corpusmill.dedup.tokens import Hashes, mixed
+from corpusmill.formats.lines import contents
+from corpusmill.schema.census import Indices, RowOf, walk
+from corpusmill.schema.types import JSON, STRING
+
+Mask = NDArray[np.bool_]
+
+
+def strings_in(table: pa.Table) -> Iterator[tuple[pa.Array, RowOf]]:
+    """The strings at any depth, with their way back to rows. Bookkeeping is left out."""
+    for path, _, array, row_of in walk(table):
+        if array.type in (STRING, JSON) and str(path[0]).lower() not in BOOKKEEPING:
+            yield array.storage if array.type == JSON else array, row_of
+
+
+def hash_texts(texts: pa.Array) -> Hashes:
+    return hash_spans(*contents(texts))[:, 0].copy()
+
+
+def matching(texts: pa.Array, pattern: str) -> Mask:
+    mask: Mask = pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy(False)
+    return mask
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The lines or paragraphs of some texts, end to end."""
+
+    values: pa.Array
+    rows: Indices
+    """The text that each comes from."""
+    texts: int
+
+    @classmethod
+    def of(cls, texts: pa.Array, separator: str = "\n") -> "Lines":
+        lists = pc.split_pattern(texts, separator)
+        return cls(lists.flatten(), pc.list_parent_indices(lists).to_numpy(), len(texts))
+
+    def where(self, mask: Mask) -> "Lines":
+        return Lines(self.values.filter(mask), self.rows[mask], self.texts)
+
+    def trimmed(self) -> "Lines":
+        return Lines(pc.utf8_trim_whitespace(self.values), self.rows, self.texts)
+
+    def total(self, weights: NDArray[Any] | None = None) -> NDArray[Any]:
+        """For each text: the sum over its lines, or their number."""
+        return np.bincount(self.rows, weights, self.texts)
+
+    def share(self, mask: Mask) -> NDArray[Any]:
+        return ratio(self.total(mask), self.total())
+
+    def repeated(self) -> Mask:
+        """Which lines their text has had before."""
+        keys = hash_texts(self.values) + mixed(self.rows.astype(np.uint64))
+        mask = np.ones(len(keys), np.bool_)
+        mask[np.unique(keys, return_index=True)[1]] = False
+        return mask
+
+    def joined(self) -> pa.Array:
+        offsets = np.concatenate([[0], np.cumsum(self.total())])
+        lists = pa.LargeListArray.from_arrays(offsets, self.values)
+        return pc.binary_join(lists, pa.scalar("\n", STRING))
+
+
+def ratio(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[Any]:
+    """Of nothing, it is zero."""
+    shares: NDArray[Any] = part / np.where(whole, whole, 1)
+    return shares

@@ -1,0 +1,16 @@
+"""DuckDB, as every user of it here needs it."""
+
+from typing import Any
+
+import duckdb
+
+
+def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
+    """In memory and on one thread, unless told otherwise. It downloads no extension."""
+    defaults = {
+        "threads": 1,
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "arrow_large_buffer_size": True,
+    }
+    return duckdb.connect(config=defaults | settings)

@@ -1,0 +1,128 @@
+"""Gather what became of a part's unpublished rows, from filters, takedowns and deduplication."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.curate import excerpts
+from corpusmill.dedup.job import home_of
+from corpusmill.dedup.resolve import Verdict
+from corpusmill.manifest import Counts, Shard
+from corpusmill.parts import Part, Places
+from corpusmill.schema.census import Indices
+from corpusmill.schema.types import STRING
+from corpusmill.splits import SPLITS
+
+REMOVAL_COLUMNS = ["file", "line", "reason", "kept_file", "kept_line", "similarity"]
+
+_REASONS = pa.array(["duplicate", "near-duplicate", "leaked", "takedown: duplicate"], STRING)
+_COUNTED_AS = {"duplicate": "duplicates", "near-duplicate": "duplicates", "leaked": "leaked"}
+
+
+@dataclass(frozen=True)
+class Losses:
+    table: pa.Table
+    """In order: the REMOVAL_COLUMNS, `at`, `split`, and whether it is `deduplicated`."""
+    rows: Indices
+    """Which of the fingerprinted rows these are."""
+    near: Indices
+    shown: Indices
+    """The near-duplicates among those, and the ones that get a long excerpt."""
+    filtered: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Fates:
+    verdict: Verdict
+    taken: Verdict | None
+    """The duplicates of the rows that are taken down."""
+
+    def losses(self, part: Part, places: Places) -> Losses:
+        work = self.verdict.job.work
+        prints, removals = work.get(part.key("prints")), self.verdict.removals(part)
+        at, splits = prints["at"].to_numpy(), prints["split"].to_numpy()
+
+        def described(found: pa.Table, reasons: Indices) -> pa.Table:
+            own = found["place"].to_numpy() - part.base
+            columns = {"at": own, "split": splits[np.searchsorted(at, own)]}
+            kept = self._locate(found["kept"].to_numpy(), places)
+            return pa.table(
+                columns
+                | kept
+                | {"reason": _REASONS.take(reasons), "similarity": found["similarity"]}
+            )
+
+        near = removals["near"].to_numpy()
+        lost = [described(removals, np.where(removals["leaked"].to_numpy(), 2, near))]
+        if self.taken:
+            copies = self.taken.removals(part)
+            listed = prints.select(["at", "split"]).filter(prints["listed"])
+            lost.append(described(copies, np.full(len(copies), 3)))
+            lost.append(
+                listed.append_column(
+                    "reason", pa.repeat(pa.scalar("takedown", STRING), len(listed))
+                )
+            )
+        rows = np.searchsorted(at, np.concatenate([each["at"].to_numpy() for each in lost]))
+        table = pa.concat_tables([*lost, work.get(part.key("filtered"))], promote_options="default")
+        reasons = pc.value_counts(table["reason"][len(removals) :]).to_pylist()
+        files, lines = places.locate(part.base + table["at"].to_numpy())
+        added = {
+            "file": files,
+            "line": lines,
+            "deduplicated": np.arange(len(table)) < len(removals),
+        }
+        for name, column in added.items():
+            table = table.append_column(name, pa.array(column))
+        close = rows[: len(removals)][near]
+        _, firsts, sizes = np.unique(
+            removals["kept"].to_numpy()[near], return_index=True, return_counts=True
+        )
+        shown = close[firsts[np.lexsort((firsts, -sizes))[: excerpts.NEAR_SAMPLES]]]
+        filtered = {each["values"]: each["counts"] for each in reasons}
+        return Losses(table.sort_by("at"), rows, close, np.sort(shown), filtered)
+
+    def counts(self, part: Part, shards: dict[str, Shard], losses: Losses) -> dict[str, Counts]:
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for split, shard in shards.items():
+            counts[split]["published"] = shard.rows
+        rejects = self.verdict.job.work.get(part.key("rejects"))["split"].to_numpy()
+        for number in np.unique(rejects).tolist():
+            counts[SPLITS[number]]["rejected"] = int((rejects == number).sum())
+        groups = losses.table.group_by(["split", "reason", "deduplicated"], use_threads=False)
+        for each in groups.aggregate([([], "count_all")]).to_pylist():
+            fate = _COUNTED_AS[each["reason"]] if each["deduplicated"] else "filtered"
+            counts[SPLITS[each["split"]]][fate] += each["count_all"]
+        return {split: Counts(read=own.total(), **own) for split, own in counts.items()}
+
+    def excerpts(
+        self, part: Part, rows: pa.Table, at: Indices, losses: Losses, places: Places
+    ) -> pa.Table:
+        job, others = self.verdict.job, np.setdiff1d(losses.near, losses.shown)
+        table = pa.concat_tables(
+            [
+                job.work.get(part.key("samples")),
+                excerpts.excerpts(rows, losses.shown, at, job.plan.text, excerpts.NEAR_CHARACTERS),
+                excerpts.excerpts(rows, others, at, job.plan.text, excerpts.START_CHARACTERS),
+            ]
+        ).sort_by("at")
+        files, lines = places.locate(part.base + table["at"].to_numpy())
+        return table.drop_columns("at").add_column(0, "line", lines).add_column(0, "file", files)
+
+    def _locate(self, kept: Indices, places: Places) -> dict[str, pa.Array]:
+        """Another corpus's rows keep their own file and line, behind that corpus's name."""
+        job, homes = self.verdict.job, home_of(kept)
+        files, lines = places.locate(kept)
+        for home in np.unique(homes).tolist():
+            if not (other := job.parts[home]).outlines:
+                mask = homes == home
+                theirs = job.work.get(other.key("prints")).select(["file", "line"])
+                theirs = theirs.take(kept[mask] - other.base).combine_chunks()
+                prefix, nothing = pa.scalar(other.source, STRING), pa.scalar("", STRING)
+                named = pc.binary_join_element_wise(prefix, theirs["file"].cast(STRING), nothing)
+                files = pc.replace_with_mask(files, mask, named.chunk(0))
+                lines = pc.replace_with_mask(lines, mask, theirs["line"].chunk(0))
+        return {"kept_file": files, "kept_line": lines}

@@ -1,0 +1,41 @@
+"""A version's dataset card: a page of Markdown, made from its manifest alone."""
+
+import json
+from collections.abc import Iterable
+
+from corpusmill.history.summary import summary_lines
+from corpusmill.manifest import Manifest, card_key
+from corpusmill.rejects import visible
+from corpusmill.store import Store
+
+
+def code_block(lines: Iterable[str]) -> str:
+    """Indented: nothing in it can end it, so users' text stays text."""
+    return "".join(f"    {visible(each)}\n" for line in lines for each in line.split("\n"))
+
+
+def card(manifest: Manifest) -> str:
+    counts, split = manifest.counts, next(iter(manifest.splits), "train")
+    inputs = [each for source in manifest.sources for each in source.inputs]
+    recipe = (
+        f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in manifest.recipe.items()
+    )
+    place = json.dumps(f"STORE/{manifest.name}@{manifest.version}", ensure_ascii=False)
+    use = [
+        f"corpus = corpusmill.open({place})",
+        f'batches = corpus.stream("{split}", batch_size=256)',
+    ]
+    return (
+        f"# `{manifest.name}`, version {manifest.version}\n\n"
+        f"Published {manifest.created:%Y-%m-%d}: {counts.published:,} rows, "
+        f"of {counts.read:,} read from {len(inputs):,} file{'s' * (len(inputs) != 1)} "
+        f"({sum(each.bytes for each in inputs) / 1e6:,.1f} MB). The sources' licences apply.\n\n"
+        f"## Contents\n\n{code_block(summary_lines(manifest))}\n"
+        f"## Use\n\n{code_block(use)}\n"
+        f"## Recipe\n\n{code_block(recipe)}"
+    )
+
+
+def put_card(store: Store, manifest: Manifest) -> None:
+    if store.size(key := card_key(manifest.version)) is None:
+        store.put(key, card(manifest).encode())

@@ -1,0 +1,122 @@
+"""One self-contained page about a version."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+import jinja2
+
+from corpusmill.history.diff import describe_changes, version_before
+from corpusmill.history.summary import comparison, total_of
+from corpusmill.insight.differences import differences
+from corpusmill.insight.lengths import lengths_of
+from corpusmill.insight.lookup import Row, kept_rows, listed
+from corpusmill.insight.sql import database_of
+from corpusmill.insight.why import DEDUPLICATED
+from corpusmill.manifest import Counts, Manifest
+from corpusmill.reader import Corpus
+from corpusmill.reader.fetch import read_whole
+from corpusmill.rejects import excerpt_of, visible
+
+GROUPS = 10
+REASONS = 20
+SAMPLES = 3
+FILES_SAMPLED = 24
+
+# Reasons that differ only in a number or a quoted value are one kind.
+_REJECTS = rf"""
+    SELECT count(*), min_by((file, line, reason, raw), (file, line), {SAMPLES}) FROM rejects
+    GROUP BY regexp_replace(reason, ' is ["\[{{].*|\d+', '', 'g') ORDER BY 1 DESC, 2 LIMIT {REASONS}
+"""
+_GROUPS = f"""
+    SELECT kept_file, kept_line, count(*), count(*) FILTER (similarity < 1 OR reason[1] = 'n'),
+        min(similarity)
+    FROM removed WHERE reason IN {DEDUPLICATED} GROUP BY ALL ORDER BY 3 DESC, 1, 2 LIMIT {GROUPS}
+"""
+_MEMBERS = f"""
+    SELECT file, line, similarity FROM removed
+    WHERE kept_file = ? AND kept_line = ? AND reason IN {DEDUPLICATED}
+    ORDER BY similarity < 1 OR reason[1] = 'n' DESC, file, line LIMIT 3
+"""
+
+
+def report(corpus: Corpus) -> str:
+    manifest, before = corpus.manifest, version_before(corpus)
+    with database_of(corpus) as database:
+        rejects = database.sql(_REJECTS).fetchall()
+        groups = list(_groups(corpus, database))
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: (
+            "\n".join(map(visible, value.split("\n"))) if type(value) is str else value
+        ),
+    )
+    pages.filters |= {"n": "{:,}".format, "excerpt": excerpt_of}
+    return pages.get_template("report.html").render(
+        manifest=manifest,
+        fates=list(Counts.model_fields)[1:],
+        funnel=list(_funnel(manifest)),
+        comparison=comparison(manifest.dedup),
+        lengths={split: lengths_of(corpus, split) for split in manifest.splits},
+        rejects=rejects,
+        groups=groups,
+        filtered=total_of(manifest, "filtered").most_common(),
+        samples=_samples(corpus),
+        edits=total_of(manifest, "edits").most_common(),
+        changes=list(describe_changes(before.manifest, manifest)) if before else None,
+    )
+
+
+def _funnel(manifest: Manifest) -> Iterator[tuple[str, str, Counts]]:
+    for source in manifest.sources:
+        for split, counts in (source.splits or {"all": source.counts}).items():
+            yield source.name, split, counts
+
+
+def _groups(corpus: Corpus, database: duckdb.DuckDBPyConnection) -> Iterator[dict[str, Any]]:
+    largest = database.sql(_GROUPS).fetchall()
+    kept = kept_rows(corpus, [(file, line) for file, line, *_ in largest])
+    members = [database.execute(_MEMBERS, group[:2]).fetchall() for group in largest]
+    places = (member[:2] for some in members for member in some)
+    texts = listed(corpus, corpus.manifest.excerpts, places)
+    for (file, line, rows, near, least), some in zip(largest, members, strict=True):
+        text = kept.get((file, line), {}).get("text")
+        known = [(texts[member[:2]], member) for member in some if member[:2] in texts]
+        other, member = max(known, key=lambda pair: len(pair[0]["text"]), default=(None, some[0]))
+        yield {
+            "kept": f"{file}:{line}",
+            "rows": rows,
+            "near": near,
+            "least": least,
+            "member": f"{member[0]}:{member[1]}",
+            "text": text,
+            "marked": other
+            and text is not None
+            and differences(text, other["text"], other["whole"]),
+        }
+
+
+def _samples(corpus: Corpus) -> dict[str, list[Row]]:
+    """For each reason, a few filtered rows, from parts all over the corpus."""
+    manifest, wanted = corpus.manifest, total_of(corpus.manifest, "filtered")
+    samples: dict[str, list[Row]] = defaultdict(list)
+    step = len(manifest.removed) // FILES_SAMPLED + 1
+    excerpts = {file.covers: file for file in manifest.excerpts}
+    spread = (file for start in range(step) for file in manifest.removed[start::step])
+    for count, file in enumerate(spread if wanted else ()):
+        missing = any(
+            reason not in samples for reason in wanted if not reason.startswith("takedown")
+        )
+        if count >= FILES_SAMPLED * (4 if missing else 1):
+            break
+        if file.covers in excerpts:
+            texts = read_whole(corpus.store, excerpts[file.covers]).drop_columns("names")
+            rows = read_whole(corpus.store, file).join(texts, ["file", "line"], join_type="inner")
+            for row in rows.sort_by([("file", "ascending"), ("line", "ascending")]).to_pylist():
+                samples[row["reason"]].append(row)
+    return {why: rows[:: max(1, len(rows) // SAMPLES)][:SAMPLES] for why, rows in samples.items()}

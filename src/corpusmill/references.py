@@ -1,0 +1,88 @@
+"""What a recipe compares its rows with: other corpora, and benchmark files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from corpusmill import reader
+from corpusmill.curate.decontaminate import Decontaminate
+from corpusmill.dedup.against import Foreign
+from corpusmill.errors import UsageError
+from corpusmill.kept import digest
+from corpusmill.manifest import PROVENANCE, Shard
+from corpusmill.parts import Part
+from corpusmill.reader import Corpus
+from corpusmill.reader.fetch import read_whole
+from corpusmill.sources.find import find_files
+from corpusmill.sources.listing import Listing
+from corpusmill.store import Store, open_store
+from corpusmill.work import Work
+
+
+@dataclass(frozen=True)
+class References:
+    """Fixed for one build. Corpora go by the prefix that `kept_file` has for their rows."""
+
+    against: dict[str, Corpus]
+    corpora: dict[str, Corpus]
+    benchmarks: list[Listing]
+
+    @classmethod
+    def find(
+        cls, against: list[str], decontaminate: Decontaminate | None, own: str
+    ) -> "References":
+        settings = decontaminate or Decontaminate.model_construct()
+        listings = find_files(settings.benchmarks, own)
+        return cls(_opened(against, own), _opened(settings.corpora or [], own), listings)
+
+    def contents(self) -> list[dict[str, list[str]]]:
+        """What tells whether one of the corpora has changed."""
+        return [
+            {prefix: [shard.sha256 for shard in _shards(each)] for prefix, each in corpora.items()}
+            for corpora in (self.against, self.corpora)
+        ]
+
+    def foreign(self, first: int, work: Work) -> list[Foreign]:
+        """The shards to deduplicate against, as parts from that number on."""
+        shards = [(prefix, c, s) for prefix, c in self.against.items() for s in _shards(c)]
+        return [
+            Foreign(
+                Part(number, prefix, [], [], 0, digest(shard.sha256)),
+                partial(_read, corpus.store, shard, list(corpus.manifest.columns)),
+                work,
+            )
+            for number, (prefix, corpus, shard) in enumerate(shards, first)
+        ]
+
+    def corpus_rows(self) -> Iterator[pa.Table]:
+        """Those of the corpora to decontaminate against."""
+        for prefix, corpus in self.corpora.items():
+            for shard in _shards(corpus):
+                table = _read(corpus.store, shard, list(corpus.manifest.columns))
+                files = pa.array(
+                    [prefix + file for file in table["_file"].to_pylist()], table["_file"].type
+                )
+                yield table.drop_columns("_file").append_column("_file", files)
+
+
+def _opened(names: list[str], own: str) -> dict[str, Corpus]:
+    corpora: dict[str, Corpus] = {}
+    for name in names:
+        if "@" not in name.rpartition("/")[2] and open_store(name).url() == open_store(own).url():
+            raise UsageError(f"{name} is the corpus being built. Name one of its versions, with @.")
+        corpus = reader.open(name)
+        prefix = f"{corpus.name}@{corpus.version}"
+        corpora[f"{prefix}-{len(corpora) + 1}/" if f"{prefix}/" in corpora else f"{prefix}/"] = (
+            corpus
+        )
+    return corpora
+
+
+def _shards(corpus: Corpus) -> list[Shard]:
+    return [shard for split in corpus.manifest.splits.values() for shard in split.shards]
+
+
+def _read(store: Store, shard: Shard, columns: list[str]) -> pa.Table:
+    return read_whole(store, shard, [*columns, *PROVENANCE]).combine_chunks()

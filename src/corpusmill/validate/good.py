@@ -1,0 +1,164 @@
+"""Parse one part, and set its bad rows aside."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from corpusmill.dedup.plan import Plan, make_plan
+from corpusmill.errors import DataError
+from corpusmill.formats.base import Parsed
+from corpusmill.parts import Part
+from corpusmill.schema.assemble import assemble_table
+from corpusmill.schema.census import Census, Indices, present, whole
+from corpusmill.schema.choose import MAX_FIELDS, Schema, by_path, choose, opaque_paths
+from corpusmill.schema.column import Column
+from corpusmill.schema.conform import Faults, conform_table, shown
+from corpusmill.schema.types import JSON, STRING
+from corpusmill.validate.carve import carve
+from corpusmill.validate.reshape import as_in_files, reshape
+from corpusmill.validate.settings import Rules
+from corpusmill.work import Work
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The schema and the compared columns: of one part at first, then of the whole corpus."""
+
+    schema: Schema
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Good:
+    """A part's good rows. Its rejects are in `parsed`."""
+
+    parsed: Parsed
+    at: Indices
+    table: pa.Table
+    splits: NDArray[np.uint8]
+    census: Census
+    used: Agreement
+    respelt: bool
+    """Whether a number may have become text in a spelling other than its own."""
+    filled: frozenset[str]
+    seen: frozenset[str]
+
+
+def good_rows(part: Part, rules: Rules, work: Work, agreed: Agreement | None) -> Good:
+    """With nothing `agreed` yet, the part goes by what its own rows suggest."""
+    known = by_path(agreed.schema.columns) if agreed else rules.declared
+    source, pieces = rules.sources[part.source], part.pieces(work)
+    parsed = pieces[0].format.parse(pieces, as_in_files(known, source))
+    seen = reshape(parsed, source, rules.named)
+    census = _take_census(parsed, rules, part)
+    schema = choose(census, known)[0]
+    schema = Schema(schema.columns, agreed.schema.lenient if agreed else schema.lenient)
+    at, table = _conform(parsed, schema)
+    at, table = _without(_check_values(table, rules.checks(part.source)), at, table, parsed)
+
+    filled = {name for name in table.column_names if table[name].null_count < len(table)}
+    columns = columns_in_use(schema, census, filled, rules)
+    plan = agreed.plan if agreed else make_plan(rules.dedup, columns, rules.constants)
+    if plan.text and plan.text.lower() == "text":
+        at, table = _without(_missing(table, plan.text), at, table, parsed)
+
+    splits = splits_at(at, part, parsed.lines)
+    if rules.carve:
+        carve(splits, table, rules.carve, plan)
+    used = agreed or Agreement(Schema(columns, schema.lenient), plan)
+    respelt = not agreed and any(
+        kind in (STRING, JSON) and path not in known and "float64" in census[path].kinds
+        for path, kind in by_path(columns).items()
+    )
+    return Good(parsed, at, table, splits, census, used, respelt, frozenset(filled), seen)
+
+
+def pieces_at(at: Indices, lines: Indices) -> Indices:
+    return np.searchsorted(np.cumsum(lines) - lines, at, side="right") - 1
+
+
+def splits_at(at: Indices, part: Part, lines: Indices) -> NDArray[np.uint8]:
+    return np.array([each.split for each in part.outlines], np.uint8)[pieces_at(at, lines)]
+
+
+def columns_in_use(
+    schema: Schema, census: Census, filled: set[str], rules: Rules
+) -> dict[str, pa.DataType]:
+    """Without the columns that only rejected rows have values in."""
+    return {
+        name: kind
+        for name, kind in schema.columns.items()
+        if name in filled or name in rules.columns or not census.count((name,))
+    }
+
+
+def _take_census(parsed: Parsed, rules: Rules, part: Part) -> Census:
+    census, opaque = Census(), opaque_paths(rules.declared)
+    for at, table in parsed.tables:
+        census.add_table(table, at)
+    for place, row in parsed.loose.items():
+        census.add_row(row, place, opaque)
+        if len(census) > MAX_FIELDS:
+            break
+    check_width(census, part.outlines[0].file)
+    return census
+
+
+def check_width(census: Census, place: str) -> None:
+    if len(census) <= MAX_FIELDS:
+        return
+    columns = [path[0] for path in census]
+    widest = max(dict.fromkeys(columns), key=columns.count)
+    advice = (
+        f'To keep `{widest}` as JSON text, put {widest} = "json" under [schema].'
+        if columns.count(widest) > MAX_FIELDS // 2
+        else "Pick the ones you need with `columns`."
+    )
+    raise DataError(f"{place}: the rows have over {MAX_FIELDS:,} different fields. {advice}")
+
+
+def _conform(parsed: Parsed, schema: Schema) -> tuple[Indices, pa.Table]:
+    """All good rows as one table, in order."""
+    groups = [(at, *conform_table(table, schema)) for at, table in parsed.tables]
+    if parsed.loose or not groups:
+        at = np.fromiter(parsed.loose, np.int64)
+        groups.append((at, *assemble_table(list(parsed.loose.values()), schema)))
+    good = [_without(faults, at, table, parsed) for at, table, faults in groups]
+    at, table = np.concatenate([at for at, _ in good]), pa.concat_tables(t for _, t in good)
+    if (np.diff(at) < 0).any():
+        order = np.argsort(at, kind="stable")
+        return at[order], table.take(order)
+    return at, table.combine_chunks()
+
+
+def _without(
+    faults: Faults, at: Indices, table: pa.Table, parsed: Parsed
+) -> tuple[Indices, pa.Table]:
+    if not faults:
+        return at, table
+    parsed.rejects |= {int(at[row]): reason for row, reason in faults.items()}
+    good = np.ones(len(at), np.bool_)
+    good[list(faults)] = False
+    return at[good], table.filter(good)
+
+
+def _missing(table: pa.Table, name: str) -> Faults:
+    rows = np.flatnonzero(~present(whole(table[name])))
+    return dict.fromkeys(rows.tolist(), f"`{name}` is missing or null.")
+
+
+def _check_values(table: pa.Table, columns: dict[str, Column]) -> Faults:
+    faults: Faults = {}
+    for name, column in columns.items():
+        if column.required:
+            faults = _missing(table, name) | faults
+        if (allowed := column.allowed()) is not None:
+            cells, options = whole(table[name]), ", ".join(map(shown, column.values or []))
+            strays = present(cells) & ~pc.is_in(cells, allowed).to_numpy(False)
+            for row in np.flatnonzero(strays).tolist():
+                value = shown(cells[row].as_py())
+                faults.setdefault(row, f"`{name}` is {value}, which is not one of {options}.")
+    return faults
