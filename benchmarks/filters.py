@@ -62,9 +62,8 @@ def main() -> None:
             ]
             agreement = 1 - sum(each.total() for each in alone) / len(pairs)
             cells = (", ".join(f"{n} {why}" for why, n in each.most_common()) for each in alone)
-            print(
-                f"| {rules} | {sum(bool(b) for _, b in pairs):,} | {agreement:.2%} | {' | '.join(cells)} |"
-            )
+            count = sum(bool(b) for _, b in pairs)
+            print(f"| {rules} | {count:,} | {agreement:.2%} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

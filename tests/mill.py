@@ -9,11 +9,13 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import msgspec
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, settings
 
 import corpusmill
+from corpusmill.kept import unpacked
 
 ROOT = Path(__file__).resolve().parents[1]
 QUICKSTART = ROOT / "examples" / "quickstart" / "recipe.toml"
@@ -61,6 +63,21 @@ def tarred(members: dict, codec: str = "") -> bytes:
             entry.size = len(content)
             archive.addfile(entry, io.BytesIO(content))
     return data.getvalue()
+
+
+def stored_bytes(store: Path) -> bytes:
+    """Every file's content, decompressed."""
+    found = []
+    for path in filter(Path.is_file, store.rglob("*")):
+        blobs = [path.read_bytes()]
+        if path.suffix == ".parquet":
+            blobs = [repr(pq.read_table(path).to_pylist()).encode()]
+        elif "kept" in path.parts:
+            blobs = msgspec.msgpack.decode(blobs[0][8:])
+        for blob in blobs:
+            is_arrow = blob.startswith(b"\xff\xff\xff\xff")
+            found.append(repr(unpacked(blob).to_pylist()).encode() if is_arrow else blob)
+    return b"".join(found)
 
 
 def run(*arguments, cwd=None, env=None) -> subprocess.CompletedProcess:

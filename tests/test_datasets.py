@@ -178,5 +178,5 @@ def test_every_example_builds(mill, news, path):
     if load_recipe(str(path)).sources[0].dataset:
         text = text.replace("[[source]]", f'[[source]]\nmirror = "{news.url}"\nmd5 = false')
     else:
-        shutil.copytree(path.parent / "data", mill.data)
+        shutil.copytree(path.parent, mill.folder, dirs_exist_ok=True)
     assert {"train", "dev"} <= mill.build(text).corpus.splits.keys()

@@ -50,6 +50,7 @@ class References:
         return [
             Foreign(
                 Part(number, prefix, [], [], 0, digest(shard.sha256)),
+                shard.rows,
                 partial(_read, corpus.store, shard, list(corpus.manifest.columns)),
                 work,
             )

@@ -6,16 +6,23 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
 import numpy as np
 import platformdirs
 import pyarrow as pa
+from numpy.typing import NDArray
 from xxhash import xxh3_128_hexdigest
 
 from corpusmill.errors import StoreError
+
+T = TypeVar("T")
+
+FENCE = 512
+"""Of a sorted table, the key of every so many rows is held in memory."""
 
 _PASSING = "passing"
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
@@ -32,21 +39,16 @@ class Work:
     _notes: dict[str, Any] = field(default_factory=dict)
     node: int = 0
     """Which of a cluster's machines this is, or 0."""
+    _fences: dict[str, tuple[np.dtype[np.void], NDArray[Any]]] = field(default_factory=dict)
 
     def put(self, key: str, table: pa.Table, *, private: bool = False, tight: bool = False) -> None:
         """A `private` table is for this machine alone. A `tight` one is compressed, not mapped."""
         options = pa.ipc.IpcWriteOptions(compression="lz4" if tight else None, use_threads=False)
-        with writing_scratch(self.root):
-            with (
-                pa.OSFile(str(draft := self.root / uuid.uuid4().hex), "wb") as file,
-                pa.ipc.new_stream(file, table.schema, options=options) as writer,
-            ):
-                writer.write_table(table.combine_chunks())
-            draft.replace(self.root / key)
-
-    def put_sorted(self, key: str, table: pa.Table) -> None:
-        """Write a table in the order of its first column, as `gather` needs it."""
-        self.put(key, table.take(np.argsort(table.column(0).to_numpy())))
+        with (
+            self._writing(key, private) as file,
+            pa.ipc.new_stream(file, table.schema, options=options) as writer,
+        ):
+            writer.write_table(table.combine_chunks())
 
     def has(self, key: str) -> bool:
         return self.is_here(key)
@@ -70,20 +72,56 @@ class Work:
         with pa.memory_map(str(self.root / key)) as file:
             return pa.ipc.open_stream(file, options=_ONE_THREAD).read_all()
 
-    def gather(self, keys: Iterable[str], low: int, high: int) -> pa.Table:
-        """From tables sorted by their first column, the rows where it is in [low, high].
+    def put_sorted(self, key: str, table: pa.Table) -> None:
+        """Write a table of numbers for `gather`: row by row, in the order of its first column."""
+        columns = {name: table[name].to_numpy() for name in table.column_names}
+        order = np.argsort(columns[table.column_names[0]])
+        rows = np.empty(len(order), [(name, column.dtype) for name, column in columns.items()])
+        for name, column in columns.items():
+            rows[name] = column[order]
+        with self._writing(f"{key}.rows", False) as file:
+            file.write(rows.view(np.uint8).data)
+        self.put(f"{key}.fences", _as_table(rows[::FENCE]))
 
-        This is the shuffle between stages: each writes one sorted table, and each task of the
+    def gather(self, keys: Iterable[str], low: int = 0, high: int = (1 << 64) - 1) -> pa.Table:
+        """From sorted tables, the rows whose first column is in [low, high].
+
+        This is the shuffle between stages: each task writes one sorted table, and each task of the
         next stage reads its own range from all of them.
         """
-        slices = []
-        for table in map(self.get, keys):
-            column = table.column(0).to_numpy()
-            start = np.searchsorted(column, column.dtype.type(low), side="left")
-            stop = np.searchsorted(column, column.dtype.type(high), side="right")
-            # Copied, so that thousands of files are not mapped at once.
-            slices.append(table.take(np.arange(start, stop)))
-        return pa.concat_tables(slices).combine_chunks()
+        return _as_table(np.concatenate(list(self._map(partial(self._range, low, high), keys))))
+
+    def _range(self, low: int, high: int, key: str) -> NDArray[np.void]:
+        if key not in self._fences:
+            table = self.get(f"{key}.fences")
+            kind = np.dtype([(name, table[name].to_numpy().dtype) for name in table.column_names])
+            self._fences[key] = kind, table.column(0).to_numpy().copy()
+        kind, fences = self._fences[key]
+        least, most = fences.dtype.type(low), fences.dtype.type(high)
+        start, stop = (
+            max(int(fences.searchsorted(least)) - 1, 0),
+            int(fences.searchsorted(most, "right")),
+        )
+        size = FENCE * kind.itemsize
+        data = self._read(f"{key}.rows", start * size, stop * size) if start < stop else b""
+        rows = np.frombuffer(data, kind)
+        first = np.ascontiguousarray(rows[(kind.names or ())[0]])
+        return rows[first.searchsorted(least) : first.searchsorted(most, "right")]
+
+    def _map(self, call: Callable[[str], T], keys: Iterable[str]) -> Iterable[T]:
+        return map(call, keys)
+
+    def _read(self, key: str, start: int, stop: int) -> bytes:
+        with (self.root / key).open("rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
+
+    @contextmanager
+    def _writing(self, key: str, private: bool) -> Iterator[Any]:
+        with writing_scratch(self.root):
+            with pa.OSFile(str(draft := self.root / uuid.uuid4().hex), "wb") as file:
+                yield file
+            draft.replace(self.root / key)
 
     def new_file(self) -> Path:
         """It lasts until `release`."""
@@ -118,6 +156,10 @@ class Work:
         with writing_scratch(self.root):
             (self.root / name).mkdir()
         return Work(self.root / name, self.downloads, self.started)
+
+
+def _as_table(rows: NDArray[np.void]) -> pa.Table:
+    return pa.table({name: np.ascontiguousarray(rows[name]) for name in rows.dtype.names or ()})
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.curate.filters.base import Filter, UnfitError
-from corpusmill.curate.filters.identify import identify
+from corpusmill.curate.filters.identify import are_in
 from corpusmill.curate.text import Mask
 from corpusmill.schema.census import Indices, whole
 from corpusmill.schema.text import column_named
@@ -54,7 +54,7 @@ def _apply(sifted: Sifted, rule: Filter) -> None:
     edited, texts = np.zeros(len(sifted.table), np.bool_), []
     for rows, batch in _batches(sifted):
         if rule.languages:
-            meant = np.isin(identify(rule.texts(batch), guess=True)[0], rule.languages)
+            meant = are_in(rule.texts(batch), rule.languages, guess=True)
             rows, batch = rows[meant], batch.filter(meant)
         if not len(rows):
             continue

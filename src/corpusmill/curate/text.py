@@ -14,7 +14,7 @@ from corpusmill.dedup.plan import BOOKKEEPING
 from corpusmill.dedup.tokens import Hashes, mixed
 from corpusmill.formats.lines import contents
 from corpusmill.schema.census import Indices, RowOf, walk
-from corpusmill.schema.types import JSON, STRING
+from corpusmill.schema.types import STRING
 
 Mask = NDArray[np.bool_]
 
@@ -22,8 +22,8 @@ Mask = NDArray[np.bool_]
 def strings_in(table: pa.Table) -> Iterator[tuple[pa.Array, RowOf]]:
     """The strings at any depth, with their way back to rows. Bookkeeping is left out."""
     for path, _, array, row_of in walk(table):
-        if array.type in (STRING, JSON) and str(path[0]).lower() not in BOOKKEEPING:
-            yield array.storage if array.type == JSON else array, row_of
+        if array.type == STRING and str(path[0]).lower() not in BOOKKEEPING:
+            yield array, row_of
 
 
 def hash_texts(texts: pa.Array) -> Hashes:

@@ -21,6 +21,7 @@ class Foreign:
     """One shard."""
 
     part: Part
+    size: int
     read: Callable[[], pa.Table]
     """Its user's columns, `_file` and `_line`."""
     work: Work

@@ -5,14 +5,13 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.dedup.job import FOREIGN, IGNORED, REMOVABLE, Job
+from corpusmill.dedup.job import FOREIGN, IGNORED, REMOVABLE, Bundle, Findings, Job
 from corpusmill.dedup.partition import Partition
 from corpusmill.parts import Part
 from corpusmill.schema.census import Indices
 
 Round = Literal["leak", "hash"]
 
-_AS_LEAK = {"hash_high": "leak_high", "hash_low": "leak_low"}
 _LOSERS = f"""
     SELECT rank, kept
     FROM keys JOIN (
@@ -22,30 +21,34 @@ _LOSERS = f"""
 """
 
 
-def contenders(job: Job, part: Part, ranks: Indices, settled: list[str]) -> Indices:
+def contenders(job: Job, part: Part, ranks: Indices, settled: list[Findings]) -> Indices:
     """The rows still in play, once those in the `settled` tables are gone."""
     playing = ranks != IGNORED
-    if settled:
-        playing &= ~np.isin(ranks, job.found_in(part, settled)["rank"].to_numpy())
+    for each in settled:
+        playing &= ~np.isin(ranks, each.about(part, job.work)["rank"].to_numpy())
     return np.flatnonzero(playing)
 
 
-def rivals(job: Job, part: Part, ranks: Indices, settled: list[str]) -> Indices:
+def rivals(job: Job, part: Part, ranks: Indices, settled: list[Findings]) -> Indices:
     """The contenders under `on`. With a `leak_on` of its own, dev and test are not among them."""
     rows = contenders(job, part, ranks, settled)
     return rows[ranks[rows] >= FOREIGN] if job.plan.leak_on else rows
 
 
-def emit_hashes(part: Part, job: Job, name: Round, settled: list[str]) -> int:
-    ranks, prints = job.prints(part)
-    if f"{name}_high" not in prints.column_names:  # another corpus causes no leaks
-        ranks, prints = ranks[:0], prints.slice(0, 0).rename_columns(_AS_LEAK)
-    high, low = (prints[f"{name}_{half}"].to_numpy() for half in ("high", "low"))
-    rows = (contenders if name == "leak" else rivals)(job, part, ranks, settled)
-    rows = rows[(high[rows] | low[rows]) != 0]
-    keys = pa.table({"high": high[rows], "low": low[rows], "rank": ranks[rows]})
-    job.work.put_sorted(job.key(name, part), keys)
+def emit_hashes(bundle: Bundle, job: Job, name: Round, settled: list[Findings]) -> int:
+    keys = pa.concat_tables(_hashes(part, job, name, settled) for part in job.parts_of(bundle))
+    job.work.put_sorted(job.key(name, bundle), keys)
     return len(keys)
+
+
+def _hashes(part: Part, job: Job, name: Round, settled: list[Findings]) -> pa.Table:
+    ranks, prints = job.prints(part)
+    rows = (contenders if name == "leak" else rivals)(job, part, ranks, settled)
+    if f"{name}_high" not in prints.column_names:  # another corpus causes no leaks
+        name, rows = "hash", rows[:0]
+    high, low = (prints[f"{name}_{half}"].to_numpy() for half in ("high", "low"))
+    rows = rows[(high[rows] | low[rows]) != 0]
+    return pa.table({"high": high[rows], "low": low[rows], "rank": ranks[rows]})
 
 
 def group(partition: Partition, job: Job, name: Round) -> str:

@@ -1,7 +1,10 @@
 """What the steps of deduplication share: the parts, and their rows' ranks."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +22,10 @@ REMOVABLE = 1 << 62
 FOREIGN = 1 << 61
 """Or plus this, if it is another corpus's."""
 
+KEYS_PER_BUNDLE = 1 << 21
+BANDS = 20
+"""About how many keys a document has."""
+
 IGNORED = -1
 _ROLES = {"train": REMOVABLE, "dev": 0, "test": 0, "quant": IGNORED}
 _ROLE_OF_SPLIT = np.array([*(_ROLES[split] for split in SPLITS), FOREIGN])
@@ -35,6 +42,33 @@ def home_of(ranks: Indices) -> Indices:
     return place_of(ranks) >> AT_BITS
 
 
+class Bundle(NamedTuple):
+    """Consecutive parts that emit one table, so that partitions have few to read."""
+
+    number: int
+    first: int
+    last: int
+
+
+def bundled(rows: list[int], plan: Plan, workers: int) -> list[Bundle]:
+    """`rows` has the number in each part."""
+    size = min(KEYS_PER_BUNDLE // (BANDS if plan.near else 1), sum(rows) // (4 * workers)) + 1
+    firsts = np.unique((np.cumsum(rows) - rows) // size, return_index=True)[1].tolist()
+    return [Bundle(n, a, b - 1) for n, (a, b) in enumerate(pairwise([*firsts, len(rows)]))]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Something about removable rows: for each bundle, a table sorted by `rank`."""
+
+    bundles: list[Bundle]
+    keys: list[str]
+
+    def about(self, part: Part, work: Work) -> pa.Table:
+        key = self.keys[bisect_right(self.bundles, part.number, key=lambda each: each.first) - 1]
+        return work.gather([key], *(REMOVABLE + place for place in part.bounds))
+
+
 @dataclass(frozen=True)
 class Job:
     work: Work
@@ -42,15 +76,16 @@ class Job:
     parts: list[Part]
     rows: list[Callable[[], pa.Table]]
     """For each part, what gets its rows on any machine."""
+    bundles: list[Bundle]
     plan: Plan
     exact: bool
     """Whether a removable row's exact copies are removed too."""
     takedown: bool = False
     """Whether to find the duplicates of the listed rows, in every split, and no others."""
-    taken: list[str] = field(default_factory=list)
+    taken: list[Findings] = field(default_factory=list)
     """What that job found. Those rows take no part in this one."""
 
-    def key(self, product: str, of: Part | Partition) -> str:
+    def key(self, product: str, of: Part | Bundle | Partition) -> str:
         return f"{'takedown-' * self.takedown}{product}-{of.number}"
 
     def prints(self, part: Part) -> tuple[Indices, pa.Table]:
@@ -65,15 +100,21 @@ class Job:
                 if self.takedown
                 else np.where(listed, IGNORED, roles)
             )
-        if self.taken:
-            gone = place_of(self.found_in(part, self.taken)["rank"].to_numpy())
+        for each in self.taken:
+            gone = place_of(each.about(part, self.work)["rank"].to_numpy())
             roles[np.searchsorted(places, gone)] = IGNORED
         return np.where(roles == IGNORED, IGNORED, roles + places), prints
 
-    def found_in(self, part: Part, keys: list[str]) -> pa.Table:
-        """From tables sorted by `rank`, what they say of a part's removable rows."""
-        low, high = part.bounds
-        return self.work.gather(keys, REMOVABLE + low, REMOVABLE + high)
-
     def query(self, sql: str, partition: Partition, product: str) -> pa.Table:
-        return query(sql, partition, (self.key(product, part) for part in self.parts), self.work)
+        return query(sql, partition, (self.key(product, each) for each in self.bundles), self.work)
+
+    def parts_of(self, bundle: Bundle) -> list[Part]:
+        return self.parts[bundle.first : bundle.last + 1]
+
+
+def regroup(bundle: Bundle, job: Job, keys: list[str]) -> str:
+    """From what each partition found, sorted by `rank`, all that concerns one bundle."""
+    low, high = job.parts[bundle.first].bounds[0], job.parts[bundle.last].bounds[1]
+    found = job.work.gather(keys, REMOVABLE + low, REMOVABLE + high)
+    job.work.put_sorted(key := f"{keys[0]}-for-{bundle.number}", found)
+    return key

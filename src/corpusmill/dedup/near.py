@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from corpusmill.dedup.exact import rivals
 from corpusmill.dedup.fingerprint import Sketches, sketches_of
-from corpusmill.dedup.job import REMOVABLE, Job
+from corpusmill.dedup.job import REMOVABLE, Bundle, Findings, Job
 from corpusmill.dedup.partition import Partition
 from corpusmill.dedup.tokens import SLOTS, Hashes, mixed
 from corpusmill.parts import Part
@@ -48,16 +48,20 @@ def bands_of(sketches: Sketches, threshold: float) -> Hashes:
     return mixed(np.einsum("rbs,s->rb", slots, salts[:width]) + salts[width:])
 
 
-def emit_bands(part: Part, job: Job, threshold: float, settled: list[str]) -> int:
+def emit_bands(bundle: Bundle, job: Job, threshold: float, settled: list[Findings]) -> int:
+    keys = pa.concat_tables(_bands(part, job, threshold, settled) for part in job.parts_of(bundle))
+    job.work.put_sorted(job.key("bands", bundle), keys)
+    return len(keys)
+
+
+def _bands(part: Part, job: Job, threshold: float, settled: list[Findings]) -> pa.Table:
     ranks, prints = job.prints(part)
     rows, sketches = sketches_of(prints)
     playing = np.isin(rows, rivals(job, part, ranks, settled))
     bands = bands_of(sketches[playing], threshold)
-    keys = pa.table(
+    return pa.table(
         {"band": bands.ravel(), "rank": np.repeat(ranks[rows[playing]], bands.shape[1])}
     )
-    job.work.put_sorted(job.key("bands", part), keys)
-    return len(keys)
 
 
 def pair(partition: Partition, job: Job) -> str:

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.dedup.job import FOREIGN, REMOVABLE, Job, place_of
-from corpusmill.dedup.partition import Partition
+from corpusmill.dedup.job import FOREIGN, REMOVABLE, Bundle, Findings, Job, place_of
 from corpusmill.dedup.verify import among
 from corpusmill.parts import AT_BITS, Part
 from corpusmill.schema.census import Indices
 
 
-def resolve(job: Job, matches: list[str]) -> str:
+def resolve(job: Job, matches: list[str]) -> Findings:
     """One pass in rank order, so the fate of a match's earlier row is always known.
 
-    `matches` has a key for each part. Returns the key of the matches that remove a row.
+    `matches` has a key for each part. Returns the matches that remove a row.
     """
     gone: list[Indices] = []
     chosen = []
@@ -34,8 +33,10 @@ def resolve(job: Job, matches: list[str]) -> str:
                 removed[rank] = row
         chosen.append(table.take(np.fromiter(removed.values(), np.int64)))
         gone.append(chosen[-1]["rank"].to_numpy())
-    job.work.put(key := job.key("near-losers", Partition(0, 1)), pa.concat_tables(chosen))
-    return key
+    everything = Bundle(0, 0, len(job.parts) - 1)
+    job.work.put(key := job.key("near-losers", everything), losers := pa.concat_tables(chosen))
+    job.work.put_sorted(key, losers)
+    return Findings([everything], [key])
 
 
 @dataclass(frozen=True)
@@ -43,25 +44,25 @@ class Verdict:
     """Where the work store has the rows that lost."""
 
     job: Job
-    exact: list[str]
-    near: str | None
+    exact: list[Findings]
+    near: Findings | None
 
     @property
-    def losers(self) -> list[str]:
+    def losers(self) -> list[Findings]:
         return [*self.exact, *filter(None, [self.near])]
 
     def removals(self, part: Part) -> pa.Table:
         """A part's removed rows, in order: `place`, `kept`, `similarity`, `near` and `leaked`."""
-        copies = self.job.found_in(part, self.exact)
+        copies = pa.concat_tables(each.about(part, self.job.work) for each in self.exact)
         ranks, kept = copies["rank"].to_numpy(), copies["kept"].to_numpy().copy()
         similarity, near = np.ones(len(ranks)), np.zeros(len(ranks), np.bool_)
         if self.near:
             # A copy shares the fate of its first copy, so that it too names a row that stays.
-            everyone = self.job.work.get(self.near)
+            everyone = self.job.work.get(self.near.keys[0])
             near = among(kept, everyone["rank"].to_numpy())
             fates = everyone.take(np.searchsorted(everyone["rank"].to_numpy(), kept[near]))
             kept[near], similarity[near] = fates["kept"], fates["similarity"]
-            own = self.job.found_in(part, [self.near])
+            own = self.near.about(part, self.job.work)
             ranks, kept = np.append(ranks, own["rank"]), np.append(kept, own["kept"])
             similarity = np.append(similarity, own["similarity"])
             near = np.append(near, np.ones(len(own), np.bool_))

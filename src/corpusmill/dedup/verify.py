@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusmill.dedup.fingerprint import sketches_of, text_buffers
-from corpusmill.dedup.job import REMOVABLE, Job, home_of, place_of
+from corpusmill.dedup.job import REMOVABLE, Findings, Job, home_of, place_of
 from corpusmill.dedup.tokens import SLOTS, characters, jaccards, mixed, room_for
 from corpusmill.formats.lines import Bytes
 from corpusmill.kept import key_for
@@ -22,10 +22,10 @@ PAIRS_AT_ONCE = 1 << 16
 _AT = (1 << AT_BITS) - 1
 
 
-def screen(part: Part, job: Job, threshold: float, pairs: list[str]) -> None:
+def screen(part: Part, job: Job, threshold: float, pairs: Findings) -> None:
     """Note a part's pairs that the sketches do not rule out, with any similarity already known."""
     proposed = (
-        job.found_in(part, pairs).group_by(["rank", "other"], use_threads=False).aggregate([])
+        pairs.about(part, job.work).group_by(["rank", "other"], use_threads=False).aggregate([])
     )
     ranks, others = (column.to_numpy() for column in proposed.select(["rank", "other"]).columns)
     least = SLOTS * threshold - SCREEN_DEVIATIONS * math.sqrt(SLOTS * threshold * (1 - threshold))
@@ -50,7 +50,7 @@ def screen(part: Part, job: Job, threshold: float, pairs: list[str]) -> None:
     if job.work.node:
         wanted = np.unique(place_of(others[np.isnan(similarity)]))
         nodes = np.full(len(wanted), job.work.node, np.uint64)
-        job.work.put(job.key("wanted", part), pa.table({"place": wanted, "node": nodes}))
+        job.work.put_sorted(job.key("wanted", part), pa.table({"place": wanted, "node": nodes}))
 
 
 def lend(part: Part, job: Job) -> None:

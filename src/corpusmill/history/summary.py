@@ -12,6 +12,7 @@ from corpusmill.rejects import describe_rejects, visible
 
 REJECTS_SHOWN = 3
 FILES_SHOWN = 3
+REASONS_SHOWN = 12
 ENDS_LEFT = (True, False, False, False, True)
 
 
@@ -64,8 +65,13 @@ def summary_lines(manifest: Manifest) -> Iterator[str]:
     for title, aspect in (("Filtered", "filtered"), ("Edits", "edits")):
         if totals := total_of(manifest, aspect):
             yield f"{title}:"
-            width = len(f"{max(totals.values()):,}")
-            yield from (f"  {count:>{width},}  {name}" for name, count in totals.most_common())
+            width = len(f"{totals.total():,}")
+            yield from (
+                f"  {count:>{width},}  {name}" for name, count in totals.most_common(REASONS_SHOWN)
+            )
+            if rest := totals.most_common()[REASONS_SHOWN:]:
+                others = sum(count for _, count in rest)
+                yield f"  {others:>{width},}  for {len(rest)} other reasons"
     skipped = [f"{file} ({why})" for s in manifest.sources for file, why in s.skipped.items()]
     if skipped:
         yield f"Skipped: {_some(skipped)}"

@@ -19,11 +19,11 @@ class Stretch(NamedTuple):
 
 
 def differences(kept: str, removed: str, whole: bool) -> list[Stretch]:
-    """Word by word, with long equal stretches cut short. `removed` may be only a text's start."""
+    """Word by word, with long equal stretches cut short. `removed` may be only its start."""
     a, b = (_TOKEN.findall(text[:MOST_CHARACTERS]) for text in (kept, removed))
     if not whole:
         a = a[: 2 * len(b)]
-    blocks = SequenceMatcher(None, a, b).get_opcodes()
+    blocks = SequenceMatcher(None, list(map(str.rstrip, a)), list(map(str.rstrip, b))).get_opcodes()
     if (not whole or len(kept) > MOST_CHARACTERS) and len(blocks) > 1 and blocks[-1][0] != "equal":
         del blocks[-1]  # there, one of them was merely cut off
     stretches: list[Stretch] = []

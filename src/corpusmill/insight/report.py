@@ -1,5 +1,6 @@
 """One self-contained page about a version."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -52,9 +53,7 @@ def report(corpus: Corpus) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: (
-            "\n".join(map(visible, value.split("\n"))) if type(value) is str else value
-        ),
+        finalize=lambda value: _readable(value) if type(value) is str else value,
     )
     pages.filters |= {"n": "{:,}".format, "excerpt": excerpt_of}
     return pages.get_template("report.html").render(
@@ -70,6 +69,10 @@ def report(corpus: Corpus) -> str:
         edits=total_of(manifest, "edits").most_common(),
         changes=list(describe_changes(before.manifest, manifest)) if before else None,
     )
+
+
+def _readable(text: str) -> str:
+    return re.sub(r"[^\n\t]+", lambda found: visible(found[0]), text)
 
 
 def _funnel(manifest: Manifest) -> Iterator[tuple[str, str, Counts]]:

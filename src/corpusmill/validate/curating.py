@@ -44,7 +44,10 @@ def common_lines(part: Part, curation: Curation, work: Work) -> Hashes:
     """The boilerplate lines that a part has, in order."""
     if not curation.common:
         return np.empty(0, np.uint64)
-    own, common = (work.get(key).column(0).to_numpy() for key in (lines_key(part), curation.common))
+    own, common = (
+        work.gather([lines_key(part)])[0].to_numpy(),
+        work.get(curation.common)[0].to_numpy(),
+    )
     return np.asarray(common[np.searchsorted(own, common, "right") > np.searchsorted(own, common)])
 
 
@@ -63,7 +66,7 @@ def curate(good: Good, part: Part, curation: Curation, work: Work, *, settled: b
         rows, words = names_in_raw(map(good.parsed.raw, bad))
         withheld = [bad[row] for row in rows[listed_among(words, curation, work)].tolist()]
         names = np.unique(np.concatenate([own, words]))
-    curation.edit.apply(sifted)
+    curation.edit.apply(sifted, good.used.schema)
     remove_lines(sifted, curation.edit.column, common_lines(part, curation, work))
     unfit = False
     try:

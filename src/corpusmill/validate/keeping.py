@@ -65,10 +65,10 @@ def list_or_recall(part: Part, rules: Rules, work: Work, kept: Kept) -> int | Ba
         lines = unpacked(blobs[0])
     else:
         try:
-            table = good_rows(part, rules, work, None).table
+            good = good_rows(part, rules, work, None)
         except BadFileError as error:
             return _if_skipped(error, part, rules)
-        edit.apply(sifted := Sifted(table, np.zeros(len(table), np.bool_)))
+        edit.apply(sifted := Sifted(good.table, np.zeros(len(good.at), np.bool_)), good.used.schema)
         kept.put(key, pack(lines := list_lines(sifted.table, edit.column)))
     work.put_sorted(lines_key(part), lines)
     return len(lines)

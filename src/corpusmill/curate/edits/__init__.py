@@ -15,7 +15,8 @@ from pydantic import Field, field_validator
 
 from corpusmill.curate.edits.mask import KINDS, Kind, masked
 from corpusmill.curate.sift import Sifted
-from corpusmill.schema.census import whole
+from corpusmill.schema.census import Path, whole
+from corpusmill.schema.choose import Declared, Schema, by_path
 from corpusmill.schema.types import JSON, STRING
 from corpusmill.settings import Settings
 
@@ -51,15 +52,17 @@ class Edit(Settings):
     def _documents(cls, count: object) -> object:
         return DEFAULT_BOILERPLATE if count is True else count or None
 
-    def apply(self, sifted: Sifted) -> None:
+    def apply(self, sifted: Sifted, schema: Schema) -> None:
         """To every string at any depth: a value that one column hides must not show in another."""
+        kinds = by_path(schema.columns)
         for name in sifted.table.column_names if self.normalize or self.mask else ():
-            values = whole(sifted.table[name])
+            changes: list[Change] = []
             if self.normalize and name.lower() not in ("id", "url"):
-                values = _rewritten(values, partial(_normalized, self.normalize, sifted.edits))
+                changes.append(partial(_normalized, self.normalize, sifted.edits))
             if self.mask:
-                values = _rewritten(values, partial(masked, self.mask, sifted.edits))
-            sifted.replace(name, values)
+                changes.append(partial(masked, self.mask, sifted.edits))
+            for change in changes:
+                sifted.replace(name, _rewritten(whole(sifted.table[name]), change, (name,), kinds))
 
 
 def _normalized(
@@ -75,21 +78,22 @@ def _normalized(
     return pc.replace_with_mask(texts, changed, pa.array(results, STRING)) if results else texts
 
 
-def _rewritten(array: pa.Array, change: Change) -> pa.Array:
+def _rewritten(array: pa.Array, change: Change, path: Path, kinds: Declared) -> pa.Array:
     kind = array.type
     if kind == STRING:
-        return change(array)
-    if kind == JSON:
-        return pa.ExtensionArray.from_storage(JSON, _rewritten_json(array.storage, change))
+        return _rewritten_json(array, change) if kinds.get(path) == JSON else change(array)
     if not kind.num_fields:
         return array
     array = pa.concat_arrays([array])  # so that it is no slice
     nulls = array.is_null()
     if pa.types.is_struct(kind):
-        fields = [_rewritten(each, change) for each in array.flatten()]
+        fields = [
+            _rewritten(each, change, (*path, name), kinds)
+            for name, each in zip(kind.names, array.flatten(), strict=True)
+        ]
         return pa.StructArray.from_arrays(fields, fields=list(kind), mask=nulls)
     children = (array.keys, array.items) if pa.types.is_map(kind) else (array.values,)
-    changed = (_rewritten(each, change) for each in children)
+    changed = (_rewritten(each, change, (*path, None), kinds) for each in children)
     return type(array).from_arrays(array.offsets, *changed, type=kind, mask=nulls)
 
 

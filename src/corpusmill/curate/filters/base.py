@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator
 
 from corpusmill.curate.filters.identify import Languages
 from corpusmill.curate.text import Mask
@@ -13,7 +13,14 @@ from corpusmill.schema.text import column_named
 from corpusmill.schema.types import STRING
 from corpusmill.settings import Names, Settings
 
-Limit = Annotated[float, Field(ge=0, strict=True)] | Literal[False]
+
+def _threshold(value: object) -> object:
+    if value is False or (isinstance(value, int | float) and value is not True and value >= 0):
+        return value
+    raise ValueError("it should be a number of 0 or more, or false")
+
+
+Limit = Annotated[int | float | Literal[False], BeforeValidator(_threshold)]
 """A threshold, or false for no such rule."""
 
 

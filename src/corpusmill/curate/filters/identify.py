@@ -47,7 +47,7 @@ Languages = Annotated[Names, AfterValidator(_codes)]
 
 
 def identify(texts: pa.Array, *, guess: bool) -> tuple[NDArray[np.str_], NDArray[np.float64]]:
-    """Each text's main language, and the share of the text that is in it.
+    """Each text's three main languages, and the share of the text that is in each.
 
     Without `guess`, a text that leaves doubt is UNKNOWN.
     """
@@ -56,16 +56,18 @@ def identify(texts: pa.Array, *, guess: bool) -> tuple[NDArray[np.str_], NDArray
     heads = pc.utf8_slice_codeunits(texts, 0, CHARACTERS_READ)
     codes, shares = [], []
     for text in pc.replace_substring_regex(heads, _REFUSED, " ").to_pylist():
-        sure, _, ((_, code, percent, _), *_) = pycld2.detect(
-            text, isPlainText=True, bestEffort=guess
-        )
-        codes.append(_CODES.get(code, code) if sure or guess else UNKNOWN)
-        shares.append(percent / 100)
-    return np.array(codes, np.str_), np.array(shares)
+        sure, _, found = pycld2.detect(text, isPlainText=True, bestEffort=guess)
+        codes += [_CODES.get(code, code) if sure or guess else UNKNOWN for _, code, _, _ in found]
+        shares += [percent / 100 for _, _, percent, _ in found]
+    return np.array(codes, np.str_).reshape(-1, 3), np.array(shares).reshape(-1, 3)
+
+
+def are_in(texts: pa.Array, languages: list[str], *, guess: bool) -> NDArray[np.bool_]:
+    return np.isin(identify(texts, guess=guess)[0][:, 0], languages)
 
 
 def unless_in_other_language(texts: pa.Array, failing: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """For a rule that suits only English: the failing texts that are not clearly something else."""
     failing = failing.copy()
-    failing[failing] = np.isin(identify(texts.filter(failing), guess=False)[0], ["en", UNKNOWN])
+    failing[failing] = are_in(texts.filter(failing), ["en", UNKNOWN], guess=False)
     return failing

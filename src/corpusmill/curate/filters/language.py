@@ -20,5 +20,6 @@ class Language(Filter):
 
     def judge(self, rows: pa.Table) -> Judgement:
         codes, shares = identify(self.texts(rows), guess=True)
-        others = {code: codes == code for code in np.setdiff1d(codes, self.keep_languages).tolist()}
-        return Judgement(others | {"min_share": (shares < self.min_share) & (codes != UNKNOWN)})
+        main, share = codes[:, 0], (shares * np.isin(codes, self.keep_languages)).sum(axis=1)
+        others = {code: main == code for code in np.setdiff1d(main, self.keep_languages).tolist()}
+        return Judgement(others | {"min_share": (share < self.min_share) & (main != UNKNOWN)})

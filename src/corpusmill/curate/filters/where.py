@@ -13,7 +13,7 @@ from pydantic import field_validator
 from corpusmill.curate.filters.base import Filter, Judgement, UnfitError
 from corpusmill.database import connect
 
-_ROW = "corpusmill row"
+_ROW = "_corpusmill_row"
 _CLOCK = re.compile("current_(date|time|timestamp|localtime.*)|localtime(stamp)?|today")
 
 
@@ -47,7 +47,7 @@ class Where(Filter):
         try:
             with connect(enable_external_access=False) as database:
                 passing = database.from_arrow(numbered).filter(duckdb.SQLExpression(self.where))
-                kept = passing.select(duckdb.ColumnExpression(f'"{_ROW}"')).to_arrow_table()
+                kept = passing.select(_ROW).to_arrow_table()
         except duckdb.Error as error:
             columns = ", ".join(rows.column_names)
             raise UnfitError(f"{_first_line(error)}. The columns are: {columns}") from None
