@@ -14,19 +14,16 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from timing import Run, measure
+from timing import Run, measure, parser_for
 
 OURS = "corpusmill"
 PEERS = ("daft", "datatrove")
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__, peers=True)
     parser.add_argument("input", type=Path, help="a folder of .jsonl files with `id` and `text`")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=["daft"], help="default: daft")
-    parser.add_argument("--peers-python", default=sys.executable, help="has the peers installed")
     parser.add_argument("--repeats", type=int, default=3, help="runs of each tool; default: 3")
     parser.add_argument(
         "--shared",

@@ -6,7 +6,6 @@ DIR holds JSON Lines with `id` and `text`. A format's allowance is the plain rea
 the build of the same rows from Parquet. The table goes to stdout as Markdown.
 """
 
-import argparse
 import bz2
 import csv
 import gzip
@@ -31,7 +30,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
-from timing import measure
+from timing import measure, parser_for
 
 SMALL_FILES = 300_000
 BAD_EVERY = 1000
@@ -206,9 +205,7 @@ def compare(case: str, rows: Rows, folder: Path, repeats: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("input", type=Path)
     parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--repeats", type=int, default=3)

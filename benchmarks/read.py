@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import median
 
-from timing import measure
+from timing import measure, parser_for
 
 from servers import delayed, minio, upload
 
@@ -127,12 +127,9 @@ def on_ranks(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__, peers=True)
     parser.add_argument("corpus", type=lambda path: Path(path).absolute())
     parser.add_argument("--peers", nargs="+", choices=("datasets", "litdata", "mosaic"))
-    parser.add_argument("--peers-python", default=sys.executable, help="has the peers installed")
     parser.add_argument(
         "--s3", action="store_true", help="a folder against MinIO, which is on PATH"
     )

@@ -6,7 +6,6 @@ DIR holds JSON Lines. It is linked into a temporary folder, where the file neare
 loses its first row and gains a new one. The table goes to stdout as Markdown.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from pathlib import Path
 from statistics import mean, median
 
 import requests
+from timing import parser_for
 
 from servers import BUCKET, Env, free_port, minio, running
 
@@ -74,9 +74,7 @@ def deployed(name: str, env: Env) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("input", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()

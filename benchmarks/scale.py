@@ -2,7 +2,7 @@
 
     uv run benchmarks/scale.py DIR [CASE ...]
 
-Inputs are generated in DIR once, and each store is deleted afterwards. `uie-195M` needs 45 GB there.
+Inputs are generated in DIR once. Each store is deleted afterwards.
 """
 
 import json
@@ -111,9 +111,10 @@ def main() -> None:
     parser.add_argument("--stream", action="store_true", help="only stream the corpus at DIR")
     arguments = parser.parse_args()
     if arguments.stream:
-        return stream(str(arguments.home))
+        stream(str(arguments.home))
+        return
     print(
-        "| Input | Counts | Build | For a row | Peak | Verify | Epoch | First batch | Resume | Peak |"
+        "| Input | Counts | Build | A row | Peak | Verify | Epoch | First batch | Resume | Peak |"
     )
     print("|---|---|" + "---:|" * 8)
     for name in arguments.cases or CASES:

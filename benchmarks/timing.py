@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+import socket
 import subprocess
 import sys
 import tempfile
@@ -38,15 +39,28 @@ def parser_for(usage: str | None, *, peers: bool = False) -> argparse.ArgumentPa
     return parser
 
 
+def isolated(command: Sequence[str]) -> list[str]:
+    unshare = ["unshare", "--net"] + (["--map-root-user"] if os.geteuid() else [])
+    return [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *command]
+
+
+def is_isolated() -> bool:
+    return [name for _, name in socket.if_nameindex()] == ["lo"]
+
+
+def isolate_this_process() -> None:
+    """Start again in a namespace, so that servers and their clients share one."""
+    if not is_isolated():
+        os.execvp("unshare", isolated([sys.executable, *sys.argv]))
+
+
 def measure(command: Sequence[str | Path]) -> Run:
     """Run a command to its end. If it fails, exit with the end of what it printed."""
     words = [str(word) for word in command]
-    unshare = ["unshare", "--net"] + (["--map-root-user"] if os.geteuid() else [])
-    isolated = [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *words]
     env = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
         start = time.perf_counter()
-        process = subprocess.Popen(isolated, env=env | OFFLINE, stdout=stdout, stderr=stderr)
+        process = subprocess.Popen(isolated(words), env=env | OFFLINE, stdout=stdout, stderr=stderr)
         # Unlike getrusage, wait4 reports this child alone and not the largest so far.
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start

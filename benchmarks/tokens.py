@@ -5,7 +5,6 @@
 DIR holds JSON Lines with `text`. The tokenizer is GPT-2's, from the Hub.
 """
 
-import argparse
 import json
 import shutil
 import subprocess
@@ -18,7 +17,7 @@ from statistics import median
 import numpy as np
 import pyarrow.parquet as pq
 from huggingface_hub import hf_hub_download
-from timing import measure
+from timing import measure, parser_for
 from tokenizers import Tokenizer
 
 import corpusmill
@@ -73,9 +72,7 @@ def train(folder: Path, steps: int) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("input", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--train", type=int, metavar="STEPS", help="on the corpus's bytes")

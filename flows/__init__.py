@@ -19,6 +19,7 @@ def build(
     memory: str | None = None,
     scratch: StrPath | None = None,
     accept_changes: bool = False,
+    ray: str | None = None,
 ) -> Manifest:
     """Build a corpus from a recipe, or from a data file or folder, and publish it.
 
@@ -27,7 +28,7 @@ def build(
     """
     target, place = os.fspath(recipe), None if store is None else os.fspath(store)
     options = Options(
-        workers, memory, None if scratch is None else os.fspath(scratch), accept_changes
+        workers, memory, None if scratch is None else os.fspath(scratch), accept_changes, ray
     )
     if os.environ.get("PREFECT_API_URL"):
         from corpusmill.flows.deployment import run_recorded

@@ -1,7 +1,11 @@
 """The flow `build-corpus`: download → validate → deduplicate → shard → publish."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from typing import NamedTuple
 
+from corpusmill.errors import UnavailableError, UsageError
 from corpusmill.flows.curation import prepared_rules
 from corpusmill.flows.duplicates import deduplicate
 from corpusmill.flows.runner import Runner
@@ -11,13 +15,14 @@ from corpusmill.lease import Lease
 from corpusmill.manifest import Manifest, newest_version
 from corpusmill.publish import draft_manifest
 from corpusmill.recipe import Recipe
+from corpusmill.shared_work import open_shared
 from corpusmill.store import open_store
 from corpusmill.tasks.curate import record
-from corpusmill.tasks.download import find
+from corpusmill.tasks.download import find, leave
 from corpusmill.tasks.publish import Claim, compare, publish, shard
 from corpusmill.tasks.validate import admit
 from corpusmill.tokens.columns import Tokenizing
-from corpusmill.work import open_work
+from corpusmill.work import Work, open_work
 
 
 class Options(NamedTuple):
@@ -27,28 +32,52 @@ class Options(NamedTuple):
     memory: str | None = None
     scratch: str | None = None
     accept_changes: bool = False
+    ray: str | None = None
 
 
 def build_corpus(recipe: Recipe, options: Options) -> Manifest:
     corpus, kept = open_store(recipe.corpus), Kept(open_store(recipe.work_location))
     base = newest_version(corpus)
-    with open_work(options.scratch) as work, Runner(options.workers, options.memory) as run:
+    with Runner(options.workers, options.memory) as run:
         listings = run.one(find, recipe)
         if same := run.one(compare, recipe, listings, corpus, kept):
             return same
-        with Lease(corpus, "use") as lease:
-            supply = Supply(run, prepared_rules(run, recipe, listings, work), listings, work, kept)
-            settled = supply.validate()
-            checked, agreed = supply.checked, settled.agreed
-            run.one(admit, checked, recipe.limits, work, settled.places)
-            columns = agreed.schema.columns
-            tokens = Tokenizing(recipe.tokenizer, columns) if recipe.tokenizer else None
-            fates = deduplicate(run, recipe, supply, agreed, work, kept)
-            written = run.each(shard, checked, settled, fates, corpus, tokens)
-            entries = recipe.takedown.entries if recipe.takedown else []
-            taken = run.one(record, entries, checked, work, corpus) if entries else None
-            draft = draft_manifest(
-                recipe, listings, supply.inputs, checked, agreed, written, tokens, taken
-            )
-            claim = Claim(recipe, listings, base, lease, options.accept_changes)
-            return run.one(publish, draft, claim, corpus, kept)
+    with Lease(corpus, "use") as lease, _machines(recipe, options, kept) as (run, work):
+        supply = Supply(run, prepared_rules(run, recipe, listings, work), listings, work, kept)
+        settled = supply.validate()
+        checked, agreed = supply.checked, settled.agreed
+        run.one(admit, checked, recipe.limits, work, settled.places)
+        tokens = Tokenizing(recipe.tokenizer, agreed.schema.columns) if recipe.tokenizer else None
+        fates = deduplicate(run, recipe, supply, agreed, work, kept)
+        written = run.each(shard, checked, settled, fates, corpus, tokens)
+        entries = recipe.takedown.entries if recipe.takedown else []
+        taken = run.one(record, entries, checked, work, corpus) if entries else None
+        draft = draft_manifest(
+            recipe, listings, supply.inputs, checked, agreed, written, tokens, taken
+        )
+        claim = Claim(recipe, listings, base, lease, options.accept_changes)
+        return run.one(publish, draft, claim, corpus, kept)
+
+
+@contextmanager
+def _machines(recipe: Recipe, options: Options, kept: Kept) -> Iterator[tuple[Runner, Work]]:
+    with open_work(options.scratch) as own:
+        if not options.ray:
+            with Runner(options.workers, options.memory) as run:
+                yield run, own
+            return
+        if not find_spec("prefect_ray"):
+            raise UsageError("--ray needs Ray. Install corpusmill[ray], here and on every node.")
+        if not (recipe.corpus.startswith("s3://") and recipe.work_location.startswith("s3://")):
+            raise UsageError("A cluster shares only its store, so --ray needs one at s3://.")
+        from corpusmill.flows.cluster import Cluster
+
+        with (
+            open_shared(own, open_store(recipe.work_location), options.scratch) as work,
+            Cluster(options.ray, options.workers, options.memory, kept) as cluster,
+        ):
+            try:
+                yield cluster, work
+            finally:
+                with suppress(UnavailableError):
+                    cluster.everywhere(leave, work)

@@ -45,10 +45,13 @@ def build_corpus_flow(
     memory: str | None = None,
     scratch: str | None = None,
     accept_changes: bool = False,
+    ray: str | None = None,
 ) -> Manifest:
     """Download, validate, deduplicate, shard and publish a corpus."""
     with logs_recorded():
-        return _build(_load(recipe, store, name), Options(workers, memory, scratch, accept_changes))
+        return _build(
+            _load(recipe, store, name), Options(workers, memory, scratch, accept_changes, ray)
+        )
 
 
 @flow(name="gc-corpus", persist_result=False)

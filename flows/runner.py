@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from functools import partial
+from itertools import count
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
@@ -56,6 +57,8 @@ def count_workers(workers: int | None, memory: str | None) -> int:
 
 
 class Runner(ExitStack):
+    place = "one machine"
+
     def __init__(self, workers: int | None, memory: str | None) -> None:
         super().__init__()
         self.workers = count_workers(workers, memory)
@@ -88,7 +91,7 @@ class Runner(ExitStack):
         **kwargs: P.kwargs,
     ) -> list[T]:
         """The task's result for each item, in order. Of several failures, the first is raised."""
-        if task.only == "cluster":
+        if task.only not in (None, self.place):
             return []
         calls = [partial(task.run, item, *args, **kwargs) for item in items]
         results: dict[int, T] = {}
@@ -109,17 +112,13 @@ class Runner(ExitStack):
             for number, call in enumerate(calls)
             if number not in results
         }
-        bar = self._progress.add_task(task.name, total=len(futures))
-        step = max(LOG_STEPS, len(futures) // LOG_STEPS)
-        for done, future in enumerate(as_completed(futures), 1):
+        advance = self._tracker(task, len(futures))
+        for future in as_completed(futures):
             if future.exception():
                 for other in futures:
                     other.cancel()
                 break
-            self._progress.advance(bar)
-            if self._progress.disable and done % step == 0 and time.monotonic() > self._next_line:
-                self._next_line = time.monotonic() + 1
-                log.info("%s: %s of %s", task.name, done, len(futures))
+            advance()
         errors = []
         for future, number in futures.items():
             if not future.cancelled() and not (error := future.exception()):
@@ -129,28 +128,48 @@ class Runner(ExitStack):
         if errors:
             raise cast(BaseException, errors[0])
 
+    def _tracker(self, task: Task[Any, Any], total: int) -> Callable[[], None]:
+        """What to call when an item is done."""
+        if not self._progress.disable:
+            for old in self._progress.task_ids:
+                self._progress.remove_task(old)
+            return partial(self._progress.advance, self._progress.add_task(task.name, total=total))
+        counter, step = count(1), max(LOG_STEPS, total // LOG_STEPS)
+
+        def advance() -> None:
+            if (done := next(counter)) % step == 0 and time.monotonic() > self._next_line:
+                self._next_line = time.monotonic() + 1
+                log.info("%s: %s of %s", task.name, done, total)
+
+        return advance
+
+
+def is_recorded() -> bool:
+    """Whether this is a Prefect flow run."""
+    if "prefect" not in sys.modules:
+        return False
+    from prefect.context import FlowRunContext
+
+    return FlowRunContext.get() is not None
+
 
 def _recorder(task: Task[Any, Any]) -> Callable[[Callable[[], T]], T]:
     """What makes one call: as a Prefect task run if this is a flow run, else directly."""
-    if "prefect" in sys.modules:
-        import prefect
-        from prefect.cache_policies import NO_CACHE
-        from prefect.context import FlowRunContext
+    if not is_recorded():
+        return _call
+    import prefect
+    from prefect.cache_policies import NO_CACHE
 
-        if FlowRunContext.get():
-            recorded = prefect.task(
-                name=task.name,
-                cache_policy=NO_CACHE,
-                persist_result=False,
-                retries=len(RETRY_SECONDS),
-                retry_delay_seconds=RETRY_SECONDS,
-                retry_condition_fn=lambda task, run, state: isinstance(
-                    state.data, UnavailableError
-                ),
-            )(_call)
-            # Prefect sees a closure and a box, so it does not walk through what they hold.
-            return lambda call: recorded(lambda: _Box(call())).value
-    return _call
+    recorded = prefect.task(
+        name=task.name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_SECONDS),
+        retry_delay_seconds=RETRY_SECONDS,
+        retry_condition_fn=lambda task, run, state: isinstance(state.data, UnavailableError),
+    )(_call)
+    # Prefect sees a closure and a box, so it does not walk through what they hold.
+    return lambda call: recorded(lambda: _Box(call())).value
 
 
 def _call(call: Callable[[], T]) -> T:

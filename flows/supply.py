@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import filterfalse, groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from corpusmill.sources.unpack import Wave, batches, waves
 from corpusmill.sources.urls import is_url
 from corpusmill.tasks import Task
 from corpusmill.tasks.curate import count_lines, list_lines
-from corpusmill.tasks.download import download, release, unpack
+from corpusmill.tasks.download import download, release, share, unpack
 from corpusmill.tasks.validate import settle, spell, validate
 from corpusmill.validate.curating import lines_key
 from corpusmill.validate.part import Checked, rows_of
@@ -49,6 +49,8 @@ class Supply:
 
     def validate(self) -> Settled:
         """Download, unpack and validate. Fills `checked`, without the files that are skipped."""
+        files = (found.location for each in self._listings for found in each.files.values())
+        self._run.each(share, filterfalse(is_url, files), self._work)
         while True:
             try:
                 if self._rules.curation.edit.boilerplate:

@@ -23,7 +23,7 @@ class Task(Generic[P, T]):
     waits: bool = False
     """Whether it mostly waits for a network, so that more can run at once than there are cores."""
     only: Literal["one machine", "cluster"] | None = None
-    """For a task that merely saves later ones time: where it does. Elsewhere it is skipped."""
+    """For a task that prepares for later ones: where they need it. Elsewhere it is skipped."""
 
 
 def task(name: str) -> Callable[[Callable[P, T]], Task[P, T]]:

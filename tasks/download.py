@@ -1,6 +1,7 @@
 """Find the sources' files, bring them to the local disk, and unpack them."""
 
 from corpusmill.recipe import Recipe
+from corpusmill.shared_work import SharedWork
 from corpusmill.sources import download as downloading
 from corpusmill.sources import unpack as unpacking
 from corpusmill.sources.find import find_files
@@ -22,6 +23,12 @@ def find(recipe: Recipe) -> list[Listing]:
     return listings
 
 
+def _share(location: str, work: Work) -> None:
+    work.share_file(location)
+
+
 download = Task("download", downloading.download, waits=True, only="one machine")
+share = Task("download: share local files", _share, waits=True, only="cluster")
+leave = Task("clear the scratch", SharedWork.leave)
 release = Task("download: free the scratch", Work.release)
 unpack = Task("download: unpack", unpacking.unpack)

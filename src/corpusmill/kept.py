@@ -46,6 +46,9 @@ class Kept:
         self.used: set[str] = set()
         """The keys that this build has needed. Any others are stale."""
 
+    def __reduce__(self) -> tuple[type["Kept"], tuple[Store | None]]:
+        return Kept, (self._store,)
+
     def get(self, key: str) -> list[bytes] | None:
         """A damaged entry counts as missing."""
         self.used.add(key)

@@ -24,7 +24,7 @@ T = TypeVar("T")
 FENCE = 512
 """Of a sorted table, the key of every so many rows is held in memory."""
 
-_PASSING = "passing"
+PASSING = "passing"
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
@@ -69,7 +69,7 @@ class Work:
 
     def get(self, key: str) -> pa.Table:
         """Mapped, not read: a caller pays only for the columns and rows that it touches."""
-        with pa.memory_map(str(self.root / key)) as file:
+        with pa.memory_map(str(self._path(key))) as file:
             return pa.ipc.open_stream(file, options=_ONE_THREAD).read_all()
 
     def put_sorted(self, key: str, table: pa.Table) -> None:
@@ -103,7 +103,11 @@ class Work:
             int(fences.searchsorted(most, "right")),
         )
         size = FENCE * kind.itemsize
-        data = self._read(f"{key}.rows", start * size, stop * size) if start < stop else b""
+        data = (
+            self._read(f"{key}.rows", start * size, stop * size, len(fences) * size)
+            if start < stop
+            else b""
+        )
         rows = np.frombuffer(data, kind)
         first = np.ascontiguousarray(rows[(kind.names or ())[0]])
         return rows[first.searchsorted(least) : first.searchsorted(most, "right")]
@@ -111,8 +115,12 @@ class Work:
     def _map(self, call: Callable[[str], T], keys: Iterable[str]) -> Iterable[T]:
         return map(call, keys)
 
-    def _read(self, key: str, start: int, stop: int) -> bytes:
-        with (self.root / key).open("rb") as file:
+    def _path(self, key: str) -> Path:
+        return self.root / key
+
+    def _read(self, key: str, start: int, stop: int, about: int) -> bytes:
+        """`about` is the size of the whole."""
+        with self._path(key).open("rb") as file:
             file.seek(start)
             return file.read(stop - start)
 
@@ -126,8 +134,14 @@ class Work:
     def new_file(self) -> Path:
         """It lasts until `release`."""
         with writing_scratch(self.root):
-            (folder := self.root / _PASSING).mkdir(exist_ok=True)
+            (folder := self.root / PASSING).mkdir(exist_ok=True)
         return folder / uuid.uuid4().hex
+
+    def share_file(self, location: str) -> None:
+        """Let every node have a file of this machine, by `local_file`."""
+
+    def local_file(self, location: str) -> Path:
+        return Path(location)
 
     def note(self, key: str, value: object) -> None:
         """Remember something about this machine's files, until `release`."""
@@ -138,7 +152,7 @@ class Work:
 
     def release(self) -> None:
         self._notes.clear()
-        shutil.rmtree(self.root / _PASSING, ignore_errors=True)
+        shutil.rmtree(self.root / PASSING, ignore_errors=True)
 
     @contextmanager
     def locked(self, name: str) -> Iterator[None]:
@@ -176,29 +190,38 @@ def writing_scratch(folder: Path) -> Iterator[None]:
 @contextmanager
 def open_work(scratch: str | None) -> Iterator[Work]:
     """An empty work store that is deleted afterwards, or by the next build if this is killed."""
-    # Not the system's temporary folder, which is often held in memory.
-    parent = Path(scratch).expanduser() if scratch else platformdirs.user_cache_path("corpusmill")
-    root = parent.absolute() / f"corpusmill-{uuid.uuid4().hex}.work"
+    parent = scratch_folder(scratch)
+    root = parent / f"corpusmill-{uuid.uuid4().hex}.work"
     lock = _lock(root)
     with writing_scratch(parent):
         parent.mkdir(parents=True, exist_ok=True)
-        for other in parent.glob("corpusmill-*.work"):
-            with suppress(OSError), _lock(other):
-                _remove(other)
+        clear_abandoned(parent)
         # The lock comes first, so a folder without a held lock has no living owner.
         lock.acquire()
         root.mkdir(mode=0o700)
     try:
         yield Work(root, root.parent / "downloads")
     finally:
-        _remove(root)
+        remove(root)
         lock.release()
+
+
+def scratch_folder(scratch: str | None) -> Path:
+    # Not the system's temporary folder, which is often held in memory.
+    parent = Path(scratch).expanduser() if scratch else platformdirs.user_cache_path("corpusmill")
+    return parent.absolute()
+
+
+def clear_abandoned(parent: Path) -> None:
+    for other in parent.glob("corpusmill-*.work"):
+        with suppress(OSError), _lock(other):
+            remove(other)
 
 
 def _lock(root: Path) -> filelock.BaseFileLock:
     return filelock.FileLock(root.with_suffix(".lock"), blocking=False, thread_local=False)
 
 
-def _remove(root: Path) -> None:
+def remove(root: Path) -> None:
     shutil.rmtree(root, ignore_errors=True)
     root.with_suffix(".lock").unlink(missing_ok=True)

@@ -13,6 +13,7 @@ def build(
     memory: str | None = None,
     scratch: str | None = None,
     accept_changes: bool = False,
+    ray: str | None = None,
     json: bool = False,
 ) -> None:
     """Build a corpus and publish it as a new version.
@@ -26,6 +27,7 @@ def build(
         scratch: A folder with room for the unpacked inputs. Default: the user's cache folder.
         accept_changes: Publish even if a split halves, a column changes type or goes, or
             documents turn into records.
+        ray: The address of a Ray cluster to build on. The store has to be on S3.
         json: Print the manifest instead of a summary.
     """
     from corpusmill import flows, reader
@@ -41,6 +43,7 @@ def build(
         memory=memory,
         scratch=scratch,
         accept_changes=accept_changes,
+        ray=ray,
     )
     print_summary(reader.open(f"{place}@{manifest.version}"), json)
 

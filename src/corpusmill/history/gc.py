@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from corpusmill import shared_work
 from corpusmill.errors import NotFoundError, UsageError
 from corpusmill.kept import FOLDER, LATEST, Kept
 from corpusmill.lease import Lease
@@ -113,6 +114,7 @@ def _collect(
     latest = Kept(work).get(LATEST)
     used = {LATEST, *(json.loads(latest[1]) if latest else ())}
     found.work = sweep(work, FOLDER, lambda key, _: key not in used)
+    found.work |= sweep(work, shared_work.FOLDER, lambda *_: True)
     found.work |= sweep(store, "work/jobs", lambda _, modified: now - modified > DAY)
     return found
 

@@ -124,7 +124,11 @@ def _arranged(unpacked: list[_Unpacked], batch: Batch, spool: Spool) -> Iterator
 def _unpack(batch: Batch, name: str, work: Work, spool: Spool) -> _Unpacked:
     found = batch.files[name]
     copy = download(found, work) if is_url(found.location) else None
-    source, path, prefix = batch.source, Path(copy or found.location), batch.prefix
+    source, path, prefix = (
+        batch.source,
+        Path(copy) if copy else work.local_file(found.location),
+        batch.prefix,
+    )
     try:
         with path.open("rb", buffering=0) as file:
             stamp = stamp_of(file.fileno())
@@ -132,7 +136,7 @@ def _unpack(batch: Batch, name: str, work: Work, spool: Spool) -> _Unpacked:
             digest = checked_sha256(file, found._replace(checksums=()) if copy else found)
             span.check(file.fileno())
     except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+        raise DataError(f"Cannot read {copy or found.location}: {error.strerror}.") from error
     dataset = DATASETS[source.dataset] if source.dataset else None
     members = dataset.members(source) if dataset else source.members
     peeler, lenient = Peeler(name, span.size, source, members, spool), source.on_bad_file == "skip"

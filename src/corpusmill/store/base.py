@@ -42,3 +42,6 @@ class Store(Protocol):
 
     def delete(self, key: str) -> None:
         """It is no error if there is no such object."""
+
+    def delete_below(self, folder: str) -> None:
+        """Every object that `walk` finds."""

@@ -64,6 +64,10 @@ class FolderStore:
                         name = path.relative_to(self.root / folder).as_posix()
                         yield Stored(name, status.st_size, status.st_mtime)
 
+    def delete_below(self, folder: str) -> None:
+        for entry in list(self.walk(folder)):
+            self.delete(f"{folder}/{entry.name}")
+
     def delete(self, key: str) -> None:
         with self._explained("delete", key):
             (self.root / key).unlink(missing_ok=True)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 CONFLICT_ATTEMPTS = 6
 READ_ATTEMPTS = 5
+DELETES_AT_ONCE = 1000
 CUT_OFF = (
     exceptions.ReadTimeoutError,
     exceptions.ResponseStreamingError,
@@ -176,6 +177,16 @@ class S3Store:
     def delete(self, key: str) -> None:
         with explained("delete", self.url(key)):
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
+    def delete_below(self, folder: str) -> None:
+        keys = [f"{self.prefix}{folder}/{entry.name}" for entry in self.walk(folder)]
+        with explained("delete", self.url(folder)):
+            for start in range(0, len(keys), DELETES_AT_ONCE):
+                some = keys[start : start + DELETES_AT_ONCE]
+                self.client.delete_objects(
+                    Bucket=self.bucket,
+                    Delete={"Objects": [{"Key": key} for key in some], "Quiet": True},
+                )
 
     def _list(self, folder: str, delimiter: str) -> Iterator[Stored]:
         prefix = f"{self.prefix}{folder}/"

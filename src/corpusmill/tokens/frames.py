@@ -43,6 +43,9 @@ class Frames(dict[tuple[str, ...], Frame]):
         except TemplateError as error:
             raise UsageError(f"[tokenize] chat_template is not valid Jinja: {error}.") from error
 
+    def __reduce__(self) -> tuple[type["Frames"], tuple[Tokenizer]]:
+        return Frames, (self._tokenizer,)
+
     def __missing__(self, roles: tuple[str, ...]) -> Frame:
         plain = not self._tokenizer.template or roles == ("text",)
         return self.setdefault(roles, self._plain(roles) if plain else self._rendered(roles))

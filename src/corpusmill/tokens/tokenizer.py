@@ -49,8 +49,6 @@ class Tokenizer:
     """It never pads, truncates or adds tokens of its own."""
 
     def __init__(self, settings: Tokenize) -> None:
-        import tokenizers
-
         self.column, path = settings.column, Path(settings.tokenizer)
         read: Callable[[str], bytes | None] = (
             partial(_from_disk, path)
@@ -62,15 +60,7 @@ class Tokenizer:
         self.data, self.sha256 = data, hashlib.sha256(data).hexdigest()
         try:
             content, config = json.loads(data), json.loads(read("tokenizer_config.json") or "{}")
-            plain = json.dumps(content | {"padding": None, "truncation": None})
-            load: Any = tokenizers.Tokenizer.from_str
-            self._compiled = hasattr(tokenizers.Tokenizer, "compile")
-            self._for_text = self._for_markup = (
-                load(plain).compile() if self._compiled else load(plain)
-            )
-            if not self._compiled:
-                self._for_text = load(plain)
-                self._for_text.encode_special_tokens = True
+            self._load()
         except Exception as error:  # tokenizers raises no narrower class
             raise UsageError(f"[tokenize] tokenizer: {path} cannot be loaded: {error}") from error
         self.special = {each["id"] for each in content.get("added_tokens", []) if each["special"]}
@@ -81,6 +71,24 @@ class Tokenizer:
         if isinstance(own, list):
             own = next((each["template"] for each in own if each["name"] == "default"), "")
         self.template = _template(settings.chat_template, own)
+
+    def _load(self) -> None:
+        import tokenizers
+
+        plain = json.dumps(json.loads(self.data) | {"padding": None, "truncation": None})
+        load: Any = tokenizers.Tokenizer.from_str
+        self._compiled = hasattr(tokenizers.Tokenizer, "compile")
+        self._for_text = self._for_markup = load(plain).compile() if self._compiled else load(plain)
+        if not self._compiled:
+            self._for_text = load(plain)
+            self._for_text.encode_special_tokens = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._load()
 
     def _end(self, given: str | int | None) -> int:
         if isinstance(given, int) and 0 <= given < self.vocab_size:

@@ -1,0 +1,139 @@
+"""Builds on Ray. Those on a real cluster run in a network namespace, as a pytest of their own."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import time
+
+import boto3
+import pytest
+from ray_nodes import ADDRESS, cluster
+from timing import is_isolated, isolated
+
+import corpusmill
+from corpusmill.datasets import DATASETS
+from corpusmill.layouts import FORMATS
+from letters import TOKENIZE, with_tokenizer
+from mill import LENIENT, Built, jsonl, prose, run
+
+INSIDE = "CORPUSMILL_TEST_CLUSTER" in os.environ
+inside = pytest.mark.skipif(not INSIDE, reason="run by test_on_a_real_cluster")
+
+
+@pytest.mark.skipif(INSIDE, reason="this is it")
+@pytest.mark.timeout(400)
+def test_on_a_real_cluster():
+    if not shutil.which("unshare") or subprocess.run(isolated(["true"])).returncode:
+        pytest.skip("no network namespace can be made here")
+    command = isolated([sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", "nodes"])
+    env = os.environ | {"CORPUSMILL_TEST_CLUSTER": "1"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0 and "4 passed" in done.stdout, done.stdout[-6000:]
+
+
+def test_a_cluster_needs_a_store_that_it_can_share(mill):
+    mill.write("a.jsonl", [{"text": "a"}])
+    with pytest.raises(corpusmill.UsageError, match="needs one at s3://"):
+        mill.build(ray=ADDRESS)
+
+
+def test_every_format_can_travel_between_processes():
+    for format in (*FORMATS.values(), *(each.format for each in DATASETS.values())):
+        assert pickle.loads(pickle.dumps(format)).name == format.name
+
+
+@pytest.fixture(scope="module")
+def ray(s3_server, tmp_path_factory):
+    assert is_isolated()
+    with cluster(os.environ | s3_server, tmp_path_factory.mktemp("nodes")) as started:
+        yield started
+
+
+def sources(mill, count):
+    """One for each part. Every one has copies and near-copies of the first one's rows."""
+    for n in range(count):
+        texts = [prose(f"{n}-{k}") for k in range(5)] + [prose("0-1"), [*prose("0-2"), f"x{n}"]]
+        rows = [{"id": f"{n}-{k}", "text": " ".join(t) + "\nfooter"} for k, t in enumerate(texts)]
+        mill.write(
+            f"{n}.jsonl", jsonl([*rows, {"id": "short", "text": f"a{n}@example.org"}]) + "{\n"
+        )
+    return "".join(f'[[source]]\npath = "data/{n}.jsonl"\n' for n in range(count)) + LENIENT
+
+
+def on_cluster(mill, recipe, store, env):
+    done = run("build", mill.recipe(recipe), "--store", store, "--ray", ADDRESS, env=env)
+    assert done.returncode == 0, done.stderr
+    return Built(corpusmill.open(f"{store}/corpus"))
+
+
+def leftovers(s3, nodes):
+    objects = boto3.client("s3").list_objects_v2(Bucket=s3[5:], Prefix="corpus/work/scratch")
+    return objects["KeyCount"] + sum(len(list(n.scratch.glob("*/*.work"))) for n in nodes)
+
+
+@inside
+def test_two_nodes_give_the_shards_of_one_machine_with_every_step_on(mill, s3, ray):
+    env, nodes = ray
+    recipe = sources(with_tokenizer(mill), 6)
+    mill.build(
+        '[[source]]\npath = "data/5.jsonl"\n[[filter]]\nwhere = "id = \'5-0\'"\n' + LENIENT,
+        store=s3,
+        name="old",
+    )
+    (mill.folder / "quiz.txt").write_text(" ".join(prose("3-3", 20)))
+    (mill.folder / "mine.py").write_text(
+        "def keep(b): return [n != '2-0' for n in b['id'].to_pylist()]"
+    )
+    recipe += (
+        f'[dedup]\nagainst = "{s3}/old"\n[edit]\nmask = true\nboilerplate = 9\n'
+        '[takedown]\nids = "4-4"\n'
+        '[[filter]]\npython = "mine.py:keep"\n[decontaminate]\nbenchmarks = "quiz.txt"\n' + TOKENIZE
+    )
+    built = on_cluster(mill, recipe, s3, env)
+    assert built.checksums == mill.build(recipe).checksums
+    assert len({row["reason"] for row in built.removed}) == 5
+    assert all(node.scratch.exists() for node in nodes) and not leftovers(s3, nodes)
+
+    mill.write("5.jsonl", [{"id": "new", "text": " ".join(prose("1-1")) + " more"}])
+    assert on_cluster(mill, recipe, s3, env).checksums == mill.build(recipe).checksums
+    assert run("gc", f"{s3}/corpus", "--apply").returncode == 0
+    assert list(
+        boto3.resource("s3").Bucket(s3[5:]).objects.filter(Prefix="corpus/work/kept/shards")
+    )
+
+
+@inside
+def test_a_fault_on_the_nodes_reads_as_it_does_here(mill, s3, ray):
+    mill.write("a.jsonl.gz", b"not gzip")
+    done = run("build", mill.recipe(), "--store", s3, "--ray", ADDRESS, env=ray[0])
+    assert done.returncode == 1 and "error: Cannot unpack a.jsonl.gz" in done.stderr
+    assert not leftovers(s3, ray[1])
+
+
+@inside
+def test_a_flow_run_records_the_tasks_of_its_nodes(mill, s3, ray, prefect_api):
+    import httpx
+
+    recipe = sources(mill, 4)
+    built = on_cluster(mill, recipe, s3, ray[0] | {"PREFECT_API_URL": prefect_api})
+    assert built.checksums == mill.build(recipe).checksums
+    query, deadline = {"task_runs": {"name": {"like_": "shard"}}}, time.monotonic() + 30
+    while httpx.post(f"{prefect_api}/task_runs/count", json=query).json() < 3:
+        assert time.monotonic() < deadline, "one for the stage, and one or more for each node"
+        time.sleep(0.2)
+
+
+@inside
+def test_a_build_outlives_one_of_its_nodes(mill, s3, ray):
+    (env, nodes), recipe = ray, sources(mill, 12)
+    command = [sys.executable, "-m", "corpusmill", "build", mill.recipe(recipe), "--store", s3]
+    with subprocess.Popen([*command, "--ray", ADDRESS], env=env, stderr=subprocess.PIPE) as build:
+        # Once its rows are there and nowhere else.
+        while not list(nodes[1].scratch.glob("*/*.work/hash-*")):
+            assert build.poll() is None
+            time.sleep(0.005)
+        nodes[1].kill()
+        assert b"Ray lost a task" in build.communicate()[1] and build.returncode == 0
+    assert Built(corpusmill.open(f"{s3}/corpus")).checksums == mill.build(recipe).checksums
