@@ -3,9 +3,10 @@
 import contextvars
 import logging
 import pickle
+import sys
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -59,6 +60,8 @@ class Cluster(Runner):
     def __init__(self, address: str, workers: int | None, memory: str | None, kept: Kept) -> None:
         super().__init__(workers, memory)
         self._most, self._memory, self._kept, self._placing = workers, memory, kept, Placing()
+        # Ray prints the news of a lost node, which is no result.
+        self.enter_context(redirect_stdout(sys.stderr))
         if not ray.is_initialized():
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
@@ -154,7 +157,8 @@ class Cluster(Runner):
                 return runner.submit(recorded, parameters).wrapped_future
 
         # In the flow's context: Prefect would send a stage's along, with all that it holds.
-        return partial(contextvars.copy_context().run, submit)
+        context = contextvars.copy_context()
+        return lambda *given: context.run(submit, *given)
 
 
 def _on(node: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Builds on Ray. Those on a real cluster run in a network namespace, as a pytest of their own."""
 
+import json
 import os
 import pickle
 import shutil
@@ -129,11 +130,13 @@ def test_a_flow_run_records_the_tasks_of_its_nodes(mill, s3, ray, prefect_api):
 def test_a_build_outlives_one_of_its_nodes(mill, s3, ray):
     (env, nodes), recipe = ray, sources(mill, 12)
     command = [sys.executable, "-m", "corpusmill", "build", mill.recipe(recipe), "--store", s3]
-    with subprocess.Popen([*command, "--ray", ADDRESS], env=env, stderr=subprocess.PIPE) as build:
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*command, "--ray", ADDRESS, "--json"], env=env, **pipes) as build:
         # Once its rows are there and nowhere else.
         while not list(nodes[1].scratch.glob("*/*.work/hash-*")):
             assert build.poll() is None
             time.sleep(0.005)
         nodes[1].kill()
-        assert b"Ray lost a task" in build.communicate()[1] and build.returncode == 0
+        printed, logged = build.communicate()
+    assert b"Ray lost a task" in logged and json.loads(printed)["version"] == 1
     assert Built(corpusmill.open(f"{s3}/corpus")).checksums == mill.build(recipe).checksums

@@ -85,10 +85,12 @@ class Fates:
         filtered = {each["values"]: each["counts"] for each in reasons}
         return Losses(table.sort_by("at"), rows, close, np.sort(shown), filtered)
 
-    def counts(self, part: Part, shards: dict[str, Shard], losses: Losses) -> dict[str, Counts]:
+    def counts(
+        self, part: Part, shards: dict[str, list[Shard]], losses: Losses
+    ) -> dict[str, Counts]:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
-        for split, shard in shards.items():
-            counts[split]["published"] = shard.rows
+        for split, some in shards.items():
+            counts[split]["published"] = sum(shard.rows for shard in some)
         rejects = self.verdict.job.work.get(part.key("rejects"))["split"].to_numpy()
         for number in np.unique(rejects).tolist():
             counts[SPLITS[number]]["rejected"] = int((rejects == number).sum())

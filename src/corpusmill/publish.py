@@ -65,7 +65,9 @@ def draft_manifest(
         )
         for listing in listings
     ]
-    shards = {split: [w.shards[split] for w in written if split in w.shards] for split in SPLITS}
+    shards = {
+        split: [shard for w in written for shard in w.shards.get(split, ())] for split in SPLITS
+    }
     return Manifest(
         name=recipe.name,
         version=0,

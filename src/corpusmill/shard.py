@@ -1,8 +1,9 @@
 """Write a part's surviving rows as Parquet, with a record of those that did not survive."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -17,7 +18,7 @@ from corpusmill.fates import REMOVAL_COLUMNS, Fates
 from corpusmill.kept import key_for
 from corpusmill.manifest import PROVENANCE, Counts, DataFile, Shard
 from corpusmill.parts import Part
-from corpusmill.schema.census import Indices
+from corpusmill.schema.census import Indices, walk
 from corpusmill.schema.conform import conform_table
 from corpusmill.schema.types import STRING
 from corpusmill.splits import SPLITS
@@ -29,9 +30,13 @@ from corpusmill.validate.settle import Settled
 
 ROW_GROUP_BYTES = 1 << 20
 """A reader holds a row group for each of its lanes, so they are kept small."""
+MANY_LEAVES = 16
+"""With this many Parquet columns, a group takes twice its size to decode and hold."""
+MOST_CHUNKS, FEWEST_GROUPS = 512, 8
+"""A lane also holds its shard's footer, at 1 KB for each column of each row group."""
 
 _LINE, _IDS = "_line", "input_ids.list.element"
-_KEPT = TypeAdapter(tuple[dict[str, Shard], DataFile | None])
+_KEPT = TypeAdapter(tuple[dict[str, list[Shard]], DataFile | None])
 
 File = TypeVar("File", Shard, DataFile | None)
 
@@ -42,7 +47,7 @@ class Written:
     counts: dict[str, Counts]
     """For each split."""
     filtered: dict[str, int]
-    shards: dict[str, Shard]
+    shards: dict[str, list[Shard]]
     rejects: DataFile | None
     removed: DataFile | None
     excerpts: DataFile | None
@@ -63,11 +68,13 @@ def write_part(
     key = key_for("shards", identity, part.stamp, part.source, types, outcome.hexdigest())
     blobs = job.kept.get(key)
     shards, texts = _KEPT.validate_json(blobs[0]) if blobs else ({}, None)
-    files = filter(None, [*shards.values(), texts])
+    files = filter(None, [*chain(*shards.values()), texts])
     if not blobs or any(store.size(each.path) != each.bytes for each in files):
         rows = job.rows[part.number]()
         shards = {
-            SPLITS[split]: _write_shard(part, rows, at, splits == split, settled, store, tokens)
+            SPLITS[split]: list(
+                _write_shards(part, rows, at, splits == split, settled, store, tokens)
+            )
             for split in np.flatnonzero(np.bincount(splits + 1)[1:]).tolist()
         }
         texts = put_table(fates.excerpts(part, rows, at, losses, places), store)
@@ -81,7 +88,7 @@ def write_part(
         part.source,
         fates.counts(part, shards, losses),
         losses.filtered,
-        {split: covering(shard) for split, shard in shards.items()},
+        {split: [covering(shard) for shard in some] for split, some in shards.items()},
         covering(put_table(located_rejects(part, job.work, places), store)),
         covering(put_table(losses.table.select(REMOVAL_COLUMNS), store)),
         covering(texts),
@@ -95,7 +102,7 @@ def put_table(table: pa.Table, store: Store) -> DataFile | None:
     )
 
 
-def _write_shard(
+def _write_shards(
     part: Part,
     rows: pa.Table,
     at: Indices,
@@ -103,23 +110,35 @@ def _write_shard(
     settled: Settled,
     store: Store,
     tokens: Tokenizing | None,
-) -> Shard:
+) -> Iterator[Shard]:
     rows, _ = conform_table(
         rows if chosen.all() else rows.filter(chosen), settled.agreed.schema.once_stored()
     )
     for name, column in zip(PROVENANCE, settled.places.locate(part.base + at[chosen]), strict=True):
         rows = rows.append_column(name, column)
     rows = tokens.add_to(rows) if tokens else rows
-    groups = _row_groups(rows)
-    data, footer = seal(_parquet(rows, groups, bool(tokens)))
+    leaves = sum(not array.type.num_fields for _, _, array, _ in walk(rows.slice(0, 0)))
+    groups = _row_groups(rows, ROW_GROUP_BYTES if leaves < MANY_LEAVES else ROW_GROUP_BYTES // 2)
+    count = -(-len(groups) // max(FEWEST_GROUPS, MOST_CHUNKS // leaves))
+    for some in np.array_split(groups, count):
+        yield _write_shard(
+            rows.slice(0, some.sum()), some.tolist(), part.source, bool(tokens), store
+        )
+        rows = rows.slice(some.sum())
+
+
+def _write_shard(
+    rows: pa.Table, groups: list[int], source: str, tokenized: bool, store: Store
+) -> Shard:
+    data, footer = seal(_parquet(rows, groups, tokenized))
     return Shard(
         **dict(_put(data, len(rows), store)),
         footer_bytes=len(footer),
         footer_sha256=hashlib.sha256(footer).hexdigest(),
-        source=part.source,
+        source=source,
         row_groups=groups,
         arrow_bytes=rows.nbytes,
-        tokens=_token_counts(rows, groups, bool(tokens)),
+        tokens=_token_counts(rows, groups, tokenized),
     )
 
 
@@ -133,7 +152,7 @@ def _token_counts(rows: pa.Table, groups: list[int], tokenized: bool) -> list[in
     return list(np.add.reduceat(sizes.to_numpy(), np.cumsum(groups) - groups).tolist())
 
 
-def _row_groups(rows: pa.Table) -> list[int]:
+def _row_groups(rows: pa.Table, size: int) -> list[int]:
     """The rows in each group: groups of equal bytes, as near as whole rows allow."""
     sizes = np.zeros(len(rows))
     for column in rows.columns:
@@ -145,7 +164,7 @@ def _row_groups(rows: pa.Table) -> list[int]:
         else:
             sizes += column.nbytes / len(rows)
     ends = np.cumsum(sizes)
-    count = int(ends[-1] // ROW_GROUP_BYTES) + 1
+    count = int(ends[-1] // size) + 1
     cuts = np.searchsorted(ends, np.arange(1, count) * (ends[-1] / count), side="right")
     return [stop - start for start, stop in pairwise(sorted({0, *cuts.tolist(), len(rows)}))]
 

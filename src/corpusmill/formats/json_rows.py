@@ -19,7 +19,14 @@ from corpusmill.formats.base import Parsed
 from corpusmill.formats.json_row import parse_row
 from corpusmill.formats.lines import contents
 from corpusmill.schema.census import Census, Indices, Path, walk
-from corpusmill.schema.choose import EXACT_IN_FLOAT, MAX_FIELDS, Declared, choose, opaque_paths
+from corpusmill.schema.choose import (
+    EXACT_IN_FLOAT,
+    MAX_FIELDS,
+    Declared,
+    choose,
+    opaque_paths,
+    pads_to,
+)
 from corpusmill.schema.isolate import isolate
 from corpusmill.schema.types import JSON, STRING, stored
 
@@ -86,9 +93,21 @@ def _guess(rows: pa.Array, size: int, known: Declared, before: pa.Schema) -> pa.
         if known[path] in (STRING, JSON) and "float64" in census[path].kinds
     }
     guess = choose(census, fixed, empty=pa.struct([]))[0].arrow()
+    # A sample may show a list only empty, where the declared type already says what it holds.
+    for index, field in enumerate(guess):
+        full = known.get((field.name,))
+        if full is not None and full.num_fields and _is_plain(full) and pads_to(field.type, full):
+            guess = guess.set(index, field.with_type(full))
     with suppress(pa.ArrowException):
         return pa.unify_schemas([guess, before], promote_options="permissive")
     return guess
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether JSON spells its values as they are."""
+    if pa.types.is_struct(kind) or pa.types.is_large_list(kind):
+        return all(_is_plain(kind.field(index).type) for index in range(kind.num_fields))
+    return kind in (STRING, pa.int64(), pa.bool_())
 
 
 def _read_fitting(rows: pa.Array, schema: pa.Schema) -> list[tuple[Indices, pa.Table]]:

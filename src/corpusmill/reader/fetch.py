@@ -42,7 +42,7 @@ class Fetcher:
 
     def __init__(self, sources: Sequence[Source], columns: list[str], views: bool) -> None:
         self._sources, self._columns, self._views = sources, columns, views
-        self._footers: Memo[tuple[int, int], _Footer] = Memo(2 * LANES)
+        self._footers: Memo[tuple[int, int], _Footer] = Memo(LANES + LANES // 4)
         self._halves: dict[tuple[int, int, int], Future[bytes]] = {}
         # In a small split, many lanes have rows in one row group.
         self._downloads: Memo[tuple[int, int, int], Download] = Memo(SHARED_GROUPS)
