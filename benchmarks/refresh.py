@@ -12,14 +12,12 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from datetime import datetime
 from pathlib import Path
 from statistics import mean, median
 
-import requests
 from timing import parser_for
 
-from servers import BUCKET, Env, free_port, minio, running
+from servers import BUCKET, Env, deployed, minio, serving_recipe
 
 STORE = f"s3://{BUCKET}"
 
@@ -55,24 +53,6 @@ def change_one_file(folder: Path, number: int) -> None:
     )
 
 
-def deployed(name: str, env: Env) -> float:
-    """From when the server has the run as running until it has it as completed."""
-    api = env["PREFECT_API_URL"]
-    deployment = requests.get(f"{api}/deployments/name/build-corpus/build-corpus").json()["id"]
-    run = requests.post(
-        f"{api}/deployments/{deployment}/create_flow_run", json={"parameters": {"name": name}}
-    ).json()
-    while not run["end_time"]:
-        time.sleep(1)
-        run = requests.get(f"{api}/flow_runs/{run['id']}").json()
-    if run["state_type"] != "COMPLETED":
-        raise SystemExit(f"The run ended as {run['state_type']}.")
-    time.sleep(10)  # the server goes on recording its tasks
-    return (
-        datetime.fromisoformat(run["end_time"]) - datetime.fromisoformat(run["start_time"])
-    ).total_seconds()
-
-
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("input", type=Path)
@@ -83,17 +63,14 @@ def main() -> None:
         (folder := Path(home, "input")).mkdir()
         for path in arguments.input.absolute().glob("*.jsonl"):
             (folder / path.name).symlink_to(path)
-        api = f"http://127.0.0.1:{(port := free_port())}/api"
-        serve = [sys.executable, "-m", "corpusmill", "serve", str(folder), "--store", STORE]
-        own = env | {"PREFECT_HOME": home, "PREFECT_SERVER_API_PORT": str(port)}
-        with running(serve, own, f"{api}/deployments/name/build-corpus/build-corpus"):
+        with serving_recipe([str(folder), "--store", STORE], env, home) as api:
             for number in range(arguments.repeats):
                 times["Full build"].append(build(folder, f"cli{number}", env, 1))
                 times["Nothing changed"].append(build(folder, f"cli{number}", env, 1))
                 change_one_file(folder, number)
                 times["One file changed"].append(build(folder, f"cli{number}", env, 2))
                 times["Full build by the deployment"].append(
-                    deployed(f"run{number}", {"PREFECT_API_URL": api})
+                    deployed(api, "build-corpus", name=f"run{number}")
                 )
     print("| Run | Median time | Range | Against the full build |\n|---|---:|---:|---:|")
     for name, each in times.items():

@@ -1,19 +1,22 @@
-"""MinIO on loopback, and a proxy that makes it seem far away."""
+"""MinIO and Prefect on loopback, and a proxy that makes MinIO seem far away."""
 
 import fcntl
 import os
 import secrets
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
 import boto3
+import requests
 from timing import OFFLINE
 
 BUCKET = "corpora"
@@ -108,3 +111,28 @@ def delayed(env: Env, seconds: float) -> Iterator[Env]:
     with socket.create_server(("127.0.0.1", port), backlog=256) as server:
         threading.Thread(target=accept, args=(server,), daemon=True).start()
         yield env | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
+
+
+@contextmanager
+def serving_recipe(arguments: list[str], env: Env, home: str) -> Iterator[str]:
+    """`corpusmill serve`, with a Prefect server of its own. Yields its API's URL."""
+    api = f"http://127.0.0.1:{(port := free_port())}/api"
+    own = env | {"PREFECT_HOME": home, "PREFECT_SERVER_API_PORT": str(port)}
+    command = [sys.executable, "-m", "corpusmill", "serve", *arguments]
+    with running(command, own, f"{api}/deployments/name/build-corpus/build-corpus"):
+        yield api
+
+
+def deployed(api: str, flow: str, **parameters: object) -> float:
+    """From when the server has the run as running until it has it as completed."""
+    deployment = requests.get(f"{api}/deployments/name/{flow}/{flow}").json()["id"]
+    request = {"parameters": parameters}
+    run = requests.post(f"{api}/deployments/{deployment}/create_flow_run", json=request).json()
+    while not run["end_time"]:
+        time.sleep(0.5)
+        run = requests.get(f"{api}/flow_runs/{run['id']}").json()
+    if run["state_type"] != "COMPLETED":
+        raise SystemExit(f"The run ended as {run['state_type']}: {run['state']['message']}")
+    time.sleep(2)  # the server goes on recording its tasks
+    start, end = (datetime.fromisoformat(run[key]) for key in ("start_time", "end_time"))
+    return (end - start).total_seconds()

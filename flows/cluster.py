@@ -99,7 +99,7 @@ class Cluster(Runner):
         if task.waits:
             return super()._finish(task, calls, results)
         items, first, placing = [call.args[0] for call in calls], calls[0], self._placing
-        stage = pickle.dumps((first.func, first.args[1:], first.keywords, self._kept))
+        stage = ray.put(pickle.dumps((first.func, first.args[1:], first.keywords, self._kept)))
         left = [number for number in range(len(calls)) if number not in results]
         placing.plan(items, left, slots := self._slots())
         running: dict[Any, tuple[str, list[int]]] = {}
@@ -148,7 +148,7 @@ class Cluster(Runner):
 
         runner = self.enter_context(RayTaskRunner())
 
-        def submit(name: str, node: str, code: str, stage: bytes, items: bytes) -> Any:
+        def submit(name: str, node: str, code: str, stage: Any, items: bytes) -> Any:
             recorded = prefect.task(name=name, cache_policy=NO_CACHE, persist_result=False)(
                 run_items
             )
@@ -169,7 +169,7 @@ def _on(node: str) -> dict[str, Any]:
 _REMOTE = ray.remote(run_items)
 
 
-def _directly(name: str, node: str, code: str, stage: bytes, items: bytes) -> Any:
+def _directly(name: str, node: str, code: str, stage: Any, items: bytes) -> Any:
     return _REMOTE.options(name=name, **_on(node)).remote(code, stage, items)
 
 

@@ -14,6 +14,7 @@ from corpusmill.kept import Kept
 from corpusmill.manifest import PROVENANCE
 from corpusmill.recipe import Recipe
 from corpusmill.sources.listing import Listing
+from corpusmill.tasks import log
 from corpusmill.tasks.curate import index_benchmarks, list_takedowns
 from corpusmill.tasks.validate import admit
 from corpusmill.validate.settings import Rules, Validate
@@ -40,7 +41,8 @@ def _rows(number: int, listing: Listing, limits: Validate, outer: Work) -> Itera
     """A benchmark is read as a source is, with a schema of its own."""
     rules = Rules({listing.name: listing.source}, {}, limits, Dedup(near=False), None, Curation())
     work = outer.below(f"benchmark-{number}")
-    with Runner(1, None) as run:
+    log.info("Reading the benchmark %s.", listing.name)
+    with Runner(1, None, bars=False) as run:
         supply = Supply(run, rules, [listing], work, Kept(None))
         places = supply.validate().places
         run.one(admit, supply.checked, limits, work, places)

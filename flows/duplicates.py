@@ -7,6 +7,7 @@ from corpusmill.dedup.exact import Round
 from corpusmill.dedup.job import Findings, Job, bundled
 from corpusmill.dedup.partition import partitions
 from corpusmill.dedup.resolve import Verdict
+from corpusmill.dedup.verify import loans
 from corpusmill.fates import Fates
 from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
@@ -59,7 +60,7 @@ def _rounds(run: Runner, job: Job) -> Verdict:
     if not near or not keys:
         return Verdict(job, losers, None)
     pairs = regrouped(run.each(tasks.pair, partitions(keys, run.workers), job))
-    run.each(tasks.screen, job.parts, job, near, pairs)
-    run.each(tasks.lend, job.parts, job)
+    wishes = run.each(tasks.screen, job.parts, job, near, pairs)
+    run.each(tasks.lend, loans(job, wishes), job)
     matches = run.each(tasks.verify, job.parts, job, near)
     return Verdict(job, losers, run.one(tasks.resolve, job, matches))

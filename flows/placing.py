@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from math import ceil
 
 from corpusmill.dedup.job import Bundle
+from corpusmill.dedup.verify import Loan
 from corpusmill.parts import Part
 from corpusmill.sources.listing import Batch
 from corpusmill.validate.part import Checked
@@ -15,7 +16,7 @@ MOST_AT_ONCE = 64
 
 def _anchors(item: object) -> tuple[list[Hashable], list[Hashable]]:
     """What an item leaves on its node, and what else it would like to find there."""
-    if isinstance(item, Checked):
+    if isinstance(item, Checked | Loan):
         item = item.part
     if isinstance(item, Part):
         return [item.number], [(each.source, each.file) for each in item.inputs[:1]]

@@ -59,7 +59,7 @@ def count_workers(workers: int | None, memory: str | None) -> int:
 class Runner(ExitStack):
     place = "one machine"
 
-    def __init__(self, workers: int | None, memory: str | None) -> None:
+    def __init__(self, workers: int | None, memory: str | None, *, bars: bool = True) -> None:
         super().__init__()
         self.workers = count_workers(workers, memory)
         self._pool = ThreadPoolExecutor(self.workers, "corpusmill")
@@ -73,9 +73,9 @@ class Runner(ExitStack):
             console=console,
             transient=True,
             redirect_stdout=False,
-            disable=not console.is_terminal,
+            disable=not (bars and console.is_terminal),
         )
-        if console.is_terminal:
+        if not self._progress.disable:
             self.enter_context(self._progress)
         for pool in (self._pool, self._waiting_pool):
             self.callback(pool.shutdown, cancel_futures=True)

@@ -46,6 +46,7 @@ def serve(
     keep_days: float | None,
     train_out: str | None,
     train_steps: int,
+    ray: str | None,
 ) -> None:
     """Until interrupted. Each run reads the recipe anew."""
     loaded = load_recipe(recipe, store=store, name=name)
@@ -58,7 +59,7 @@ def serve(
     os.environ[SERVED_NAME] = json.dumps({path: name})
     retention = {"keep": keep, "keep_days": keep_days, "apply": bool(gc_cron)}
     deployments = [
-        _deployment(build_corpus_flow, cron, recipe=path, store=store and loaded.store),
+        _deployment(build_corpus_flow, cron, recipe=path, store=store and loaded.store, ray=ray),
         _deployment(gc_corpus_flow, gc_cron, corpus=loaded.corpus, **retention),
     ]
     if train_out:

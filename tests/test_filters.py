@@ -143,6 +143,7 @@ def test_filtered_rows_do_not_make_a_file_mostly_rejected(mill):
         ('rules = "c4"\ncolumn = "body"', "it reads `body`"),
         ('rules = "c4"\nsources = ["web"]', "the sources are: data"),
         ('keep_languages = ["english!"]', "not a language"),
+        ('where = "true"\nname = "leaked"', "reason for other removals"),
         ('python = "none.py:keep"', "Cannot read"),
     ],
 )

@@ -24,7 +24,10 @@ def fates(built):
 
 def test_thirteen_shared_tokens_remove_a_train_row_and_twelve_do_not(mill):
     english, chinese = prose("quiz", 30), han("quiz", 30)
-    quiz = [{"q": " ".join(english), "url": text("url", 20)}, {"q": "?", "options": ["x", chinese]}]
+    quiz = [
+        {"source": " ".join(english), "url": text("url", 20)},
+        {"q": "?", "options": ["x", chinese]},
+    ]
     (mill.folder / "quiz.jsonl").write_text(jsonl(quiz), "utf-8")
     texts = [
         f"{text(1)} {',  '.join(english[17:]).upper()}!",

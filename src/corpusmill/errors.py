@@ -1,5 +1,8 @@
 """The failures that users are expected to meet. Each message says where, what, and what to do."""
 
+PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+"""HTTP's answers after which another attempt may do better."""
+
 
 class CorpusmillError(Exception):
     """Base of every expected failure. The command line prints it without a traceback."""

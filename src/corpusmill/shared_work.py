@@ -1,6 +1,5 @@
 """The work store of a cluster: each node's scratch folder, in front of one folder on S3."""
 
-import fcntl
 import pickle
 import socket
 import uuid
@@ -125,6 +124,8 @@ def _on_this_node(store: Store, build: str, scratch: str | None, started: float)
 
 @cache
 def _node_folder(build: str, scratch: str | None) -> Path:
+    import fcntl  # not on Windows, where a build on one machine needs none of this
+
     root = scratch_folder(scratch) / f"corpusmill-{build}-node.work"
     with writing_scratch(root.parent):
         root.parent.mkdir(parents=True, exist_ok=True)

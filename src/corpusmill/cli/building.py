@@ -55,6 +55,7 @@ def serve(
     cron: str | None = None,
     store: str | None = None,
     name: str | None = None,
+    ray: str | None = None,
     gc_cron: str | None = None,
     keep: int | None = None,
     keep_days: float | None = None,
@@ -68,6 +69,7 @@ def serve(
         cron: A schedule, such as "0 3 * * *".
         store: As for build.
         name: As for build.
+        ray: As for build.
         gc_cron: A schedule for gc-corpus/gc-corpus, which then deletes as gc --apply does.
         keep: As for gc.
         keep_days: As for gc.
@@ -76,4 +78,4 @@ def serve(
     """
     from corpusmill.flows import serving
 
-    serving.serve(recipe, store, name, cron, gc_cron, keep, keep_days, train_out, train_steps)
+    serving.serve(recipe, store, name, cron, gc_cron, keep, keep_days, train_out, train_steps, ray)

@@ -14,15 +14,20 @@ from corpusmill.dedup.plan import BOOKKEEPING
 from corpusmill.dedup.tokens import Hashes, mixed
 from corpusmill.formats.lines import contents
 from corpusmill.schema.census import Indices, RowOf, walk
+from corpusmill.schema.text import column_named
 from corpusmill.schema.types import STRING
 
 Mask = NDArray[np.bool_]
 
+_NEVER_CONTENT = frozenset({"id", "url", "meta", "metadata"})
+
 
 def strings_in(table: pa.Table) -> Iterator[tuple[pa.Array, RowOf]]:
     """The strings at any depth, with their way back to rows. Bookkeeping is left out."""
+    # Without a `text`, a column such as `source` or `title` may be the content.
+    skipped = BOOKKEEPING if column_named("text", table.column_names) else _NEVER_CONTENT
     for path, _, array, row_of in walk(table):
-        if array.type == STRING and str(path[0]).lower() not in BOOKKEEPING:
+        if array.type == STRING and str(path[0]).lower() not in skipped:
             yield array, row_of
 
 

@@ -1,7 +1,9 @@
 """Decide on the proposed pairs: sketches rule out most, and exact Jaccard settles the rest."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +24,19 @@ PAIRS_AT_ONCE = 1 << 16
 _AT = (1 << AT_BITS) - 1
 
 
-def screen(part: Part, job: Job, threshold: float, pairs: Findings) -> None:
+class Wish(NamedTuple):
+    """On a cluster: the other parts whose texts a part has to be compared with."""
+
+    node: int
+    homes: list[int]
+
+
+class Loan(NamedTuple):
+    part: Part
+    wanted: list[str]
+
+
+def screen(part: Part, job: Job, threshold: float, pairs: Findings) -> Wish:
     """Note a part's pairs that the sketches do not rule out, with any similarity already known."""
     proposed = (
         pairs.about(part, job.work).group_by(["rank", "other"], use_threads=False).aggregate([])
@@ -47,17 +61,26 @@ def screen(part: Part, job: Job, threshold: float, pairs: Findings) -> None:
         similarity = np.where(known[at] == texts, values[at], np.nan)
     columns = {"rank": ranks, "kept": others, "similarity": similarity, "texts": texts}
     job.work.put(job.key("likely", part), pa.table(columns))
-    if job.work.node:
-        wanted = np.unique(place_of(others[np.isnan(similarity)]))
-        nodes = np.full(len(wanted), job.work.node, np.uint64)
-        job.work.put_sorted(job.key("wanted", part), pa.table({"place": wanted, "node": nodes}))
+    wanted = np.unique(place_of(others[np.isnan(similarity)])) if job.work.node else others[:0]
+    if len(wanted := wanted[home_of(wanted) != part.number]):
+        job.work.put_sorted(job.key("wanted", part), pa.table({"place": wanted}))
+    return Wish(job.work.node, np.unique(home_of(wanted)).tolist())
 
 
-def lend(part: Part, job: Job) -> None:
-    """On a cluster: share those of a part's texts that other nodes have to compare."""
-    asked = job.work.gather((job.key("wanted", each) for each in job.parts), *part.bounds)
-    places = np.unique(asked["place"].to_numpy()[asked["node"].to_numpy() != job.work.node])
-    if len(places) and job.work.is_here(part.key("rows")):
+def loans(job: Job, wishes: list[Wish]) -> list[Loan]:
+    """`wishes` has one for each part."""
+    asking = defaultdict(list)
+    for part, wish in zip(job.parts, wishes, strict=True):
+        for home in wish.homes:
+            if wishes[home].node != wish.node:
+                asking[home].append(job.key("wanted", part))
+    return [Loan(job.parts[home], keys) for home, keys in sorted(asking.items())]
+
+
+def lend(loan: Loan, job: Job) -> None:
+    """Share those of a part's texts that other nodes have to compare, to spare them parsing it."""
+    if job.work.is_here((part := loan.part).key("rows")):
+        places = np.unique(job.work.gather(loan.wanted, *part.bounds)["place"].to_numpy())
         mine = _Sketched(job, part)
         texts = job.rows[part.number]()[job.plan.text].take(mine.rows[mine.find(places)])
         job.work.put(

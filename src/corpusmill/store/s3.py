@@ -12,7 +12,7 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
-from corpusmill.errors import NotFoundError, StoreError, UnavailableError
+from corpusmill.errors import PASSING_STATUSES, NotFoundError, StoreError, UnavailableError
 from corpusmill.store.base import Bytes, Stored
 from corpusmill.store.ranges import Ranges
 
@@ -73,7 +73,7 @@ def explained(verb: str, url: str) -> Iterator[None]:
             raise NotFoundError(f"{url} does not exist.") from error
         advice = _ADVICE.get(str(code), "")
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-        passing = status in (408, 429, 500, 502, 503, 504) or code == "RequestTimeout"
+        passing = status in PASSING_STATUSES or code == "RequestTimeout"
         kind = UnavailableError if passing else StoreError
         raise kind(f"Cannot {verb} {url}: {message} ({code}). {advice}".strip()) from error
     except NoCredentialsError as error:

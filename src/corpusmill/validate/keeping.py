@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from corpusmill.curate.edits.boilerplate import list_lines
+from corpusmill.curate.edits.boilerplate import enough_of, list_lines
 from corpusmill.curate.sift import Sifted
 from corpusmill.dedup.plan import Plan
 from corpusmill.errors import BadFileError
@@ -70,7 +70,7 @@ def list_or_recall(part: Part, rules: Rules, work: Work, kept: Kept) -> int | Ba
             return _if_skipped(error, part, rules)
         edit.apply(sifted := Sifted(good.table, np.zeros(len(good.at), np.bool_)), good.used.schema)
         kept.put(key, pack(lines := list_lines(sifted.table, edit.column)))
-    work.put_sorted(lines_key(part), lines)
+    work.put_sorted(lines_key(part), lines := enough_of(lines, edit.boilerplate or 1))
     return len(lines)
 
 

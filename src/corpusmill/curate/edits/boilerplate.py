@@ -27,7 +27,7 @@ def _column(table: pa.Table, column: str) -> str | None:
 
 
 def list_lines(table: pa.Table, column: str) -> pa.Table:
-    """Columns: the hashes `line` and `document`."""
+    """Each pair of the hashes `line` and `document`, in order."""
     name = _column(table, column)
     texts = whole(table[name]) if name else pa.array([], STRING)
     lines = Lines.of(texts).trimmed()
@@ -37,7 +37,18 @@ def list_lines(table: pa.Table, column: str) -> pa.Table:
     documents = np.zeros(len(texts), np.uint64)
     np.add.at(documents, lines.rows, hashes)
     documents = (documents >> np.uint64(32)).astype(np.uint32)
-    return pa.table({"line": hashes, "document": documents[lines.rows]})
+    order = np.lexsort((documents := documents[lines.rows], hashes))
+    hashes, documents = hashes[order], documents[order]
+    new = np.ones(len(order), np.bool_)
+    new[1:] = (hashes[1:] != hashes[:-1]) | (documents[1:] != documents[:-1])
+    return pa.table({"line": hashes[new], "document": documents[new]})
+
+
+def enough_of(lines: pa.Table, least: int) -> pa.Table:
+    """No more documents of a line than prove it common, so that none swamps its partition."""
+    hashes, needed = lines["line"].to_numpy(), np.ones(len(lines), np.bool_)
+    needed[least:] = hashes[least:] != hashes[:-least]
+    return lines.filter(needed)
 
 
 def count_lines(partition: Partition, listed: list[str], least: int, work: Work) -> Hashes:

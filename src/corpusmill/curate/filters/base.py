@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import pyarrow as pa
 from numpy.typing import NDArray
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, field_validator
 
 from corpusmill.curate.filters.identify import Languages
 from corpusmill.curate.text import Mask
@@ -12,6 +12,8 @@ from corpusmill.schema.census import whole
 from corpusmill.schema.text import column_named
 from corpusmill.schema.types import STRING
 from corpusmill.settings import Names, Settings
+
+_OTHER_REASONS = ("duplicate", "near-duplicate", "leaked", "contaminated", "takedown")
 
 
 def _threshold(value: object) -> object:
@@ -43,6 +45,13 @@ class Filter(Settings):
     sources: Names | None = None
     languages: Languages | None = None
     column: str = "text"
+
+    @field_validator("name")
+    @classmethod
+    def _its_own(cls, name: str) -> str:
+        if name.partition(":")[0] in _OTHER_REASONS:
+            raise ValueError(f"{name!r} is the reason for other removals. Choose another")
+        return name
 
     @property
     def label(self) -> str:

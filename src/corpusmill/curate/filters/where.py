@@ -46,6 +46,7 @@ class Where(Filter):
         numbered = rows.append_column(_ROW, pa.array(np.arange(len(rows))))
         try:
             with connect(enable_external_access=False) as database:
+                database.execute("SET TimeZone = 'UTC'")
                 passing = database.from_arrow(numbered).filter(duckdb.SQLExpression(self.where))
                 kept = passing.select(_ROW).to_arrow_table()
         except duckdb.Error as error:

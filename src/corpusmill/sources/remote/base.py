@@ -21,8 +21,6 @@ FIRST_WAIT = 0.5
 LONGEST_WAIT = 300
 """Seconds. A server that asks for more is down."""
 
-PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
-
 
 class PassingError(Exception):
     """A fault that another attempt may not meet. Its text holds no URL."""

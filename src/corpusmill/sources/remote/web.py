@@ -9,10 +9,10 @@ from functools import partial
 import requests
 import urllib3
 
-from corpusmill.errors import DataError
+from corpusmill.errors import PASSING_STATUSES, DataError
 from corpusmill.sources.compression import CHUNK, strip_codec
 from corpusmill.sources.listing import Found, Listing
-from corpusmill.sources.remote.base import PASSING_STATUSES, PassingError, Reply, retrying
+from corpusmill.sources.remote.base import PassingError, Reply, retrying
 from corpusmill.sources.settings import Source
 from corpusmill.sources.urls import last_name, public
 
