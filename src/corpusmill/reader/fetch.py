@@ -22,6 +22,8 @@ from corpusmill.reader.views import as_views, take
 from corpusmill.store import Store
 
 SHARED_GROUPS = 16
+WIDE_FOOTER = 1500
+"""For each row group: about 16 Parquet columns."""
 PAIR_BYTES, PAIR_WASTE = 800_000, 1.15
 
 _Chunk = tuple[int, int, int]
@@ -42,7 +44,7 @@ class Fetcher:
 
     def __init__(self, sources: Sequence[Source], columns: list[str], views: bool) -> None:
         self._sources, self._columns, self._views = sources, columns, views
-        self._footers: Memo[tuple[int, int], _Footer] = Memo(LANES + LANES // 4)
+        self._footers: Memo[tuple[int, int], _Footer] = Memo(LANES + LANES // 8)
         self._halves: dict[tuple[int, int, int], Future[bytes]] = {}
         # In a small split, many lanes have rows in one row group.
         self._downloads: Memo[tuple[int, int, int], Download] = Memo(SHARED_GROUPS)
@@ -58,7 +60,9 @@ class Fetcher:
             else len(visit.positions) / shard.row_groups[visit.group]
         )
         size = max(shard.bytes * visit.whole, shard.arrow_bytes * share) / len(shard.row_groups)
-        return int(size) + 2 * visit.positions.nbytes
+        # Many small arrays take the allocator twice their bytes.
+        wide = shard.footer_bytes > WIDE_FOOTER * len(shard.row_groups)
+        return int(size) * (1 + wide) + 2 * visit.positions.nbytes
 
     def download(self, visit: Visit) -> Download:
         if visit.whole:

@@ -16,8 +16,8 @@ FAR_SHARE = 2 / 3
 """Of the budget, for a far store: its connections and the second halves of pairs take the rest."""
 DECODERS = 2
 """Arrow's allocator keeps some 50 MB for each thread that decodes."""
-FETCHERS = 32
-"""Far more than there are cores, since a thread that reads from S3 mostly waits."""
+FETCHERS, NEAR_FETCHERS = 32, 4
+"""A thread that reads from S3 mostly waits. But each keeps memory, so a disk gets few."""
 QUICK, PATIENCE = 0.001, 24
 """A fetch from the page cache takes less than handing it to a thread would. So from a near store
 the consumer fetches for itself, until PATIENCE more fetches have taken QUICK seconds than have not.
@@ -38,7 +38,7 @@ def prefetch(
     What is loaded and not yet handed over costs at most `BUDGET`, or is a single item.
     Closing the generator ends its threads.
     """
-    fetchers = ThreadPoolExecutor(FETCHERS, "corpusmill-fetcher")
+    fetchers = ThreadPoolExecutor(NEAR_FETCHERS if near else FETCHERS, "corpusmill-fetcher")
     decoders = ThreadPoolExecutor(DECODERS, "corpusmill-decoder")
     ahead: deque[tuple[T, Future[R]]] = deque()
     spent, patience = 0, PATIENCE * near
