@@ -26,6 +26,7 @@ inside = pytest.mark.skipif(not INSIDE, reason="run by test_on_a_real_cluster")
 @pytest.mark.skipif(INSIDE, reason="this is it")
 @pytest.mark.timeout(400)
 def test_on_a_real_cluster():
+    pytest.importorskip("prefect_ray")
     if not shutil.which("unshare") or subprocess.run(isolated(["true"])).returncode:
         pytest.skip("no network namespace can be made here")
     command = isolated([sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", "nodes"])
@@ -35,6 +36,7 @@ def test_on_a_real_cluster():
 
 
 def test_a_cluster_needs_a_store_that_it_can_share(mill):
+    pytest.importorskip("prefect_ray")
     mill.write("a.jsonl", [{"text": "a"}])
     with pytest.raises(corpusmill.UsageError, match="needs one at s3://"):
         mill.build(ray=ADDRESS)

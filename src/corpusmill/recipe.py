@@ -1,6 +1,5 @@
 """Recipes: what to build, from what, by which rules."""
 
-import difflib
 import posixpath
 import re
 import tomllib
@@ -10,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import Field, PrivateAttr, ValidationError, field_validator
-from pydantic_core import ErrorDetails
 
 from corpusmill.chat import Shape
 from corpusmill.curate.decontaminate import Decontaminate
 from corpusmill.curate.edits import Edit
-from corpusmill.curate.filters import FILTERS, AnyFilter
+from corpusmill.curate.filters import AnyFilter
 from corpusmill.curate.filters.function import Function
 from corpusmill.curate.settings import Curation
 from corpusmill.curate.takedown import Takedown
 from corpusmill.dedup.plan import Dedup
 from corpusmill.errors import UsageError
+from corpusmill.recipe_faults import explain
 from corpusmill.references import References
 from corpusmill.schema.column import Column
 from corpusmill.settings import Settings
@@ -101,21 +100,6 @@ class Recipe(Settings):
         return self._written
 
 
-_TABLES: dict[str, Any] = {
-    "": Recipe,
-    "source": Source,
-    "schema": Column,
-    "validate": Validate,
-    "dedup": Dedup,
-    "split": Carve,
-    "tokenize": Tokenize,
-    "edit": Edit,
-    "decontaminate": Decontaminate,
-    "takedown": Takedown,
-    "benchmarks": Source,
-} | FILTERS
-
-
 def load_recipe(
     target: str, *, store: str | None = None, name: str | None = None, format: str | None = None
 ) -> Recipe:
@@ -146,7 +130,9 @@ def load_recipe(
     try:
         written = Recipe.model_validate(defaults | content | {k: v for k, v in given.items() if v})
     except ValidationError as error:
-        faults = dict.fromkeys(f"{public(target)}: {_explain(fault)}" for fault in error.errors())
+        faults = dict.fromkeys(
+            f"{public(target)}: {explain(fault, Recipe)}" for fault in error.errors()
+        )
         raise UsageError("\n".join(faults)) from None
     places = {
         "store": _absolute(written.store, folder),
@@ -249,33 +235,3 @@ def _default_name(target: str) -> str:
     is_folder = root.endswith("/") or (not is_url(root) and Path(root).is_dir())
     stem = name if is_folder else Path(strip_codec(name)[0]).stem
     return re.sub(r"[^\w.+ -]+", "-", stem).lstrip(".+ -") or "corpus"
-
-
-def _explain(fault: ErrorDetails) -> str:
-    steps = fault["loc"]
-    table = str(steps[0]) if len(steps) > 1 else ""
-    place = ""
-    if table == "source":
-        place, steps = f"[[source]] {int(steps[1]) + 1}: ", steps[2:]
-    elif table == "filter":
-        place, table, steps = (
-            f"[[filter]] {int(steps[1]) + 1}: ",
-            str(steps[2:3] and steps[2]),
-            steps[3:],
-        )
-    elif steps[1:2] == ("benchmarks",) and len(steps) > 2:
-        place, table, steps = f"[{table}] benchmark {int(steps[2]) + 1}: ", "benchmarks", steps[3:]
-    elif table:
-        place, steps = f"[{table}] ", steps[1:]
-    # Past the key, pydantic names the arms of a union.
-    key = ".".join(map(str, steps[: 2 if table == "schema" else 1]))
-    if fault["type"] == "extra_forbidden":
-        fields = _TABLES[table].model_fields
-        keys = [field.alias or name for name, field in fields.items()]
-        close = difflib.get_close_matches(str(steps[-1]).lower(), keys, 1)
-        advice = f"Did you mean `{close[0]}`?" if close else f"Known keys: {', '.join(keys)}."
-        return f"{place}unknown key `{key}`. {advice}"
-    if fault["type"] == "missing":
-        return "it has no [[source]]." if key == "source" else f"{place}`{key}` is missing."
-    message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return f"{place}{f'`{key}`: ' if key else ''}{message}."

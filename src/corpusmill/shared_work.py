@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from corpusmill.errors import DataError, StoreError
+from corpusmill.scratch import clear_abandoned, remove, scratch_folder, writing_scratch
 from corpusmill.store import Store
-from corpusmill.work import PASSING, Work, clear_abandoned, remove, scratch_folder, writing_scratch
+from corpusmill.work import PASSING, Work
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,11 @@ from typing import Any, TypeVar
 
 import filelock
 import numpy as np
-import platformdirs
 import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_128_hexdigest
 
-from corpusmill.errors import StoreError
+from corpusmill.scratch import open_scratch, writing_scratch
 
 T = TypeVar("T")
 
@@ -177,51 +176,6 @@ def _as_table(rows: NDArray[np.void]) -> pa.Table:
 
 
 @contextmanager
-def writing_scratch(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StoreError(
-            f"Cannot write to the scratch folder {folder}: {error.strerror or error}. "
-            "Make room, or name another with --scratch."
-        ) from error
-
-
-@contextmanager
 def open_work(scratch: str | None) -> Iterator[Work]:
-    """An empty work store that is deleted afterwards, or by the next build if this is killed."""
-    parent = scratch_folder(scratch)
-    root = parent / f"corpusmill-{uuid.uuid4().hex}.work"
-    lock = _lock(root)
-    with writing_scratch(parent):
-        parent.mkdir(parents=True, exist_ok=True)
-        clear_abandoned(parent)
-        # The lock comes first, so a folder without a held lock has no living owner.
-        lock.acquire()
-        root.mkdir(mode=0o700)
-    try:
+    with open_scratch(scratch) as root:
         yield Work(root, root.parent / "downloads")
-    finally:
-        remove(root)
-        lock.release()
-
-
-def scratch_folder(scratch: str | None) -> Path:
-    # Not the system's temporary folder, which is often held in memory.
-    parent = Path(scratch).expanduser() if scratch else platformdirs.user_cache_path("corpusmill")
-    return parent.absolute()
-
-
-def clear_abandoned(parent: Path) -> None:
-    for other in parent.glob("corpusmill-*.work"):
-        with suppress(OSError), _lock(other):
-            remove(other)
-
-
-def _lock(root: Path) -> filelock.BaseFileLock:
-    return filelock.FileLock(root.with_suffix(".lock"), blocking=False, thread_local=False)
-
-
-def remove(root: Path) -> None:
-    shutil.rmtree(root, ignore_errors=True)
-    root.with_suffix(".lock").unlink(missing_ok=True)

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from corpusmill.errors import DataError
-from corpusmill.work import Work, writing_scratch
+from corpusmill.scratch import writing_scratch
+from corpusmill.work import Work
 
 Stamp = tuple[int, int]
 

@@ -12,7 +12,7 @@ from corpusmill.database import connect
 from corpusmill.errors import StoreError, UsageError
 from corpusmill.manifest import DataFile
 from corpusmill.reader import Corpus
-from corpusmill.work import open_work
+from corpusmill.scratch import open_scratch
 
 MEMORY = "2GB"
 
@@ -55,8 +55,8 @@ def database_of(corpus: Corpus) -> Iterator[duckdb.DuckDBPyConnection]:
     views: dict[str, Sequence[DataFile]] = {n: split.shards for n, split in manifest.splits.items()}
     views |= {"rejects": manifest.rejects, "removed": manifest.removed}
     with (
-        open_work(None) as work,
-        connect(memory_limit=MEMORY, temp_directory=str(work.root)) as database,
+        open_scratch(None) as spill,
+        connect(memory_limit=MEMORY, temp_directory=str(spill)) as database,
     ):
         try:
             database.execute("RESET threads; SET enable_progress_bar = false")

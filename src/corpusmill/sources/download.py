@@ -14,13 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from corpusmill.errors import DataError
+from corpusmill.scratch import writing_scratch
 from corpusmill.sources.checksums import checked_sha256
 from corpusmill.sources.listing import Found
 from corpusmill.sources.remote import remote_for
 from corpusmill.sources.remote.base import PassingError, retrying
 from corpusmill.sources.turns import turn
 from corpusmill.sources.urls import last_name, public
-from corpusmill.work import Work, writing_scratch
+from corpusmill.work import Work
 
 log = logging.getLogger(__name__)
 
