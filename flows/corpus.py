@@ -51,7 +51,7 @@ def build_corpus(recipe: Recipe, options: Options) -> Manifest:
         fates = deduplicate(run, recipe, supply, agreed, work, kept)
         written = run.each(shard, checked, settled, fates, corpus, tokens)
         entries = recipe.takedown.entries if recipe.takedown else []
-        taken = run.one(record, entries, checked, work, corpus) if entries else None
+        taken = run.one(record, entries, checked, written, corpus) if entries else None
         draft = draft_manifest(
             recipe, listings, supply.inputs, checked, agreed, written, tokens, taken
         )

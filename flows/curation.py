@@ -6,6 +6,7 @@ from itertools import chain
 
 import pyarrow as pa
 
+from corpusmill.curate.decontaminate import unescaped
 from corpusmill.curate.settings import Curation
 from corpusmill.dedup.plan import Dedup
 from corpusmill.flows.runner import Runner
@@ -13,10 +14,12 @@ from corpusmill.flows.supply import Supply
 from corpusmill.kept import Kept
 from corpusmill.manifest import PROVENANCE
 from corpusmill.recipe import Recipe
+from corpusmill.schema.types import STRING
 from corpusmill.sources.listing import Listing
 from corpusmill.tasks import log
 from corpusmill.tasks.curate import index_benchmarks, list_takedowns
 from corpusmill.tasks.validate import admit
+from corpusmill.validate.rejects import located_rejects
 from corpusmill.validate.settings import Rules, Validate
 from corpusmill.work import Work
 
@@ -28,7 +31,7 @@ def prepared_rules(run: Runner, recipe: Recipe, listings: list[Listing], work: W
         curation = replace(curation, listed=run.one(list_takedowns, recipe.takedown.entries, work))
     if recipe.decontaminate:
         benchmarks = enumerate(references.benchmarks)
-        files = [table for n, each in benchmarks for table in _rows(n, each, recipe.limits, work)]
+        files = [table for n, each in benchmarks for table in _rows(n, each, work)]
         length = recipe.decontaminate.tokens
         runs = run.one(
             index_benchmarks, lambda: chain(files, references.corpus_rows()), length, work
@@ -37,10 +40,13 @@ def prepared_rules(run: Runner, recipe: Recipe, listings: list[Listing], work: W
     return replace(rules, curation=curation)
 
 
-def _rows(number: int, listing: Listing, limits: Validate, outer: Work) -> Iterator[pa.Table]:
-    """A benchmark is read as a source is, with a schema of its own."""
+def _rows(number: int, listing: Listing, outer: Work) -> Iterator[pa.Table]:
+    """A benchmark is read as a source is, with a schema of its own.
+
+    Only its words matter, so a row that does not fit is searched for by its bytes.
+    """
+    limits, work = Validate(max_reject_rate=0.5), outer.below(f"benchmark-{number}")
     rules = Rules({listing.name: listing.source}, {}, limits, Dedup(near=False), None, Curation())
-    work = outer.below(f"benchmark-{number}")
     log.info("Reading the benchmark %s.", listing.name)
     with Runner(1, None, bars=False) as run:
         supply = Supply(run, rules, [listing], work, Kept(None))
@@ -52,3 +58,6 @@ def _rows(number: int, listing: Listing, limits: Validate, outer: Work) -> Itera
         for name, column in zip(PROVENANCE, places.locate(part.base + at), strict=True):
             table = table.append_column(name, column)
         yield table
+        if len(bad := located_rejects(part, work, places)):
+            texts = pa.array(map(unescaped, bad["raw"].to_pylist()), STRING)
+            yield pa.table([texts, bad["file"], bad["line"]], ["text", *PROVENANCE])

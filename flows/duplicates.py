@@ -15,6 +15,7 @@ from corpusmill.kept import Kept
 from corpusmill.recipe import Recipe
 from corpusmill.tasks import deduplicate as tasks
 from corpusmill.validate.good import Agreement
+from corpusmill.validate.part import original_rows
 from corpusmill.work import Work
 
 
@@ -25,11 +26,15 @@ def deduplicate(
     plan, columns = agreed.plan, list(agreed.schema.columns)
     parts, sizes = [c.part for c in supply.checked], [int(c.rows.sum()) for c in supply.checked]
     bundles = bundled(sizes, plan, run.workers)
-    job, taken = Job(work, kept, parts, supply.rows(), bundles, plan, recipe.dedup.exact), None
-    if any(each.listed for each in supply.checked):
-        listed = replace(job, plan=replace(plan, leak_on=None), exact=False, takedown=True)
-        taken = _rounds(run, listed)
-        job = replace(job, taken=taken.losers)
+    job, taken = Job(work, kept, parts, supply.rows(), bundles, plan, recipe.dedup.exact), []
+    if any(each.met for each in supply.checked):
+        # Edits make some rows alike, and hide the likeness of others, so look before and after.
+        listed = replace(job, plan=replace(plan, leak_on=None), exact=False, takedown="prints")
+        taken = [_rounds(run, listed)]
+        if supply.rules.curation.hides_rows:
+            before = replace(listed, takedown="originals", rows=supply.rows(original_rows))
+            taken.append(_rounds(run, before))
+        job = replace(job, taken=[found for verdict in taken for found in verdict.losers])
     for prefix, other in recipe.references.against.items():
         check_comparable(prefix[:-1], other.manifest.columns, columns, plan)
     if foreign := recipe.references.foreign(len(parts), work):

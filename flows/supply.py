@@ -37,7 +37,7 @@ class Supply:
         self, run: Runner, rules: Rules, listings: list[Listing], work: Work, kept: Kept
     ) -> None:
         self._run, self._listings, self._work, self._kept = run, listings, work, kept
-        self._rules, self._waves = rules, waves(listings, run.workers)
+        self.rules, self._waves = rules, waves(listings, run.workers)
         self._read = {listing.name: recall_inputs(listing, kept) for listing in listings}
         """For each source, its inputs by their labels."""
         self._broken: dict[str, str] = {}
@@ -53,11 +53,11 @@ class Supply:
         self._run.each(share, filterfalse(is_url, files), self._work)
         while True:
             try:
-                if self._rules.curation.edit.boilerplate:
-                    self._find_boilerplate(self._rules.curation.edit.boilerplate)
+                if self.rules.curation.edit.boilerplate:
+                    self._find_boilerplate(self.rules.curation.edit.boilerplate)
                 settled = self._settle()
-                skipping = [c for c in self.checked if self._rules.skips_bad_files(c.part.source)]
-                broken = mostly_rejected(skipping, self._rules.limits)
+                skipping = [c for c in self.checked if self.rules.skips_bad_files(c.part.source)]
+                broken = mostly_rejected(skipping, self.rules.limits)
             except _SkippedError as skipped:
                 broken = skipped.args[0]
             if not broken:
@@ -66,30 +66,30 @@ class Supply:
                 return settled
             self._broken |= {file: as_broken(cause) for file, cause in broken.items()}
 
-    def rows(self) -> list[Callable[[], pa.Table]]:
+    def rows(self, get: Callable[..., pa.Table] = rows_of) -> list[Callable[[], pa.Table]]:
         """For each part, what gets its rows on any machine."""
-        return [partial(rows_of, c.part, c.given, self._rules, self._work) for c in self.checked]
+        return [partial(get, c.part, c.given, self.rules, self._work) for c in self.checked]
 
     def _find_boilerplate(self, least: int) -> None:
-        count = sum(self._sweep(list_lines, self._rules, self._work, self._kept))
+        count = sum(self._sweep(list_lines, self.rules, self._work, self._kept))
         listed = list(map(lines_key, self._parts))
         shares = partitions(count, self._run.workers)
         lines = np.concatenate(self._run.each(count_lines, shares, listed, least, self._work))
         self._work.put(key := f"common-{digest(listed)}", pa.table({"line": lines}))
-        self._rules = replace(self._rules, curation=replace(self._rules.curation, common=key))
+        self.rules = replace(self.rules, curation=replace(self.rules.curation, common=key))
 
     def _settle(self) -> Settled:
         """Each part goes by its own rows at first. Only those that guessed wrong run again."""
-        self.checked = self._sweep(validate, self._rules, None, self._work, self._kept)
-        self._rules, stale = self._run.one(spell, self.checked, self._rules)
+        self.checked = self._sweep(validate, self.rules, None, self._work, self._kept)
+        self.rules, stale = self._run.one(spell, self.checked, self.rules)
         agreed = None
         while True:
             for _, some in groupby(stale, lambda part: self._wave_of[part.number]):
                 self._make_room()
-                given = (self._rules, agreed, self._work, self._kept)
+                given = (self.rules, agreed, self._work, self._kept)
                 for again in _sound(self._run.each(validate, some, *given)):
                     self.checked[again.part.number] = again
-            settled = self._run.one(settle, self.checked, self._rules)
+            settled = self._run.one(settle, self.checked, self.rules)
             if not settled.stale:
                 return settled
             stale, agreed = settled.stale, settled.agreed

@@ -1,6 +1,7 @@
 """The steps of curation that span the corpus. Those for a row alone are part of `validate`."""
 
 from collections.abc import Callable, Iterable
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,8 @@ from corpusmill.curate.edits import boilerplate
 from corpusmill.curate.takedown import either_way
 from corpusmill.manifest import DataFile
 from corpusmill.publish import record_takedown
+from corpusmill.rejects import visible
+from corpusmill.shard import Written
 from corpusmill.store import Store
 from corpusmill.tasks import Task, log, task
 from corpusmill.validate.keeping import list_or_recall
@@ -17,6 +20,7 @@ from corpusmill.validate.part import Checked
 from corpusmill.work import Work
 
 LISTED = "listed"
+UNMET_SHOWN = 5
 
 list_lines = Task("curate: lines", list_or_recall)
 count_lines = Task("curate: boilerplate", boilerplate.count_lines)
@@ -38,10 +42,15 @@ def list_takedowns(entries: list[str], work: Work) -> str:
 
 
 @task("curate: record takedowns")
-def record(entries: list[str], checked: list[Checked], work: Work, store: Store) -> DataFile | None:
-    met = np.array([name for each in checked for name in each.listed], np.uint64)
-    if unmet := int((~np.isin(either_way(entries), met).any(axis=1)).sum()):
+def record(
+    entries: list[str], checked: list[Checked], written: list[Written], store: Store
+) -> DataFile | None:
+    names, met = either_way(entries), np.array([n for c in checked for n in c.met], np.uint64)
+    if unmet := list(compress(entries, np.isin(names, met).sum(axis=1) == 0)):
         log.warning(
-            "%s of %s takedowns match no row's id or url.", f"{unmet:,}", f"{len(entries):,}"
+            "%s of %s takedowns match no good row's id or url, so their duplicates are unknown: %s",
+            f"{len(unmet):,}",
+            f"{len(entries):,}",
+            visible(", ".join(unmet[:UNMET_SHOWN])) + ", …" * (len(unmet) > UNMET_SHOWN),
         )
-    return record_takedown(checked, LISTED, work, store)
+    return record_takedown(np.unique(names), written, store)

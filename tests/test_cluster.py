@@ -135,7 +135,7 @@ def test_a_build_outlives_one_of_its_nodes(mill, s3, ray):
     pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*command, "--ray", ADDRESS, "--json"], env=env, **pipes) as build:
         # Once its rows are there and nowhere else.
-        while not list(nodes[1].scratch.glob("*/*.work/hash-*")):
+        while not list(nodes[1].scratch.glob("*/*.work/dedup-hash-*")):
             assert build.poll() is None
             time.sleep(0.005)
         nodes[1].kill()

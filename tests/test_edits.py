@@ -22,7 +22,7 @@ PRIVATE = {
     "<PHONE>": [
         *("+44 20 7946 0958", "+8613800138000", "+1 (415) 555-0132", "(415) 555-0132"),
         *("415-555-0132", "415.555.0132", "13800138000", "138 0013 8000", "010-12345678"),
-        *("020 7946 0958", "01 99 00 12 34"),
+        *("020 7946 0958", "01 99 00 12 34", "415\xa0555\xa00132", "415‑555‑0132"),
     ],
 }
 HARMLESS = [
@@ -85,7 +85,14 @@ def test_maps_are_masked_and_an_address_cannot_hide_in_a_name(mill):
     pq.write_table(pa.table({"m": pairs, "n": [1, 2]}), mill.data / "a.parquet")
     assert mill.build("[edit]\nmask = true").column("m") == [[("<EMAIL>", "<IP>")], None]
     mill.write("b.jsonl", [{"who": {"a@example.org": 1}}])
-    assert '"json"' in mill.refusal("[edit]\nmask = true", corpusmill.UsageError)
+    assert "b.jsonl: `who` has" in mill.refusal("[edit]\nmask = true", corpusmill.UsageError)
+    assert b"a@example" not in stored_bytes(mill.store)
+
+
+def test_masking_does_not_make_different_keys_equal(mill):
+    mill.write("a.jsonl", [{"url": f"http://10.0.0.{n % 3}/", "text": f"{n}"} for n in range(4)])
+    built = mill.build('[edit]\nmask = true\n[dedup]\non = "url"')
+    assert built.rows() == [{"url": "http://<IP>/", "text": f"{n}"} for n in range(3)]
 
 
 def test_normalising_comes_before_masking_and_deduplication(mill):

@@ -193,3 +193,12 @@ def test_the_fineweb_example_shows_each_step(mill):
     assert kinds >= {"blocked sites", "language", "gopher_repetition", "contaminated", "takedown"}
     texts = " ".join(built.column("text") + built.column("text", "dev"))
     assert "<EMAIL>" in texts and "<PHONE>" in texts and "About us" not in texts
+
+
+def test_dialogues_have_a_language_too(mill):
+    mill.write(
+        "a.jsonl", [{"messages": [{"role": "user", "content": t}]} for t in (GERMAN, ENGLISH)]
+    )
+    assert [row["reason"] for row in mill.build('[[filter]]\nkeep_languages = "en"').removed] == [
+        "language: de"
+    ]

@@ -97,7 +97,7 @@ def test_a_takedown_removes_its_duplicates_from_every_split_even_if_a_filter_dro
     mill.write("train.jsonl", jsonl(rows) + '{"url": "https://example.org/2", "text": "cut\n')
     mill.write("dev.jsonl", [page(5, private), page(6, text(6))])
     mill.write("quant.jsonl", [page(7, private + " too")])
-    (mill.folder / "list.txt").write_text("\ufeff# requests\r\n4\r\n\r\n")
+    (mill.folder / "list.txt").write_text("\ufeff# requests\r\n4  # by mail\r\n\r\n")
     built = mill.build(
         f'{LENIENT}[[filter]]\nwhere = "id != 2"\n'
         '[takedown]\nurls = "HTTP://www.Example.org/2/#top"\nfile = "list.txt"'
@@ -115,7 +115,10 @@ def test_a_new_takedown_redoes_only_its_own_file(mill, small_parts, parsed, capl
     parsed.clear()
     assert mill.build("[takedown]\nids = [0, 11, 404]").column("id") == [1, 10]
     assert parsed == ["b.jsonl"]
-    assert "1 of 3 takedowns match no row" in caplog.text
+    assert (
+        "1 of 3 takedowns match no good row's id or url, so their duplicates are unknown: 404"
+        in caplog.text
+    )
     assert mill.build("[takedown]\nids = [11]").column("id") == [0, 1, 10]
 
 
@@ -152,3 +155,46 @@ def test_purge_deletes_just_the_versions_that_hold_a_takedown_and_lists_tagged_o
         assert sorted(int(path.stem) for path in (corpus / folder).iterdir()) == [1, 6]
     assert private[:40].encode() not in stored_bytes(mill.store)
     assert run("verify", f"{corpus}@1").returncode == run("verify", corpus).returncode == 0
+
+
+def test_copies_that_a_filter_drops_or_edits_apart_are_taken_down_and_purged_too(mill):
+    private = "\n".join(f"{text(f'p{n}', 12)}." for n in range(6)) + "\n" + text("menu", 60)
+    others = [page(n, text(n)) for n in (5, 6)]
+    mill.write("a.jsonl", [page(1, private)])
+    mill.write("b.jsonl", [page(2, private + " more"), page(3, private), *others])
+    sources = '[[source]]\npath = "data/a.jsonl"\n[[source]]\npath = "data/b.jsonl"\n'
+    mill.build(sources + '[[filter]]\nwhere = "id > 4"\n[[filter]]\nwhere = "id != 9"')
+    mill.build(sources + '[[filter]]\nwhere = "id != 1"\n[[filter]]\nwhere = "id != 2"')
+    built = mill.build(
+        sources + '[[filter]]\nrules = "c4"\nsources = "a.jsonl"\n[[filter]]\nwhere = "id != 2"\n'
+        "[takedown]\nids = 1"
+    )
+    assert built.column("id") == [5, 6]
+    assert (
+        "Expired versions: 1, 2." in run("gc", mill.store / "corpus", "--purge", "--apply").stdout
+    )
+    assert private[:40].encode() not in stored_bytes(mill.store)
+
+
+def test_purge_knows_a_copy_from_before_masking_was_turned_on(mill):
+    mill.write("a.jsonl", [page(n, "write to ann@example.org") for n in (2, 1)] + [page(3, "x")])
+    mill.build()
+    mill.build("[edit]\nmask = true\n[takedown]\nids = 1")
+    assert json.loads(run("gc", mill.store / "corpus", "--purge", "--json").stdout)["purged"] == [1]
+
+
+def test_a_listed_reject_keeps_no_bytes_and_is_reported(mill, caplog):
+    mill.write("a.jsonl", [{"id": "doc 17", "n": "SECRET"}, {"id": "b", "n": 1}])
+    built = mill.build(f'{LENIENT}[schema]\nn = "int"\n[takedown]\nids = "doc 17"')
+    assert built.counts.rejected == 1 and b"SECRET" not in stored_bytes(mill.store)
+    assert "duplicates are unknown: doc 17" in caplog.text
+
+
+def test_a_benchmark_row_that_does_not_fit_is_still_looked_for(mill):
+    quiz = [{"q": text(n, 20), "answer": 1} for n in range(200)] + [
+        {"q": f"\n{han(1, 13)}", "answer": "B"}
+    ]
+    (mill.folder / "quiz.jsonl").write_text("".join(json.dumps(row) + "\n" for row in quiz))
+    mill.write("a.jsonl", [{"text": han(1, 13)}, {"text": "clean"}])
+    built = mill.build('[decontaminate]\nbenchmarks = "quiz.jsonl"')
+    assert fates(built) == [(1, "contaminated", "quiz.jsonl", 201)]

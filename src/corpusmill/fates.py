@@ -1,6 +1,7 @@
 """Gather what became of a part's unpublished rows, from filters, takedowns and deduplication."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,8 +38,8 @@ class Losses:
 @dataclass(frozen=True)
 class Fates:
     verdict: Verdict
-    taken: Verdict | None
-    """The duplicates of the rows that are taken down."""
+    taken: list[Verdict]
+    """The duplicates of the rows that are taken down: after curation, and before it."""
 
     def losses(self, part: Part, places: Places) -> Losses:
         work = self.verdict.job.work
@@ -58,7 +59,8 @@ class Fates:
         near = removals["near"].to_numpy()
         lost = [described(removals, np.where(removals["leaked"].to_numpy(), 2, near))]
         if self.taken:
-            copies = self.taken.removals(part)
+            copies = self._copies(part)
+            copies = copies.filter(np.isin(copies["place"].to_numpy() - part.base, at))
             listed = prints.select(["at", "split"]).filter(prints["listed"])
             lost.append(described(copies, np.full(len(copies), 3)))
             lost.append(
@@ -100,15 +102,37 @@ class Fates:
             counts[SPLITS[each["split"]]][fate] += each["count_all"]
         return {split: Counts(read=own.total(), **own) for split, own in counts.items()}
 
+    def withheld(self, part: Part) -> Indices:
+        """The duplicates of what is taken down, also those that a filter has dropped."""
+        return (
+            self._copies(part)["place"].to_numpy() - part.base
+            if self.taken
+            else np.empty(0, np.int64)
+        )
+
+    def taken_prints(self, part: Part) -> Iterator[pa.Table]:
+        """The `hash` of each row that is taken down, and the `sketch` of the listed ones."""
+        withheld = self.withheld(part)
+        for verdict in self.taken:
+            prints = verdict.job.fingerprints(part).rename_columns({"hash_high": "hash"})
+            yield prints.select(["hash"]).filter(np.isin(prints["at"].to_numpy(), withheld))
+            names = [name for name in ("hash", "sketch") if name in prints.column_names]
+            yield prints.select(names).filter(prints["listed"])
+
+    def _copies(self, part: Part) -> pa.Table:
+        found = pa.concat_tables(verdict.removals(part) for verdict in self.taken)
+        return found.take(np.unique(found["place"].to_numpy(), return_index=True)[1])
+
     def excerpts(
         self, part: Part, rows: pa.Table, at: Indices, losses: Losses, places: Places
     ) -> pa.Table:
         job, others = self.verdict.job, np.setdiff1d(losses.near, losses.shown)
+        samples = job.work.get(part.key("samples"))
         table = pa.concat_tables(
             [
-                job.work.get(part.key("samples")),
-                excerpts.excerpts(rows, losses.shown, at, job.plan.text, excerpts.NEAR_CHARACTERS),
-                excerpts.excerpts(rows, others, at, job.plan.text, excerpts.START_CHARACTERS),
+                samples.filter(~np.isin(samples["at"].to_numpy(), self.withheld(part))),
+                excerpts.excerpts(rows, losses.shown, at, job.plan, excerpts.NEAR_CHARACTERS),
+                excerpts.excerpts(rows, others, at, job.plan, excerpts.START_CHARACTERS),
             ]
         ).sort_by("at")
         files, lines = places.locate(part.base + table["at"].to_numpy())

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.dedup.plan import describe
+from corpusmill.dedup.tokens import Hashes
 from corpusmill.manifest import (
     Counts,
     DataFile,
@@ -26,7 +27,6 @@ from corpusmill.store import Store
 from corpusmill.tokens.columns import Tokenizing
 from corpusmill.validate.good import Agreement
 from corpusmill.validate.part import Checked
-from corpusmill.work import Work
 
 SKIPS_KEPT = 1000
 
@@ -121,18 +121,9 @@ def _tallies(parts: list[tuple[Checked, Written]]) -> dict[str, Any]:
     }
 
 
-def record_takedown(
-    checked: list[Checked], listed: str, work: Work, store: Store
-) -> DataFile | None:
-    """The hashes of the listed names, and the fingerprints of the rows that had them."""
-    tables = [work.get(listed).rename_columns(["hash"])]
-    for each in checked:
-        if each.listed:
-            prints = work.get(each.part.key("prints"))
-            names = [name for name in ("hash_high", "sketch") if name in prints.column_names]
-            tables.append(
-                prints.select(names).filter(prints["listed"]).rename_columns({"hash_high": "hash"})
-            )
+def record_takedown(names: Hashes, written: list[Written], store: Store) -> DataFile | None:
+    """The hashes of the listed names, and the fingerprints of the rows that they took down."""
+    tables = [pa.table({"hash": names}), *(table for each in written for table in each.taken)]
     return put_table(pa.concat_tables(tables, promote_options="default"), store)
 
 

@@ -51,6 +51,7 @@ class Written:
     rejects: DataFile | None
     removed: DataFile | None
     excerpts: DataFile | None
+    taken: list[pa.Table]
 
 
 def write_part(
@@ -63,9 +64,10 @@ def write_part(
     splits[losses.rows] = -1
 
     identity = tokens and tokens.tokenizer.identity()
-    outcome = hashlib.sha256(splits.tobytes() + losses.near.tobytes() + losses.shown.tobytes())
+    marks = splits, losses.near, losses.shown, fates.withheld(part)
+    outcome = [hashlib.sha256(each.data).hexdigest() for each in marks]
     types = settled.agreed.schema.type_names()
-    key = key_for("shards", identity, part.stamp, part.source, types, outcome.hexdigest())
+    key = key_for("shards", identity, part.stamp, part.source, types, outcome)
     blobs = job.kept.get(key)
     shards, texts = _KEPT.validate_json(blobs[0]) if blobs else ({}, None)
     files = filter(None, [*chain(*shards.values()), texts])
@@ -92,6 +94,7 @@ def write_part(
         covering(put_table(located_rejects(part, job.work, places), store)),
         covering(put_table(losses.table.select(REMOVAL_COLUMNS), store)),
         covering(texts),
+        [table for table in fates.taken_prints(part) if len(table)],
     )
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from corpusmill.cli.looking import Count
-from corpusmill.errors import StoreError
+from corpusmill.errors import StoreError, UsageError
 
 TEXT_SHOWN = 600
 CELL_SHOWN = 80
@@ -82,6 +82,10 @@ def sql(corpus: str, query: str, /, *, rows: Count | None = None, json: bool = F
         if (result := database.sql(query)) is None:
             return
         if json:
+            if len(set(result.columns)) < len(result.columns):
+                raise UsageError(
+                    "Two columns have one name, which JSON cannot hold. Rename one with AS."
+                )
             for batch in (result if rows is None else result.limit(rows)).to_arrow_reader(1000):
                 print_json_lines(pa.table(batch))
             return

@@ -15,7 +15,11 @@ def _plain(value: object) -> str:
 
 
 def dumps(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=_plain)
+    """NaN and the infinities are no JSON, and become null."""
+    text = json.dumps(value, ensure_ascii=False, default=_plain)
+    if "NaN" in text or "Infinity" in text:
+        return json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False)
+    return text
 
 
 def json_lines(table: pa.Table) -> Iterator[str]:

@@ -5,6 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.curate.takedown import names_in
+from corpusmill.dedup.fingerprint import fingerprints
+from corpusmill.dedup.plan import Plan
 from corpusmill.schema.census import Indices
 from corpusmill.schema.text import as_text
 
@@ -17,11 +19,25 @@ START_CHARACTERS = 300
 
 
 def excerpts(
-    table: pa.Table, rows: Indices, at: Indices, column: str | None, size: int
+    table: pa.Table,
+    rows: Indices,
+    at: Indices,
+    plan: Plan,
+    size: int,
+    original: pa.Table | None = None,
 ) -> pa.Table:
-    """Columns: `at`, `text`, whether it is `whole`, and `names`, by which a takedown finds it."""
-    some = table.take(rows)
-    texts, (owners, hashes) = as_text(some, column), names_in(some)
+    """Columns: `at`, `text`, whether it is `whole`, and `names`, by which a takedown finds it.
+
+    Those are the hashes of its id and URLs. Given the rows before their edits, they are of those,
+    with the row's own hash too.
+    """
+    texts = as_text(some := table.take(rows), plan.text)
+    if original is None or not len(rows):
+        owners, hashes = names_in(some)
+    else:
+        owners, hashes = names_in(some := original.take(rows))
+        owners = np.append(owners, np.arange(len(rows)))
+        hashes = np.append(hashes, fingerprints(some, plan)["hash_high"])
     offsets = np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=len(rows)))])
     heads = pc.utf8_slice_codeunits(texts, 0, size)
     return pa.table(

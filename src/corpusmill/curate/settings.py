@@ -23,6 +23,11 @@ class Curation:
     def filters_for(self, source: str) -> list[Filter]:
         return [each for each in self.filters if not each.sources or source in each.sources]
 
+    @property
+    def hides_rows(self) -> bool:
+        """Whether a duplicate may be changed or dropped before it is compared."""
+        return bool(self.edit != Edit() or self.filters or self.runs)
+
     def bearing_on(self, source: str) -> list[object]:
         """Without the two lists, of which only what a part itself holds bears on it."""
         filters = [each.model_dump_json() for each in self.filters_for(source)]

@@ -28,6 +28,8 @@ class Sifted:
     """Rows that nothing may drop."""
     reasons: dict[str, list[Indices]] = field(default_factory=dict)
     edits: Counter[str] = field(default_factory=Counter)
+    unmasked: dict[str, pa.Array] = field(default_factory=dict)
+    """Columns as they were before masking."""
 
     def __post_init__(self) -> None:
         self.stays = np.ones(len(self.table), np.bool_)
@@ -54,7 +56,7 @@ def _apply(sifted: Sifted, rule: Filter) -> None:
     edited, texts = np.zeros(len(sifted.table), np.bool_), []
     for rows, batch in _batches(sifted):
         if rule.languages:
-            meant = are_in(rule.texts(batch), rule.languages, guess=True)
+            meant = are_in(rule.words(batch), rule.languages, guess=True)
             rows, batch = rows[meant], batch.filter(meant)
         if not len(rows):
             continue

@@ -18,7 +18,8 @@ from corpusmill.schema.types import STRING
 from corpusmill.settings import Settings
 
 _URL = r"(?is)^\s*(?:https?://)?(?:www\.)?(?P<host>[^/?#\s]*)(?P<rest>[^#]*?)/*\s*(?:#.*)?$"
-_CELL = re.compile(r'[^\s",;]+')
+_CELLS = [re.compile(cell) for cell in (r'[^\s",;{}]+', r'[^"\t\r\n]+', r"[^,\r\n]+")]
+"""Words, the cells of JSON and TSV, and those of CSV."""
 
 
 class Takedown(Settings):
@@ -45,12 +46,12 @@ class Takedown(Settings):
 
     def load(self, path: Path) -> None:
         try:
-            lines = (line.strip(' \t",') for line in path.read_text("utf-8-sig").splitlines())
+            text = re.sub(r"(?m)(^|\s)#.*", "", path.read_text("utf-8-sig"))
         except OSError as error:
             raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
         except UnicodeDecodeError as error:
             raise UsageError(f"{path} is not UTF-8. Save it so.") from error
-        self._lines = [line for line in lines if line and not line.startswith("#")]
+        self._lines = [line.strip(' \t",') for line in text.splitlines()]
 
     @property
     def entries(self) -> list[str]:
@@ -92,6 +93,7 @@ def names_in(table: pa.Table) -> tuple[Indices, Hashes]:
 
 def names_in_raw(raws: Iterable[bytes]) -> tuple[Indices, Hashes]:
     """As `names_in`, for rows that would not parse: any of their words may be the name."""
-    cells = [_CELL.findall(raw.replace(b"\\/", b"/").decode(errors="replace")) for raw in raws]
+    texts = (raw.replace(b"\\/", b"/").decode(errors="replace") for raw in raws)
+    cells = [[cell.strip() for kind in _CELLS for cell in kind.findall(text)] for text in texts]
     rows = np.repeat(np.arange(len(cells)), [2 * len(each) for each in cells]).astype(np.int64)
-    return rows, either_way([cell.rstrip("}") for each in cells for cell in each]).ravel()
+    return rows, either_way([cell for each in cells for cell in each]).ravel()

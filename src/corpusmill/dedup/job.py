@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -80,17 +80,20 @@ class Job:
     plan: Plan
     exact: bool
     """Whether a removable row's exact copies are removed too."""
-    takedown: bool = False
-    """Whether to find the duplicates of the listed rows, in every split, and no others."""
+    takedown: Literal["prints", "originals"] | None = None
+    """To find just the duplicates of the listed rows, in every split: by which fingerprints."""
     taken: list[Findings] = field(default_factory=list)
-    """What that job found. Those rows take no part in this one."""
+    """What those jobs found. Those rows take no part in this one."""
 
     def key(self, product: str, of: Part | Bundle | Partition) -> str:
-        return f"{'takedown-' * self.takedown}{product}-{of.number}"
+        return f"{self.takedown or 'dedup'}-{product}-{of.number}"
+
+    def fingerprints(self, part: Part) -> pa.Table:
+        return self.work.get(part.key(self.takedown or "prints"))
 
     def prints(self, part: Part) -> tuple[Indices, pa.Table]:
         """A part's fingerprints, and the rank of each row; IGNORED for one that takes no part."""
-        prints = self.work.get(part.key("prints"))
+        prints = self.fingerprints(part)
         places = part.base + prints["at"].to_numpy()
         roles = _ROLE_OF_SPLIT[prints["split"].to_numpy()]
         if "listed" in prints.column_names:
@@ -102,7 +105,7 @@ class Job:
             )
         for each in self.taken:
             gone = place_of(each.about(part, self.work)["rank"].to_numpy())
-            roles[np.searchsorted(places, gone)] = IGNORED
+            roles[np.isin(places, gone)] = IGNORED
         return np.where(roles == IGNORED, IGNORED, roles + places), prints
 
     def query(self, sql: str, partition: Partition, product: str) -> pa.Table:

@@ -79,7 +79,7 @@ def loans(job: Job, wishes: list[Wish]) -> list[Loan]:
 
 def lend(loan: Loan, job: Job) -> None:
     """Share those of a part's texts that other nodes have to compare, to spare them parsing it."""
-    if job.work.is_here((part := loan.part).key("rows")):
+    if job.takedown != "originals" and job.work.is_here((part := loan.part).key("rows")):
         places = np.unique(job.work.gather(loan.wanted, *part.bounds)["place"].to_numpy())
         mine = _Sketched(job, part)
         texts = job.rows[part.number]()[job.plan.text].take(mine.rows[mine.find(places)])
@@ -145,7 +145,7 @@ class _Sketched:
 
     def __init__(self, job: Job, part: Part) -> None:
         self._job, self._part = job, part
-        prints = job.work.get(part.key("prints"))
+        prints = job.fingerprints(part)
         self.rows, self.sketches = sketches_of(prints)
         self.at, self.hashes = (prints[n].to_numpy()[self.rows] for n in ("at", "hash_high"))
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from corpusmill.curate.decontaminate import contaminated
 from corpusmill.curate.edits.boilerplate import remove_lines
+from corpusmill.curate.edits.mask import check_names
 from corpusmill.curate.filters.base import UnfitError
 from corpusmill.curate.settings import Curation
 from corpusmill.curate.sift import Sifted, sift
@@ -28,6 +29,8 @@ class Curated:
     sifted: Sifted
     names: Hashes
     """With a takedown: the hashes of all its ids and URLs."""
+    met: list[int]
+    """Those that are listed, of the good rows."""
     withheld: list[int]
     """The rejects that seem to be taken down."""
     passages: pa.Table | None
@@ -58,10 +61,13 @@ def lines_key(part: Part) -> str:
 def curate(good: Good, part: Part, curation: Curation, work: Work, *, settled: bool) -> Curated:
     # A listed row is spared for now: its duplicates are found by its fingerprint.
     sifted = Sifted(good.table, np.zeros(len(good.table), np.bool_))
-    names, withheld = np.empty(0, np.uint64), []
+    names, met, withheld = np.empty(0, np.uint64), [], []
+    if curation.edit.mask:
+        check_names(curation.edit.mask, good.census.keys(), part.outlines[0].file)
     if curation.listed:
         rows, own = names_in(good.table)
-        sifted.spared[rows[listed_among(own, curation, work)]] = True
+        listed = listed_among(own, curation, work)
+        sifted.spared[rows[listed]], met = True, own[listed].tolist()
         bad = sorted(good.parsed.rejects)
         rows, words = names_in_raw(map(good.parsed.raw, bad))
         withheld = [bad[row] for row in rows[listed_among(words, curation, work)].tolist()]
@@ -77,7 +83,7 @@ def curate(good: Good, part: Part, curation: Curation, work: Work, *, settled: b
             raise UsageError(f"{part.outlines[0].file}: {error}") from error
         unfit = True
     passages = _decontaminate(sifted, good.splits, curation, work)
-    return Curated(sifted, names, withheld, passages, unfit)
+    return Curated(sifted, names, met, withheld, passages, unfit)
 
 
 def _decontaminate(

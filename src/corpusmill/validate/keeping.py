@@ -25,10 +25,10 @@ from corpusmill.validate.part import Checked, stamped, validate_part
 from corpusmill.validate.settings import Rules
 from corpusmill.work import Work
 
-_PRODUCTS = ("names", "prints", "rejects", "filtered", "samples")
-"""Its rows are not kept: they are as large as the input, and seldom needed again."""
+_PRODUCTS = ("names", "originals", "prints", "rejects", "filtered")
+"""Not its rows, which are as large as the input, nor its samples, which may yet be taken down."""
 
-_PLAIN = ("provisional", "by_file", "edits", "listed")
+_PLAIN = ("provisional", "by_file", "edits", "listed", "met")
 _ARRAYS = ("lines", "rejected", "filtered", "rows")
 
 
@@ -50,9 +50,9 @@ def validate_or_recall(
         kept.put(key, json.dumps(_encode(checked)).encode(), *tables)
     if part.stamp not in ("", checked.part.stamp):
         work.discard(part.key("rows"))
-    work.put(checked.part.key("prints"), products["prints"])
-    for name in _PRODUCTS[2:]:
-        work.put(checked.part.key(name), products[name])
+    for name in _PRODUCTS[1:]:
+        if products[name].num_columns:
+            work.put(checked.part.key(name), products[name])
     return checked
 
 

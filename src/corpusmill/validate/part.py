@@ -1,11 +1,12 @@
 """Validate and curate one part, and fingerprint it while it is in memory."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.curate.edits.mask import masked_reasons
+from corpusmill.curate.edits.mask import masked, without_values
 from corpusmill.curate.excerpts import FILTERED_CHARACTERS, FILTERED_SAMPLES, excerpts
 from corpusmill.dedup.fingerprint import fingerprints
 from corpusmill.errors import DataError
@@ -37,7 +38,8 @@ class Checked:
     by_file: bool
     edits: dict[str, int]
     listed: list[int]
-    """The hashes of its names that are taken down."""
+    met: list[int]
+    """The hashes of its names that are taken down, and those of them that good rows have."""
     lines: Indices
     rejected: Indices
     filtered: Indices
@@ -59,13 +61,25 @@ def validate_part(
     listed = curated.names[listed_among(curated.names, rules.curation, work)].tolist()
     part, stays, lines = stamped(part, key, listed), curated.sifted.stays, good.parsed.lines
     table, at, splits, plan = _staying(curated), good.at[stays], good.splits[stays], good.used.plan
+    work.put(part.key("samples"), _samples(good, curated), private=True)
     work.put(part.key("rows"), table, private=True, tight=not plan.near)
-    marks = {"listed": curated.sifted.spared[stays]} if rules.curation.listed else {}
+    spared, originals = curated.sifted.spared, {}
+    marks = {"listed": spared[stays]} if rules.curation.listed else {}
+    if rules.curation.listed and rules.curation.hides_rows:
+        originals = {"at": good.at, "split": good.splits, "listed": spared}
+        originals |= fingerprints(good.table, plan)
     products = {
-        "prints": pa.table({"at": at, "split": splits, **marks, **fingerprints(table, plan)}),
+        "prints": pa.table(
+            {
+                "at": at,
+                "split": splits,
+                **marks,
+                **fingerprints(_compared(table, curated, rules), plan),
+            }
+        ),
+        "originals": pa.table(originals),
         "rejects": _rejects(good, curated, part, rules),
         "filtered": _filtered(good, curated, part),
-        "samples": _samples(good, curated),
         "names": pa.table({"name": curated.names}),
     }
 
@@ -84,6 +98,7 @@ def validate_part(
         by_file=good.parsed.by_file,
         edits=dict(+curated.sifted.edits),
         listed=listed,
+        met=curated.met,
         lines=lines,
         rejected=by_piece("rejects"),
         filtered=by_piece("filtered"),
@@ -105,9 +120,26 @@ def rows_of(part: Part, given: Agreement | None, rules: Rules, work: Work) -> pa
                 "Python filter has to go by its rows alone. Mend it, or "
                 "change its file to start anew."
             )
+        work.put(part.key("samples"), _samples(good, curated), private=True)
         return _staying(curated)
 
     return work.made(part.key("rows"), again)
+
+
+def original_rows(part: Part, given: Agreement | None, rules: Rules, work: Work) -> pa.Table:
+    """Its good rows before they were curated."""
+    return work.made(part.key("original-rows"), lambda: good_rows(part, rules, work, given).table)
+
+
+def _compared(table: pa.Table, curated: Curated, rules: Rules) -> pa.Table:
+    """A key such as `url` is compared unmasked, or all rows with an address in it would be one."""
+    curation, sifted = rules.curation, curated.sifted
+    texts = {curation.edit.column.lower(), *(each.column.lower() for each in curation.filters)}
+    for name in {*(rules.dedup.on or ()), *(rules.dedup.leak_on or ())} & sifted.unmasked.keys():
+        if name.lower() not in texts:
+            values = sifted.unmasked[name].filter(sifted.stays)
+            table = table.set_column(table.column_names.index(name), name, values)
+    return table
 
 
 def _staying(curated: Curated) -> pa.Table:
@@ -118,14 +150,16 @@ def _staying(curated: Curated) -> pa.Table:
 def _rejects(good: Good, curated: Curated, part: Part, rules: Rules) -> pa.Table:
     parsed, mask, withheld = good.parsed, rules.curation.edit.mask, set(curated.withheld)
     bad = np.array(sorted(parsed.rejects), np.int64)
-    reasons = [parsed.rejects[at] for at in bad.tolist()]
     # Bytes that would not parse cannot be masked with any certainty.
-    raws = (None if mask or at in withheld else parsed.raw(at) for at in bad.tolist())
+    hidden = {at: bool(mask) or at in withheld for at in bad.tolist()}
+    raws = (None if hide else parsed.raw(at) for at, hide in hidden.items())
+    said = ((without_values if hide else str)(parsed.rejects[at]) for at, hide in hidden.items())
+    reasons = pa.array(said, STRING)
     return pa.table(
         {
             "at": bad,
             "split": splits_at(bad, part, parsed.lines),
-            "reason": masked_reasons(mask, reasons) if mask else pa.array(reasons, STRING),
+            "reason": masked(mask, Counter(), reasons) if mask else reasons,
             "raw": pa.array(raws, pa.large_binary()),
         }
     )
@@ -150,5 +184,5 @@ def _samples(good: Good, curated: Curated) -> pa.Table:
     chosen = [np.empty(0, np.int64)]
     for rows in map(np.concatenate, curated.sifted.reasons.values()):
         chosen.append(rows[np.linspace(0, len(rows) - 1, FILTERED_SAMPLES).astype(int)])
-    rows, text = np.unique(np.concatenate(chosen)), good.used.plan.text
-    return excerpts(curated.sifted.table, rows, good.at, text, FILTERED_CHARACTERS)
+    rows, plan = np.unique(np.concatenate(chosen)), good.used.plan
+    return excerpts(curated.sifted.table, rows, good.at, plan, FILTERED_CHARACTERS, good.table)

@@ -3,14 +3,10 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-import pyarrow as pa
-
-from corpusmill.curate.edits.mask import masked
 from corpusmill.curate.settings import Curation
 from corpusmill.curate.takedown import is_name
 from corpusmill.errors import UsageError
 from corpusmill.parts import Part
-from corpusmill.schema.census import path_name
 from corpusmill.schema.choose import Schema, by_path
 from corpusmill.schema.text import column_named
 from corpusmill.schema.types import STRING
@@ -79,12 +75,3 @@ def check_curated_columns(curation: Curation, schema: Schema) -> None:
             "[takedown] goes by the columns `id` and `url`, but the columns are: "
             f"{', '.join(schema.columns)}. `rename` one in its [[source]]."
         )
-    if not edit.mask:
-        return
-    names = pa.array(map(path_name, kinds), STRING)
-    for before, after in zip(names, masked(edit.mask, Counter(), names), strict=True):
-        if before != after:
-            raise UsageError(
-                f"The name of `{after}` would keep a value that is to be masked. Give its column "
-                'the type "json" under [schema], or leave it out with `columns`.'
-            )

@@ -62,6 +62,8 @@ class Edit(Settings):
             if self.mask:
                 changes.append(partial(masked, self.mask, sifted.edits))
             for change in changes:
+                if self.mask:  # it comes last
+                    sifted.unmasked[name] = whole(sifted.table[name])
                 sifted.replace(name, _rewritten(whole(sifted.table[name]), change, (name,), kinds))
 
 

@@ -6,7 +6,7 @@ A kernel finds the few places where one could be, and only those meet the regula
 import ipaddress
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Literal, get_args
@@ -15,9 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.errors import UsageError
 from corpusmill.formats.lines import Bytes, binary_array, contents
 from corpusmill.kernel import kernel, read_only
-from corpusmill.schema.census import Indices
+from corpusmill.schema.census import Indices, Path
 from corpusmill.schema.types import STRING
 
 Kind = Literal["email", "ip", "phone"]
@@ -27,14 +28,18 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 _LETTER = r"(?:[A-Za-z0-9]|[\xc3-\xd4][\x80-\xbf])"
 _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
 _IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
+# With their no-break and typeset forms.
+_SPACE, _DASH = r"(?: |\xc2\xa0|\xe2\x80[\x89\xaf])", r"(?:-|\xe2\x80[\x90-\x93])"
+_GAP, _ANY_GAP = f"(?:{_SPACE}|{_DASH})", rf"(?:{_SPACE}|{_DASH}|\.)"
 _PHONES = (
-    rf"\(?\+(?!\d+\.\d{{1,8}}(?![.-]?\d)|{_IPV4}(?!\.?\d))[1-9](?:[ .()-]{{0,2}}\d){{7,14}}",
-    r"(?:1[ .-]?)?\(\d{3}\)[ -]?\d{3}[ .-]?\d{4}",
-    r"(?:1[.-])?\d{3}[.-]\d{3}[.-]\d{4}",
-    r"(?<!\d )[2-9]\d\d \d{3}[ -]\d{4}(?! \d)",
-    r"(?:(?:00)?86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}",
-    r"(?<!\d )(?:\(0[1-9]\d{0,3}\) ?|0[1-9]\d{0,3}[ -])\d{3,4}[ -]?\d{3,4}",
-    r"(?<!\d[ :])0[1-9](?:[ .]\d\d){4}(?! \d)",
+    rf"\(?\+(?!\d+\.\d{{1,8}}(?![.-]?\d)|{_IPV4}(?!\.?\d))"
+    rf"[1-9](?:(?:{_ANY_GAP}|[()]){{0,2}}\d){{7,14}}",
+    rf"(?:1{_ANY_GAP}?)?\(\d{{3}}\){_GAP}?\d{{3}}{_ANY_GAP}?\d{{4}}",
+    rf"(?:1[.-])?\d{{3}}(?:{_DASH}|\.)\d{{3}}(?:{_DASH}|\.)\d{{4}}",
+    rf"(?<!\d )[2-9]\d\d{_SPACE}\d{{3}}{_GAP}\d{{4}}(?! \d)",
+    rf"(?:(?:00)?86{_GAP}?)?1[3-9]\d{_GAP}?\d{{4}}{_GAP}?\d{{4}}",
+    rf"(?<!\d )(?:\(0[1-9]\d{{0,3}}\){_SPACE}?|0[1-9]\d{{0,3}}{_GAP})\d{{3,4}}{_GAP}?\d{{3,4}}",
+    rf"(?<!\d[ :])0[1-9](?:(?:{_SPACE}|\.)\d\d){{4}}(?! \d)",
 )
 _PATTERNS = {
     "email": rf"(?:{_LETTER}|_)(?:{_LETTER}|[._%+'-]){{0,63}}(?:@|%40)"
@@ -48,7 +53,8 @@ _REACH = 600
 """The most bytes of an address on either side of its @."""
 
 _NUMERIC, _HEX = np.zeros((2, 256), np.bool_)
-_NUMERIC[list(b"0123456789.+()- ")] = _HEX[list(b"0123456789abcdefABCDEF:.")] = True
+_NUMERIC[list("0123456789.+()- \xa0\u2009\u202f\u2010\u2011\u2012\u2013".encode())] = True
+_HEX[list(b"0123456789abcdefABCDEF:.")] = True
 
 
 @cache
@@ -136,6 +142,18 @@ def _spliced(texts: pa.Array, cuts: Indices, fills: list[str]) -> pa.Array:
 _QUOTED = re.compile(r"""(?<= is )(?:"(?:[^"\\]|\\.)*(?:"|…)|[\[{].*…|[\d+-][\d.]{7,})""")
 
 
-def masked_reasons(kinds: Sequence[Kind], reasons: list[str]) -> pa.Array:
-    """A reason may quote a value, cut off where no pattern would know it."""
-    return masked(kinds, Counter(), pa.array([_QUOTED.sub("…", r) for r in reasons], STRING))
+def without_values(reason: str) -> str:
+    """A reject's reason may quote a value, cut off where no pattern would know it."""
+    return _QUOTED.sub("…", reason)
+
+
+def check_names(kinds: Sequence[Kind], paths: Collection[Path], file: str) -> None:
+    """A field's name cannot be masked: rows would no longer agree on their fields."""
+    names = pa.array((str(path[-1]) for path in paths), STRING)
+    for path, before, after in zip(paths, names, masked(kinds, Counter(), names), strict=True):
+        if before != after:
+            column = after if len(path) == 1 else path[0]
+            raise UsageError(
+                f"{file}: `{column}` has a value that is to be masked as the name of a field. Give "
+                'that column the type "json" under [schema], or leave it out with `columns`.'
+            )

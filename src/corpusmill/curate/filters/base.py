@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, field_validator
 
 from corpusmill.curate.filters.identify import Languages
-from corpusmill.curate.text import Mask
+from corpusmill.curate.text import Lines, Mask, strings_in
 from corpusmill.schema.census import whole
 from corpusmill.schema.text import column_named
 from corpusmill.schema.types import STRING
@@ -61,6 +62,20 @@ class Filter(Settings):
     def judge(self, rows: pa.Table) -> Judgement:
         """A row's fate must not depend on the other rows."""
         raise NotImplementedError
+
+    def words(self, rows: pa.Table) -> pa.Array:
+        """To tell a language by: all strings in the column, or in a record that has no `text`."""
+        name = column_named(self.column, rows.column_names)
+        if rows[name].type == STRING if name else "column" in self.model_fields_set:
+            return self.texts(rows)
+        found = [
+            (texts, row_of(np.arange(len(texts))))
+            for texts, row_of in strings_in(rows.select([name]) if name else rows)
+        ]
+        values = pa.concat_arrays([pa.array([], STRING), *(texts for texts, _ in found)])
+        owners = np.concatenate([np.empty(0, np.int64), *(each for _, each in found)])
+        order = np.argsort(owners, kind="stable")
+        return Lines(values.fill_null("").take(order), owners[order], len(rows)).joined()
 
     def texts(self, rows: pa.Table) -> pa.Array:
         name = column_named(self.column, rows.column_names)

@@ -19,7 +19,7 @@ class Language(Filter):
         return self.name or "language"
 
     def judge(self, rows: pa.Table) -> Judgement:
-        codes, shares = identify(self.texts(rows), guess=True)
+        codes, shares = identify(self.words(rows), guess=True)
         main, share = codes[:, 0], (shares * np.isin(codes, self.keep_languages)).sum(axis=1)
         others = {code: main == code for code in np.setdiff1d(main, self.keep_languages).tolist()}
         return Judgement(others | {"min_share": (share < self.min_share) & (main != UNKNOWN)})

@@ -12,6 +12,7 @@ from pydantic import field_validator
 
 from corpusmill.curate.filters.base import Filter, Judgement, UnfitError
 from corpusmill.database import connect
+from corpusmill.schema.types import type_name
 
 _ROW = "_corpusmill_row"
 _CLOCK = re.compile("current_(date|time|timestamp|localtime.*)|localtime(stamp)?|today")
@@ -50,8 +51,10 @@ class Where(Filter):
                 passing = database.from_arrow(numbered).filter(duckdb.SQLExpression(self.where))
                 kept = passing.select(_ROW).to_arrow_table()
         except duckdb.Error as error:
-            columns = ", ".join(rows.column_names)
-            raise UnfitError(f"{_first_line(error)}. The columns are: {columns}") from None
+            columns = ", ".join(f"{each.name} ({type_name(each.type)})" for each in rows.schema)
+            raise UnfitError(
+                f"{_first_line(error)}. The columns are: {columns}. [schema] can change a type"
+            ) from None
         dropped = np.ones(len(rows), np.bool_)
         dropped[kept.column(0).to_numpy()] = False
         return Judgement({"": dropped})
