@@ -51,7 +51,8 @@ def _windows(plan: Plan, epoch: int, share: Share, views: bool) -> Generator[pa.
     fetcher = Fetcher(plan.sources, plan.columns, views)
     near = all(source.store.near for source in plan.sources)
     visits = plan.visits(epoch, share)
-    with closing(prefetch(fetcher.download, fetcher.decode, visits, fetcher.cost, near)) as loaded:
+    ahead = prefetch(fetcher.download, fetcher.decode, visits, fetcher.cost, near)
+    with closing(fetcher), closing(ahead) as loaded:
         yield from interleave(
             ((visit, fetcher.finish(visit, rows)) for visit, rows in loaded), views
         )

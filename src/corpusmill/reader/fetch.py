@@ -1,7 +1,7 @@
 """Read row groups by byte range, and check them before use."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
@@ -45,10 +45,15 @@ class Fetcher:
     def __init__(self, sources: Sequence[Source], columns: list[str], views: bool) -> None:
         self._sources, self._columns, self._views = sources, columns, views
         self._footers: Memo[tuple[int, int], _Footer] = Memo(LANES + LANES // 8)
+        # Footers are large and long-lived. Made on one thread, each reuses the last one's memory.
+        self._parser = ThreadPoolExecutor(1, "corpusmill-footers")
         self._halves: dict[tuple[int, int, int], Future[bytes]] = {}
         # In a small split, many lanes have rows in one row group.
         self._downloads: Memo[tuple[int, int, int], Download] = Memo(SHARED_GROUPS)
         self._tables: Memo[tuple[int, int, int], pa.Table] = Memo(SHARED_GROUPS)
+
+    def close(self) -> None:
+        self._parser.shutdown(wait=False)
 
     def cost(self, visit: Visit) -> int:
         """About how many bytes a visit holds: first as it was fetched, then decoded."""
@@ -98,7 +103,9 @@ class Fetcher:
     def _download(self, visit: Visit) -> Download:
         source, shard, download = self._sources[visit.source], self._shard(visit), []
         with _blamed_on(source.store, shard):
-            footer = self._footers.get((visit.source, visit.shard), lambda: _footer(source, shard))
+            footer = self._footers.get(
+                (visit.source, visit.shard), lambda: self._footer(source, shard)
+            )
             for leaves in _neighbours(footer.leaves):
                 chunks = footer.tail.chunks(visit.group, leaves)
                 start, stop = chunks[0][0], chunks[-1][1]
@@ -151,13 +158,13 @@ class Fetcher:
         packing = self._sources[visit.source].packing
         return packing.blocks(table) if packing else table
 
+    def _footer(self, source: Source, shard: Shard) -> _Footer:
+        def matches(data: bytes) -> bool:
+            return sha256(data).hexdigest() == shard.footer_sha256
 
-def _footer(source: Source, shard: Shard) -> _Footer:
-    def matches(data: bytes) -> bool:
-        return sha256(data).hexdigest() == shard.footer_sha256
-
-    tail = Tail(_get(source, shard, shard.bytes - shard.footer_bytes, shard.bytes, matches))
-    return _Footer(tail, [n for n, name in enumerate(tail.columns) if name in source.columns])
+        data = _get(source, shard, shard.bytes - shard.footer_bytes, shard.bytes, matches)
+        tail = self._parser.submit(Tail, data).result()
+        return _Footer(tail, [n for n, name in enumerate(tail.columns) if name in source.columns])
 
 
 def _neighbours(leaves: list[int]) -> Iterator[list[int]]:
