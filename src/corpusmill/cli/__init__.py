@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so `--help` is quick."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -48,6 +50,10 @@ class _ToStderr(logging.Handler):
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # The libraries make many objects as they load, which the collector would walk again and
+    # again, and once more at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     logger = logging.getLogger("corpusmill")
     logger.setLevel(logging.INFO)
     logger.handlers, logger.propagate = [_ToStderr()], False

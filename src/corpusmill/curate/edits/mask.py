@@ -89,7 +89,7 @@ def _suspects(data: Bytes, offsets: Indices) -> list[tuple[int, int, int]]:
                     digits += 48 <= data[high] <= 57
                     marks += data[high] == (58 if byte == 58 else 46)
                     high += 1
-                if byte == 58 and marks < 2:
+                if byte == 58 and (marks < 2 or i - low < 4):
                     high = i + 1
                 elif byte == 58 or digits >= 8 or marks >= 3:
                     end = high

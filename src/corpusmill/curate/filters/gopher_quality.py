@@ -1,5 +1,7 @@
 """The quality rules of Rae et al. (2021), "Scaling Language Models", appendix A.1.1."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -43,7 +45,8 @@ class GopherQuality(Filter):
         letters = ratio(words.total(words.having(LETTER)), np.diff(words.offsets))
 
         def per_word(*marks: str) -> Indices:
-            found = sum(pc.count_substring(texts, mark).to_numpy() for mark in marks)
+            # As patterns: RE2 skips to a first byte, where Arrow's plain search looks at each.
+            found = sum(pc.count_substring_regex(texts, re.escape(m)).to_numpy() for m in marks)
             return ratio(np.asarray(found), tokens)
 
         english = {
@@ -80,6 +83,4 @@ def _trails(lines: Lines) -> Mask:
 
 
 def _distinct(words: Words, wanted: list[str]) -> Indices:
-    """How many of the wanted words each text has."""
-    hashes = np.unique(Words.of(pa.array(wanted, STRING)).hashes)
-    return np.asarray(np.sum([words.total(words.hashes == each) > 0 for each in hashes], axis=0))
+    return words.distinct(Words.of(pa.array(wanted, STRING)))

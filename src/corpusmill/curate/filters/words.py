@@ -155,6 +155,23 @@ def _cut(
         ends[row + 1] = count
 
 
+@kernel
+def _sum(values: NDArray[Any], offsets: Indices, out: Indices) -> None:
+    for row in range(len(out)):
+        out[row] = values[offsets[row] : offsets[row + 1]].sum()
+
+
+@kernel
+def _count_distinct(hashes: Hashes, offsets: Indices, wanted: Hashes, out: Indices) -> None:
+    for row in range(len(out)):
+        out[row] = 0
+        for each in wanted:
+            for word in hashes[offsets[row] : offsets[row + 1]]:
+                if word == each:
+                    out[row] += 1
+                    break
+
+
 @dataclass(frozen=True)
 class Words:
     """The words of some texts, end to end."""
@@ -179,8 +196,15 @@ class Words:
 
     def total(self, values: NDArray[Any]) -> Indices:
         """For each text, the sum over its words."""
-        sums = np.add.reduceat(np.append(values, False), self.offsets[:-1], dtype=np.int64)
-        return np.where(np.diff(self.offsets), sums, 0)
+        sums = np.empty(len(self.offsets) - 1, np.int64)
+        _sum(values, self.offsets, sums)
+        return sums
+
+    def distinct(self, wanted: "Words") -> Indices:
+        """For each text, how many of the wanted words it has."""
+        counts = np.empty(len(self.offsets) - 1, np.int64)
+        _count_distinct(self.hashes, self.offsets, np.unique(wanted.hashes), counts)
+        return counts
 
     def count(self, mask: Mask | None = None) -> NDArray[Any]:
         """For each text. A character of an unspaced script is half a word."""
