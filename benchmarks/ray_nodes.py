@@ -39,7 +39,7 @@ def cluster(env: dict[str, str], scratch: Path) -> Iterator[tuple[dict[str, str]
     if not is_isolated():
         raise SystemExit("Run this in a network namespace with loopback alone.")
     env = env | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    env |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+    env |= {"RAY_USAGE_STATS_ENABLED": "0"}
     with ExitStack() as stack:
         # A short path: it holds sockets.
         logs = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))

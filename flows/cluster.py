@@ -60,6 +60,13 @@ class Cluster(Runner):
     def __init__(self, address: str, workers: int | None, memory: str | None, kept: Kept) -> None:
         super().__init__(workers, memory)
         self._most, self._memory, self._kept, self._placing = workers, memory, kept, Placing()
+        try:
+            self._join(address)
+        except BaseException:
+            self.close()
+            raise
+
+    def _join(self, address: str) -> None:
         # Ray prints the news of a lost node, which is no result.
         self.enter_context(redirect_stdout(sys.stderr))
         if not ray.is_initialized():

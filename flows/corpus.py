@@ -1,5 +1,6 @@
 """The flow `build-corpus`: download → validate → deduplicate → shard → publish."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -70,6 +71,8 @@ def _machines(recipe: Recipe, options: Options, kept: Kept) -> Iterator[tuple[Ru
             raise UsageError("--ray needs Ray. Install corpusmill[ray], here and on every node.")
         if not (recipe.corpus.startswith("s3://") and recipe.work_location.startswith("s3://")):
             raise UsageError("A cluster shares only its store, so --ray needs one at s3://.")
+        # Or under `uv run`, Ray would upload the working directory, with whatever lies in it.
+        os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
         from corpusmill.flows.cluster import Cluster
 
         with (

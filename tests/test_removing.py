@@ -2,11 +2,12 @@
 
 import json
 import random
+import shutil
 
 import pytest
 
 import corpusmill
-from mill import LENIENT, jsonl, prose, run, stored_bytes
+from mill import LENIENT, ROOT, jsonl, prose, run, stored_bytes
 
 
 def text(seed, words=200):
@@ -198,3 +199,14 @@ def test_a_benchmark_row_that_does_not_fit_is_still_looked_for(mill):
     mill.write("a.jsonl", [{"text": han(1, 13)}, {"text": "clean"}])
     built = mill.build('[decontaminate]\nbenchmarks = "quiz.jsonl"')
     assert fates(built) == [(1, "contaminated", "quiz.jsonl", 201)]
+
+
+def test_a_stored_curated_version_opens_and_can_be_purged(mill):
+    """Version 1 holds page 1 only as a sample. The stored hashes have to mean the same today."""
+    corpus = shutil.copytree(ROOT / "tests" / "stored" / "format1-curated", mill.store / "corpus")
+    assert run("verify", corpus).returncode == 0
+    assert "private words" in run("why", f"{corpus}@1", "a.jsonl:1").stdout
+    assert json.loads(run("gc", corpus, "--purge", "--json").stdout)["purged"] == [1]
+    mill.write("a.jsonl", [page(2, "public words"), page(3, "more")])
+    mill.build('[takedown]\nurls = "example.org/1"')
+    assert json.loads(run("gc", corpus, "--purge", "--json").stdout)["purged"] == [1]
