@@ -131,7 +131,7 @@ def test_filtered_rows_do_not_make_a_file_mostly_rejected(mill):
     ("table", "cause"),
     [
         ('where = "lenght(text) > 1"', "lenght does not exist"),
-        ('where = "txt > 1"', "The columns are: text"),
+        ('where = "txt > 1"', "The columns are: text (string). [schema] can"),
         ('where = "text >"', "no SQL condition"),
         ('where = "random() < 0.5"', "random gives another value"),
         ('where = "text < current_date"', "current_date gives another value"),

@@ -139,3 +139,9 @@ def test_a_stored_corpus_without_excerpts_can_be_looked_into(tmp_path):
     assert "rejected" in run("why", corpus, "train.jsonl:8").stdout
     assert run("report", corpus, "--out", tmp_path / "r.html").returncode == 0
     assert "removed for" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_sql_prints_only_valid_and_whole_json():
+    corpus = ROOT / "tests" / "stored" / "format1"
+    assert run("sql", corpus, "SELECT 'nan'::DOUBLE x", "--json").stdout == '{"x": null}\n'
+    assert "one name" in run("sql", corpus, "SELECT 1 a, 2 a", "--json").stderr

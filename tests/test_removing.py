@@ -210,3 +210,11 @@ def test_a_stored_curated_version_opens_and_can_be_purged(mill):
     mill.write("a.jsonl", [page(2, "public words"), page(3, "more")])
     mill.build('[takedown]\nurls = "example.org/1"')
     assert json.loads(run("gc", corpus, "--purge", "--json").stdout)["purged"] == [1]
+
+
+def test_purge_knows_a_sample_whose_url_was_masked(mill):
+    mill.write("a.jsonl", [{"url": "http://10.1.2.3/p", "text": "a"}, {"url": "b", "text": "bb"}])
+    mill.build('[edit]\nmask = true\n[[filter]]\nwhere = "length(text) > 1"')
+    mill.write("a.jsonl", [{"url": "b", "text": "bb"}])
+    mill.build('[takedown]\nurls = "http://10.1.2.3/p"')
+    assert json.loads(run("gc", mill.store / "corpus", "--purge", "--json").stdout)["purged"] == [1]
