@@ -53,11 +53,8 @@ def _rows(number: int, listing: Listing, outer: Work) -> Iterator[pa.Table]:
         places = supply.validate().places
         run.one(admit, supply.checked, limits, work, places)
     for checked, rows in zip(supply.checked, supply.rows(), strict=True):
-        table, part = rows(), checked.part
-        at = work.get(part.key("prints"))["at"].to_numpy()
-        for name, column in zip(PROVENANCE, places.locate(part.base + at), strict=True):
-            table = table.append_column(name, column)
-        yield table
+        part = checked.part
+        yield places.added_to(rows(), part.base + work.get(part.key("prints"))["at"].to_numpy())
         if len(bad := located_rejects(part, work, places)):
             texts = pa.array(map(unescaped, bad["raw"].to_pylist()), STRING)
             yield pa.table([texts, bad["file"], bad["line"]], ["text", *PROVENANCE])

@@ -33,6 +33,8 @@ class Losses:
     shown: Indices
     """The near-duplicates among those, and the ones that get a long excerpt."""
     filtered: dict[str, int]
+    withheld: Indices
+    """The `at` of the duplicates of what is taken down, also those that a filter has dropped."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,11 @@ class Fates:
 
         near = removals["near"].to_numpy()
         lost = [described(removals, np.where(removals["leaked"].to_numpy(), 2, near))]
+        withheld = np.empty(0, np.int64)
         if self.taken:
             copies = self._copies(part)
-            copies = copies.filter(np.isin(copies["place"].to_numpy() - part.base, at))
+            withheld = copies["place"].to_numpy() - part.base
+            copies = copies.filter(np.isin(withheld, at))
             listed = prints.select(["at", "split"]).filter(prints["listed"])
             lost.append(described(copies, np.full(len(copies), 3)))
             lost.append(
@@ -85,7 +89,7 @@ class Fates:
         )
         shown = close[firsts[np.lexsort((firsts, -sizes))[: excerpts.NEAR_SAMPLES]]]
         filtered = {each["values"]: each["counts"] for each in reasons}
-        return Losses(table.sort_by("at"), rows, close, np.sort(shown), filtered)
+        return Losses(table.sort_by("at"), rows, close, np.sort(shown), filtered, withheld)
 
     def counts(
         self, part: Part, shards: dict[str, list[Shard]], losses: Losses
@@ -102,17 +106,8 @@ class Fates:
             counts[SPLITS[each["split"]]][fate] += each["count_all"]
         return {split: Counts(read=own.total(), **own) for split, own in counts.items()}
 
-    def withheld(self, part: Part) -> Indices:
-        """The duplicates of what is taken down, also those that a filter has dropped."""
-        return (
-            self._copies(part)["place"].to_numpy() - part.base
-            if self.taken
-            else np.empty(0, np.int64)
-        )
-
-    def taken_prints(self, part: Part) -> Iterator[pa.Table]:
+    def taken_prints(self, part: Part, withheld: Indices) -> Iterator[pa.Table]:
         """The `hash` of each row that is taken down, and the `sketch` of the listed ones."""
-        withheld = self.withheld(part)
         for verdict in self.taken:
             prints = verdict.job.fingerprints(part).rename_columns({"hash_high": "hash"})
             yield prints.select(["hash"]).filter(np.isin(prints["at"].to_numpy(), withheld))
@@ -130,7 +125,7 @@ class Fates:
         samples = job.work.get(part.key("samples"))
         table = pa.concat_tables(
             [
-                samples.filter(~np.isin(samples["at"].to_numpy(), self.withheld(part))),
+                samples.filter(~np.isin(samples["at"].to_numpy(), losses.withheld)),
                 excerpts.excerpts(rows, losses.shown, at, job.plan, excerpts.NEAR_CHARACTERS),
                 excerpts.excerpts(rows, others, at, job.plan, excerpts.START_CHARACTERS),
             ]

@@ -149,10 +149,12 @@ class Manifest(Entry):
     def token_columns(self) -> list[str]:
         return list(TOKEN_COLUMNS[: 1 + self.tokens.masked]) if self.tokens else []
 
+    def shards(self) -> list[Shard]:
+        return [shard for split in self.splits.values() for shard in split.shards]
+
     def files(self) -> list[File]:
-        shards = (shard for split in self.splits.values() for shard in split.shards)
         single: list[File | None] = [self.tokens, self.takedown]
-        return [*shards, *self.rejects, *self.removed, *self.excerpts, *filter(None, single)]
+        return [*self.shards(), *self.rejects, *self.removed, *self.excerpts, *filter(None, single)]
 
 
 def manifest_key(version: int) -> str:

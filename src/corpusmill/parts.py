@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from corpusmill.formats.base import PART_BYTES, Piece
 from corpusmill.kept import digest
-from corpusmill.manifest import Stretch, place_order
+from corpusmill.manifest import PROVENANCE, Stretch, place_order
 from corpusmill.schema.census import Indices
 from corpusmill.schema.types import STRING
 from corpusmill.sources.inputs import Input, Outline
@@ -115,6 +115,12 @@ class Places:
         pieces = np.searchsorted(self._starts, places, side="right") - 1
         lines = self._firsts[pieces] + places - self._starts[pieces]
         return self._files.take(pieces), pa.array(lines, pa.int64())
+
+    def added_to(self, rows: pa.Table, places: Indices) -> pa.Table:
+        """The rows at these places, with `_file` and `_line`."""
+        for name, column in zip(PROVENANCE, self.locate(places), strict=True):
+            rows = rows.append_column(name, column)
+        return rows
 
     def stretch(self, part: Part) -> Stretch:
         """The first and the last place of a part, in the order of `place_order`."""

@@ -40,13 +40,16 @@ class References:
     def contents(self) -> list[dict[str, list[str]]]:
         """What tells whether one of the corpora has changed."""
         return [
-            {prefix: [shard.sha256 for shard in _shards(each)] for prefix, each in corpora.items()}
+            {
+                prefix: [shard.sha256 for shard in each.manifest.shards()]
+                for prefix, each in corpora.items()
+            }
             for corpora in (self.against, self.corpora)
         ]
 
     def foreign(self, first: int, work: Work) -> list[Foreign]:
         """The shards to deduplicate against, as parts from that number on."""
-        shards = [(prefix, c, s) for prefix, c in self.against.items() for s in _shards(c)]
+        shards = [(prefix, c, s) for prefix, c in self.against.items() for s in c.manifest.shards()]
         return [
             Foreign(
                 Part(number, prefix, [], [], 0, digest(shard.sha256)),
@@ -60,7 +63,7 @@ class References:
     def corpus_rows(self) -> Iterator[pa.Table]:
         """Those of the corpora to decontaminate against."""
         for prefix, corpus in self.corpora.items():
-            for shard in _shards(corpus):
+            for shard in corpus.manifest.shards():
                 table = _read(corpus.store, shard, list(corpus.manifest.columns))
                 files = pa.array(
                     [prefix + file for file in table["_file"].to_pylist()], table["_file"].type
@@ -79,10 +82,6 @@ def _opened(names: list[str], own: str) -> dict[str, Corpus]:
             corpus
         )
     return corpora
-
-
-def _shards(corpus: Corpus) -> list[Shard]:
-    return [shard for split in corpus.manifest.splits.values() for shard in split.shards]
 
 
 def _read(store: Store, shard: Shard, columns: list[str]) -> pa.Table:

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from corpusmill.chunk_sums import seal
 from corpusmill.fates import REMOVAL_COLUMNS, Fates
 from corpusmill.kept import key_for
-from corpusmill.manifest import PROVENANCE, Counts, DataFile, Shard
+from corpusmill.manifest import Counts, DataFile, Shard
 from corpusmill.parts import Part
 from corpusmill.schema.census import Indices, walk
 from corpusmill.schema.conform import conform_table
@@ -64,7 +64,7 @@ def write_part(
     splits[losses.rows] = -1
 
     identity = tokens and tokens.tokenizer.identity()
-    marks = splits, losses.near, losses.shown, fates.withheld(part)
+    marks = splits, losses.near, losses.shown, losses.withheld
     outcome = [hashlib.sha256(each.data).hexdigest() for each in marks]
     types = settled.agreed.schema.type_names()
     key = key_for("shards", identity, part.stamp, part.source, types, outcome)
@@ -94,7 +94,7 @@ def write_part(
         covering(put_table(located_rejects(part, job.work, places), store)),
         covering(put_table(losses.table.select(REMOVAL_COLUMNS), store)),
         covering(texts),
-        [table for table in fates.taken_prints(part) if len(table)],
+        [table for table in fates.taken_prints(part, losses.withheld) if len(table)],
     )
 
 
@@ -117,8 +117,7 @@ def _write_shards(
     rows, _ = conform_table(
         rows if chosen.all() else rows.filter(chosen), settled.agreed.schema.once_stored()
     )
-    for name, column in zip(PROVENANCE, settled.places.locate(part.base + at[chosen]), strict=True):
-        rows = rows.append_column(name, column)
+    rows = settled.places.added_to(rows, part.base + at[chosen])
     rows = tokens.add_to(rows) if tokens else rows
     leaves = sum(not array.type.num_fields for _, _, array, _ in walk(rows.slice(0, 0)))
     groups = _row_groups(rows, ROW_GROUP_BYTES if leaves < MANY_LEAVES else ROW_GROUP_BYTES // 2)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.dedup.job import FOREIGN, REMOVABLE, Bundle, Findings, Job, place_of
-from corpusmill.dedup.verify import among
-from corpusmill.parts import AT_BITS, Part
+from corpusmill.dedup.hashing import among
+from corpusmill.dedup.job import FOREIGN, REMOVABLE, Bundle, Findings, Job, home_of, place_of
+from corpusmill.parts import Part
 from corpusmill.schema.census import Indices
 
 
@@ -21,7 +21,7 @@ def resolve(job: Job, matches: list[str]) -> Findings:
     for part, key in zip(job.parts, matches, strict=True):
         table = job.work.get(key)
         ranks, kept = table["rank"].to_numpy(), table["kept"].to_numpy()
-        homes = np.where(kept >= REMOVABLE, (kept - REMOVABLE) >> AT_BITS, part.number)
+        homes = np.where(kept >= REMOVABLE, home_of(kept), part.number)
         standing = np.ones(len(kept), np.bool_)
         for home in np.unique(homes[homes != part.number]).tolist():
             standing[homes == home] = ~among(kept[homes == home], gone[home])

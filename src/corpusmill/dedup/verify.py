@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusmill.dedup.fingerprint import sketches_of, text_buffers
+from corpusmill.dedup.hashing import among
 from corpusmill.dedup.job import REMOVABLE, Findings, Job, home_of, place_of
 from corpusmill.dedup.tokens import SLOTS, characters, jaccards, mixed, room_for
 from corpusmill.formats.lines import Bytes
@@ -125,10 +126,6 @@ def _sure_to_stay(ranks: Indices, job: Job) -> NDArray[np.bool_]:
             doubted = job.work.get(job.key("likely", job.parts[home]))["rank"].to_numpy()
             sure[some] = ~among(ranks[some], doubted)
     return sure
-
-
-def among(values: Indices, ordered: Indices) -> NDArray[np.bool_]:
-    return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values, "left")
 
 
 def _by_home(others: Indices) -> Iterator[tuple[int, Indices]]:

@@ -34,8 +34,7 @@ class TakenDown:
 
     def is_in(self, manifest: Manifest) -> bool:
         """Each file is read once, however many versions share it."""
-        shards = (shard for split in manifest.splits.values() for shard in split.shards)
-        for file in (*manifest.excerpts, *manifest.rejects, *shards):
+        for file in (*manifest.excerpts, *manifest.rejects, *manifest.shards()):
             if file.path not in self._answers:
                 self._answers[file.path] = self._is_in_file(file, manifest)
             if self._answers[file.path]:

@@ -66,9 +66,8 @@ def _label(manifest: Manifest, name: str) -> str:
 
 def _lines_before(corpus: Corpus, place: Place) -> Iterator[int]:
     manifest = corpus.manifest
-    shards = [shard for split in manifest.splits.values() for shard in split.shards]
     for files, names in (
-        (shards, PROVENANCE),
+        (manifest.shards(), PROVENANCE),
         (manifest.rejects + manifest.removed, ("file", "line")),
     ):
         for file in files:

@@ -16,10 +16,15 @@ def column_named(name: str, columns: Collection[str]) -> str | None:
     return name if name in columns else next(spellings, None)
 
 
+def string_column(name: str, rows: pa.Table) -> str | None:
+    """As `column_named`, if that column holds strings."""
+    found = column_named(name, rows.column_names)
+    return found if found and rows[found].type == STRING else None
+
+
 def as_text(rows: pa.Table, column: str | None) -> pa.Array:
     """A document's text, or a record as JSON."""
-    name = column_named(column or "text", rows.column_names)
-    if name and rows[name].type == STRING:
+    if name := string_column(column or "text", rows):
         return whole(rows[name]).fill_null("")
     lines = (json.dumps(row, ensure_ascii=False, default=str) for row in rows.to_pylist())
     return pa.array(lines, STRING)

@@ -13,6 +13,7 @@ from corpusmill.curate.filters.base import UnfitError
 from corpusmill.curate.settings import Curation
 from corpusmill.curate.sift import Sifted, sift
 from corpusmill.curate.takedown import names_in, names_in_raw
+from corpusmill.dedup.hashing import among
 from corpusmill.dedup.tokens import Hashes
 from corpusmill.errors import UsageError
 from corpusmill.parts import Part
@@ -51,7 +52,7 @@ def common_lines(part: Part, curation: Curation, work: Work) -> Hashes:
         work.gather([lines_key(part)])[0].to_numpy(),
         work.get(curation.common)[0].to_numpy(),
     )
-    return np.asarray(common[np.searchsorted(own, common, "right") > np.searchsorted(own, common)])
+    return np.asarray(common[among(common, own)])
 
 
 def lines_key(part: Part) -> str:

@@ -13,7 +13,7 @@ from corpusmill.curate.text import Lines, hash_texts, matching
 from corpusmill.dedup.partition import Partition, query
 from corpusmill.dedup.tokens import Hashes
 from corpusmill.schema.census import whole
-from corpusmill.schema.text import column_named
+from corpusmill.schema.text import string_column
 from corpusmill.schema.types import STRING
 from corpusmill.work import Work
 
@@ -21,14 +21,9 @@ _WORDED = r"[\p{L}\p{N}]"
 """Other lines, such as a closing brace or an empty one, are layout."""
 
 
-def _column(table: pa.Table, column: str) -> str | None:
-    name = column_named(column, table.column_names)
-    return name if name and table[name].type == STRING else None
-
-
 def list_lines(table: pa.Table, column: str) -> pa.Table:
     """Each pair of the hashes `line` and `document`, in order."""
-    name = _column(table, column)
+    name = string_column(column, table)
     texts = whole(table[name]) if name else pa.array([], STRING)
     lines = Lines.of(texts).trimmed()
     lines = lines.where(matching(lines.values, _WORDED))
@@ -63,7 +58,7 @@ def count_lines(partition: Partition, listed: list[str], least: int, work: Work)
 
 def remove_lines(sifted: Sifted, column: str, common: Hashes) -> None:
     """A document that has nothing else is dropped."""
-    if not len(common) or not (name := _column(sifted.table, column)):
+    if not len(common) or not (name := string_column(column, sifted.table)):
         return
     texts = whole(sifted.table[name])
     lines = Lines.of(texts)

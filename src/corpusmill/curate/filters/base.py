@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, field_validator
 from corpusmill.curate.filters.identify import Languages
 from corpusmill.curate.text import Lines, Mask, strings_in
 from corpusmill.schema.census import whole
-from corpusmill.schema.text import column_named
+from corpusmill.schema.text import column_named, string_column
 from corpusmill.schema.types import STRING
 from corpusmill.settings import Names, Settings
 
@@ -78,8 +78,7 @@ class Filter(Settings):
         return Lines(values.fill_null("").take(order), owners[order], len(rows)).joined()
 
     def texts(self, rows: pa.Table) -> pa.Array:
-        name = column_named(self.column, rows.column_names)
-        if not name or rows[name].type != STRING:
+        if not (name := string_column(self.column, rows)):
             raise UnfitError(
                 f"it reads `{self.column}`, which is no string column. Name one with `column`. "
                 f"The columns are: {', '.join(rows.column_names)}"
