@@ -13,7 +13,7 @@ from contextlib import suppress
 import pytest
 
 import corpusmill
-from corpusmill import DataError, NotFoundError, StoreError, UnavailableError, lease
+from corpusmill import DataError, NotFoundError, StoreError, UnavailableError
 from corpusmill.history.gc import collect
 from corpusmill.history.verify import faults
 from corpusmill.manifest import all_versions
@@ -129,7 +129,7 @@ def test_gc_racing_builds_that_reuse_expired_shards_breaks_nothing(mill, s3):
 
 def test_a_build_whose_lease_ran_out_does_not_publish(mill, monkeypatch):
     def stopped(*arguments):
-        monkeypatch.setattr(lease, "LIFE", 0.0001)
+        monkeypatch.setattr("corpusmill.lease.builds.LIFE", 0.0001)
         return real(*arguments)
 
     real = publishing.commit

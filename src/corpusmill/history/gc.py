@@ -10,6 +10,7 @@ from corpusmill import shared_work
 from corpusmill.errors import NotFoundError, UsageError
 from corpusmill.kept import FOLDER, LATEST, Kept
 from corpusmill.lease import Lease
+from corpusmill.lease.readers import find_readers
 from corpusmill.manifest import Manifest, all_versions, card_key, manifest_key, read_manifest
 from corpusmill.store import Store, open_store
 from corpusmill.tags import all_tags
@@ -33,6 +34,8 @@ class Collection:
     """The expired versions that held rows which are taken down."""
     holding: dict[int, list[str]] = field(default_factory=dict)
     """Versions that hold such rows, but that tags keep."""
+    reading: dict[int, int] = field(default_factory=dict)
+    """Versions that stay because they are being read, with the number of processes that do."""
     files: dict[str, int] = field(default_factory=dict)
     work: dict[str, int] = field(default_factory=dict)
     """These two have the size of each object, by its URL."""
@@ -79,17 +82,21 @@ def _collect(
         from corpusmill.history.purge import TakenDown  # it brings Numba
 
         takedown = TakenDown(store, read_manifest(store, versions[-1]))
+    readers = find_readers(store, now)
     # Everything is read before anything is deleted, so a damaged manifest or tag stops it all.
     for version in versions:
         newest = read_manifest(store, version)
         young = keep_days is not None and now - newest.created.timestamp() < keep_days * DAY
         holds = bool(takedown and version != versions[-1] and takedown.is_in(newest))
         if holds or (version not in recent and not young):
-            if not (names := [name for name, tagged in tags.items() if tagged == version]):
+            if names := [name for name, tagged in tags.items() if tagged == version]:
+                (found.holding if holds else found.spared)[version] = names
+            elif version in readers.running:
+                found.reading[version] = readers.running[version]
+            else:
                 found.expired.append(version)
                 found.purged += [version] * holds
                 continue
-            (found.holding if holds else found.spared)[version] = names
         needed |= {file.path for file in newest.files()}
 
     def sweep(place: Store, folder: str, doomed: Callable[[str, float], bool]) -> dict[str, int]:
@@ -110,10 +117,11 @@ def _collect(
     expired = {*map(manifest_key, found.expired), *map(card_key, found.expired)}
     for folder in ("manifests", "cards", "data", "tags"):
         found.files |= sweep(store, folder, is_orphan)
+    found.work = sweep(store, "work/readers", lambda key, _: key in readers.void)
     work = open_store(newest.work if newest and newest.work else store.url("work"))
     latest = Kept(work).get(LATEST)
     used = {LATEST, *(json.loads(latest[1]) if latest else ())}
-    found.work = sweep(work, FOLDER, lambda key, _: key not in used)
+    found.work |= sweep(work, FOLDER, lambda key, _: key not in used)
     found.work |= sweep(work, shared_work.FOLDER, lambda *_: True)
     found.work |= sweep(store, "work/jobs", lambda _, modified: now - modified > DAY)
     return found
@@ -124,6 +132,8 @@ def describe_collection(found: Collection) -> Iterator[str]:
     yield f"{expire} versions: {', '.join(map(str, found.expired)) or 'none'}."
     for version, names in found.spared.items():
         yield f"Version {version} stays, as it is tagged {', '.join(names)}."
+    for version, processes in found.reading.items():
+        yield f"Version {version} stays, as it is being read (processes: {processes:,})."
     if found.purged:
         yield f"Of those, these hold rows that are taken down: {', '.join(map(str, found.purged))}."
     for version, names in found.holding.items():
