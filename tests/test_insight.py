@@ -2,8 +2,11 @@ import json
 import os
 import shutil
 import subprocess
+from decimal import Decimal
 from html.parser import HTMLParser
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import corpusmill
@@ -145,3 +148,45 @@ def test_sql_prints_only_valid_and_whole_json():
     corpus = ROOT / "tests" / "stored" / "format1"
     assert run("sql", corpus, "SELECT 'nan'::DOUBLE x", "--json").stdout == '{"x": null}\n'
     assert "one name" in run("sql", corpus, "SELECT 1 a, 2 a", "--json").stderr
+
+
+def test_sql_prints_numbers_of_every_width_as_exact_numbers():
+    corpus = ROOT / "tests" / "stored" / "format1"
+    printed = {
+        "sum(n)": "3",
+        f"{-(2**127) + 1}::HUGEINT": str(-(2**127) + 1),
+        f"{2**128 - 1}::UHUGEINT": str(2**128 - 1),
+        f"['{-(10**45)}'::BIGNUM, NULL]": f"[{-(10**45)}, null]",
+        "(1, 2::BIGNUM)": "[1, 2]",
+        "NULL::BIGNUM": "null",
+        "1.5::VARIANT": "1.5",
+        "12345678901234567890.123456789": "12345678901234567890.123456789",
+        "0::DECIMAL(18, 10)": "0.0000000000",
+        "{'a': [1.10, NULL], 'b': 'inf'::DOUBLE}": '{"a": [1.10, null], "b": null}',
+        "MAP {'NaN': sum(n)}": '[["NaN", 3]]',
+        "['2020-01-02 03:04:05.123456789'::TIMESTAMP_NS]": '["2020-01-02 03:04:05.123456789"]',
+        "[DATE '2020-01-02']": '["2020-01-02"]',
+    }
+    columns = ", ".join(f"{expression} AS c{n}" for n, expression in enumerate(printed))
+    query = f"SELECT {columns} FROM range(3) t(n)"
+    members = ", ".join(f'"c{n}": {text}' for n, text in enumerate(printed.values()))
+    assert run("sql", corpus, query, "--json").stdout == f"{{{members}}}\n"
+    assert run("sql", corpus, query).stdout.splitlines()[1].split() == (
+        " ".join(printed.values()).split()
+    )
+
+
+def test_every_command_writes_a_decimal_column_as_exact_numbers(mill):
+    price = Decimal("12345678901234567890.123456789")
+    row = {"price": price, "parts": [{"price": price}]}
+    mill.data.mkdir()
+    pq.write_table(pa.Table.from_pylist([row]), mill.data / "a.parquet")
+    mill.build()
+    corpus = mill.store / "corpus"
+    run("export", corpus, "--format", "jsonl", "--out", mill.folder / "out")
+    exported = (mill.folder / "out" / "train.json").read_text()
+    head = run("head", corpus, "--json").stdout
+    answer = run("why", corpus, "a.parquet:1", "--json").stdout
+    assert json.loads(exported, parse_float=Decimal) == row
+    assert json.loads(head, parse_float=Decimal) == row | {"_file": "a.parquet", "_line": 1}
+    assert json.loads(answer, parse_float=Decimal)["row"] == row

@@ -1,6 +1,7 @@
 """Commands that show what became of rows."""
 
 from collections.abc import Iterator
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from corpusmill.errors import StoreError, UsageError
 
 TEXT_SHOWN = 600
 CELL_SHOWN = 80
+ROWS_SHOWN = 100
 
 
 def why(corpus: str, place: str, /, *, json: bool = False) -> None:
@@ -71,35 +73,42 @@ def sql(corpus: str, query: str, /, *, rows: Count | None = None, json: bool = F
         rows: How many to print. Default: 100, or all with --json.
         json: Print them whole, as JSON Lines.
     """
-    import pyarrow as pa
-
     from corpusmill import reader
-    from corpusmill.cli.rows import cell, print_json_lines
-    from corpusmill.history.summary import table
+    from corpusmill.cli.results import result_rows
+    from corpusmill.cli.rows import dumps
     from corpusmill.insight.sql import database_of
 
     with database_of(reader.open(corpus)) as database:
-        if (result := database.sql(query)) is None:
+        result = database.sql(query)
+        if result is None:
             return
-        if json:
-            if len(set(result.columns)) < len(result.columns):
-                raise UsageError(
-                    "Two columns have one name, which JSON cannot hold. Rename one with AS."
-                )
-            for batch in (result if rows is None else result.limit(rows)).to_arrow_reader(1000):
-                print_json_lines(pa.table(batch))
+        names = result.columns
+        if not json:
+            most = ROWS_SHOWN if rows is None else rows
+            found = list(result_rows(result.limit(most + 1)))
+            _print_table(names, found[:most])
+            if len(found) > most:
+                print("… and more. Print them with -n or --json.")
             return
-        most = 100 if rows is None else rows
-        found = result.limit(most + 1).to_arrow_table()
-    columns = [[cell(v, CELL_SHOWN) for v in each[:most].to_pylist()] for each in found.columns]
-    words = [
-        not pa.types.is_primitive(kind) and not pa.types.is_decimal(kind)
-        for kind in found.schema.types
+        if len(set(names)) < len(names):
+            raise UsageError(
+                "Two columns have one name, which JSON cannot hold. Rename one with AS."
+            )
+        for row in result_rows(result if rows is None else result.limit(rows)):
+            print(dumps(dict(zip(names, row, strict=True))))
+
+
+def _print_table(names: list[str], rows: list[tuple[object, ...]]) -> None:
+    """Columns of numbers are aligned on the right, and others on the left."""
+    from corpusmill.cli.rows import cell
+    from corpusmill.history.summary import table
+
+    heads = [cell(name, CELL_SHOWN) for name in names]
+    cells = [[cell(value, CELL_SHOWN) for value in row] for row in rows]
+    left = [
+        not any(isinstance(row[column], Number) for row in rows) for column in range(len(names))
     ]
-    heads = [cell(name, CELL_SHOWN) for name in found.column_names]
-    print(*table(heads, list(map(list, zip(*columns, strict=True))), left=words), sep="\n")
-    if len(found) > most:
-        print("… and more. Print them with -n or --json.")
+    print(*table(heads, cells, left=left), sep="\n")
 
 
 def report(corpus: str, /, *, out: Path | None = None) -> None:

@@ -1,46 +1,72 @@
-"""Print rows."""
+"""Print rows, as JSON or as lines for a person to read."""
 
 import json
+import math
 from collections.abc import Iterator
+from decimal import Decimal
 
 import pyarrow as pa
 
 from corpusmill.rejects import visible
 
-CELL = 200
+CELL_CHARACTERS = 200
+BATCH_ROWS = 100
 
 
-def _plain(value: object) -> str:
+def _as_string(value: object) -> str:
+    """The string that stands for a value of a type that JSON lacks, such as bytes or a date."""
+    if isinstance(value, Decimal):
+        raise ValueError("The json module can write a decimal only as a string or a float.")
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_as_string)
+
+
 def dumps(value: object) -> str:
-    """NaN and the infinities are no JSON, and become null."""
-    text = json.dumps(value, ensure_ascii=False, default=_plain)
-    if "NaN" in text or "Infinity" in text:
-        return json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False)
-    return text
+    """A value as JSON. Decimals are numbers with all their digits; NaN and infinities are null."""
+    if isinstance(value, Decimal):
+        return format(value, "f") if value.is_finite() else "null"
+    if isinstance(value, float) and not math.isfinite(value):
+        return "null"
+    try:
+        return _ENCODER.encode(value)
+    except ValueError:
+        # It holds one of the two kinds above, so it is written member by member.
+        if isinstance(value, dict):
+            members = (f"{dumps(name)}: {dumps(member)}" for name, member in value.items())
+            return "{" + ", ".join(members) + "}"
+        if isinstance(value, list | tuple):
+            return "[" + ", ".join(map(dumps, value)) + "]"
+        raise
 
 
 def json_lines(table: pa.Table) -> Iterator[str]:
-    for batch in table.to_batches(100):
+    """Each row as a JSON object."""
+    for batch in table.to_batches(BATCH_ROWS):
         yield from map(dumps, batch.to_pylist())
 
 
 def print_json_lines(table: pa.Table) -> None:
+    """Print the rows whole, as JSON Lines."""
     for line in json_lines(table):
         print(line)
 
 
 def cell(value: object, size: int) -> str:
-    text = _plain(value) if isinstance(value, str | bytes) else dumps(value)
-    return visible(text[:size]) + "…" * (len(text) > size)
+    """A value on one line, cut to `size` characters and safe to print on a terminal."""
+    text = _as_string(value) if isinstance(value, str | bytes) else dumps(value)
+    ellipsis = "…" if len(text) > size else ""
+    return visible(text[:size]) + ellipsis
 
 
 def row_lines(row: dict[str, object], size: int) -> Iterator[str]:
+    """An indented line for each column of a row."""
     return (f"    {visible(name)}: {cell(value, size)}" for name, value in row.items())
 
 
 def print_rows(table: pa.Table) -> None:
+    """Print each row under the file and the line that it came from."""
     for row in table.to_pylist():
-        print(visible(f"{row.pop('_file')}:{row.pop('_line')}"), *row_lines(row, CELL), sep="\n")
+        place = visible(f"{row.pop('_file')}:{row.pop('_line')}")
+        print(place, *row_lines(row, CELL_CHARACTERS), sep="\n")
