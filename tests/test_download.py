@@ -50,9 +50,9 @@ def test_a_change_is_noticed_however_little_the_server_says(mill, site, trait):
     assert mill.build(recipe).column("text")[0].startswith("v")
 
 
-def test_passing_faults_are_retried_when_the_server_says(mill, site, monkeypatch):
+def test_transient_faults_are_retried_when_the_server_says(mill, site, monkeypatch):
     waits = []
-    monkeypatch.setattr("corpusmill.sources.remote.base.time.sleep", waits.append)
+    monkeypatch.setattr("time.sleep", waits.append)
     site.faults = [Fault(500), Fault(429, {"Retry-After": "7"}), Fault(503)]
     assert mill.build(source(site.put("a.jsonl", BODY))).rows() == ROWS
     assert waits[0] < waits[2] < waits[1] == 7

@@ -18,7 +18,7 @@ from corpusmill.scratch import writing_scratch
 from corpusmill.sources.checksums import checked_sha256
 from corpusmill.sources.listing import Found
 from corpusmill.sources.remote import remote_for
-from corpusmill.sources.remote.base import PassingError, retrying
+from corpusmill.sources.remote.base import TransientError, retrying
 from corpusmill.sources.turns import turn
 from corpusmill.sources.urls import last_name, public
 from corpusmill.work import Work
@@ -122,7 +122,7 @@ class _Draft:
         first = self.digest()
         self.discard()
         if self._found.size is not None or (not self._receive() and self.digest() != first):
-            raise PassingError("the body was cut off")
+            raise TransientError("the body was cut off")
 
     def _receive(self) -> bool:
         """Whether the end of the body was certain."""
@@ -144,7 +144,7 @@ class _Draft:
                         log.info("Downloading %s: %s MB.", public(url), done)
                 os.fsync(file.fileno())
         if reply.size not in (None, self.size()):
-            raise PassingError("the body was cut off")
+            raise TransientError("the body was cut off")
         return reply.framed
 
     def check(self) -> None:

@@ -12,7 +12,7 @@ from corpusmill.errors import DataError, UsageError
 from corpusmill.sources.listing import Found, Listing
 from corpusmill.sources.names import split_glob
 from corpusmill.sources.remote import web
-from corpusmill.sources.remote.base import PassingError, retrying
+from corpusmill.sources.remote.base import TransientError, retrying
 from corpusmill.sources.settings import Source
 
 _URL = re.compile(r"hf://datasets/([^/@]+/[^/@]+)(?:@(refs/\w+/\w+|[^/]+))?/?(.*)")
@@ -57,13 +57,13 @@ def list_files(source: Source, url: str, corpus: str) -> Listing:
         except HFValidationError as error:
             raise UsageError(f"{url}: {error}") from None
         except HfHubHTTPError as error:
-            web.check_passing(status := error.response.status_code, error.response.headers)
+            web.check_transient(status := error.response.status_code, error.response.headers)
             raise DataError(
                 f"Cannot list {url}: HTTP {status}. Check the name, the revision and the path. "
                 "A private or gated dataset needs HF_TOKEN."
             ) from None
         except Exception as error:  # each major release of the library has another HTTP client
-            raise PassingError(web.root_cause(error)) from None
+            raise TransientError(web.root_cause(error)) from None
 
     files = retrying(url, listed)
     if path in files:

@@ -11,7 +11,7 @@ from corpusmill.errors import UsageError
 from corpusmill.sources.compression import CHUNK
 from corpusmill.sources.listing import Found, Listing
 from corpusmill.sources.names import split_glob
-from corpusmill.sources.remote.base import PassingError, Reply
+from corpusmill.sources.remote.base import Reply, TransientError
 from corpusmill.sources.settings import Source
 from corpusmill.store.s3 import CUT_OFF, connect, explained, split_url
 
@@ -76,6 +76,6 @@ def get(found: Found, offset: int, validator: str) -> Iterator[Reply]:
                 start, start + reply["ContentLength"], reply["ETag"], body.iter_chunks(CHUNK)
             )
         except CUT_OFF:
-            raise PassingError("the body was cut off") from None
+            raise TransientError("the body was cut off") from None
         finally:
             body.close()

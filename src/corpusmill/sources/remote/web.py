@@ -12,7 +12,7 @@ import urllib3
 from corpusmill.errors import PASSING_STATUSES, DataError
 from corpusmill.sources.compression import CHUNK, strip_codec
 from corpusmill.sources.listing import Found, Listing
-from corpusmill.sources.remote.base import PassingError, Reply, retrying
+from corpusmill.sources.remote.base import Reply, TransientError, retrying
 from corpusmill.sources.settings import Source
 from corpusmill.sources.urls import last_name, public
 
@@ -113,21 +113,21 @@ def _request(method: str, url: str, headers: dict[str, str]) -> Iterator[request
         with requests.request(
             method, url, headers=headers, stream=True, timeout=TIMEOUT
         ) as response:
-            check_passing(response.status_code, response.headers)
+            check_transient(response.status_code, response.headers)
             yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         final = (requests.exceptions.SSLError, requests.TooManyRedirects, ValueError)
         if isinstance(error, final):
             raise DataError(f"Cannot download {public(url)}: {root_cause(error)}.") from None
-        raise PassingError(root_cause(error)) from None
+        raise TransientError(root_cause(error)) from None
 
 
-def check_passing(status: int, headers: Mapping[str, str]) -> None:
+def check_transient(status: int, headers: Mapping[str, str]) -> None:
     if status in PASSING_STATUSES:
         wait = 0.0
         with suppress(urllib3.exceptions.InvalidHeader):
             wait = urllib3.Retry().parse_retry_after(headers.get("Retry-After", "0"))
-        raise PassingError(f"HTTP {status}", wait)
+        raise TransientError(f"HTTP {status}", wait)
 
 
 def root_cause(error: BaseException) -> str:
