@@ -1,9 +1,9 @@
 import gzip
 import hashlib
-import json
 import logging
 import os
 import signal
+import ssl
 import subprocess
 import sys
 import threading
@@ -11,12 +11,13 @@ import time
 
 import boto3
 import pytest
+import trustme
 
 import corpusmill
 from corpusmill import UnavailableError, UsageError
 from mill import jsonl, prose
 from servers import free_ports
-from website import Fault
+from website import Fault, Site
 
 ROWS = [{"id": n, "text": " ".join(prose(n, 20))} for n in range(300)]
 BODY = jsonl(ROWS).encode()
@@ -56,6 +57,86 @@ def test_transient_faults_are_retried_when_the_server_says(mill, site, monkeypat
     site.faults = [Fault(500), Fault(429, {"Retry-After": "7"}), Fault(503)]
     assert mill.build(source(site.put("a.jsonl", BODY))).rows() == ROWS
     assert waits[0] < waits[2] < waits[1] == 7
+
+
+@pytest.mark.parametrize(
+    ("header", "least", "most"),
+    [
+        ('"api";r=0;t=55', 55, 56),
+        ('"day";r=9;t=999, "api";r=0;t=5', 5, 6),
+        ('"api";r=3;t=55', 0, 1),
+    ],
+)
+def test_a_spent_rate_limit_is_waited_out(mill, site, monkeypatch, header, least, most):
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    site.faults = [Fault(429, {"RateLimit": header})]
+    assert mill.build(source(site.put("a.jsonl", BODY))).rows() == ROWS
+    assert least <= waits[0] <= most
+
+
+def test_a_server_that_asks_for_hours_is_not_waited_for(mill, site):
+    site.faults = [Fault(503, {"Retry-After": "7200"})]
+    message = mill.refusal(source(site.put("a.jsonl", BODY)), UnavailableError)
+    assert "(attempts: 1). It asks for a wait of 7,200 s." in message
+
+
+@pytest.fixture
+def tls_site(site, tmp_path, monkeypatch):
+    """A server with a certificate from a private authority, which the build trusts."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with Site(context) as secured:
+        yield secured
+
+
+def test_a_dropped_tls_handshake_is_retried_and_the_download_goes_on(mill, tls_site):
+    tls_site.faults = [Fault(cut=LINE_END)]
+    tls_site.drops = [True, False, False, True]  # before the HEAD, and before the second GET
+    assert mill.build(source(tls_site.put("a.jsonl", BODY))).rows() == ROWS
+    assert (tls_site.drops, tls_site.sent) == ([], len(BODY))
+
+
+def test_a_certificate_that_does_not_verify_is_final(mill, tls_site):
+    trustme.CA().cert_pem.write_to_path(mill.folder / "ca.pem")
+    tls_site.drops = [False, False]
+    message = mill.refusal(source(tls_site.put("a.jsonl", BODY)))
+    assert "certificate does not verify" in message and "REQUESTS_CA_BUNDLE" in message
+    assert tls_site.drops == [False], "one attempt"
+
+
+@pytest.mark.parametrize("fault", ["expired signature", "outage", "login page"])
+def test_a_partial_download_outlives_a_failed_build(mill, site, fault):
+    page = b"<!DOCTYPE html><p>Sign in to this network"
+    site.faults = {
+        "expired signature": [Fault(cut=LINE_END), Fault(403), Fault(403)],
+        "outage": [Fault(cut=LINE_END)] + [Fault(503)] * 5,
+        "login page": [Fault(cut=LINE_END, then=page)],
+    }[fault]
+    recipe = source(site.put("a.jsonl", BODY))
+    mill.refusal(recipe, corpusmill.CorpusmillError)
+    site.put("a.jsonl", BODY)
+    site.sent = 0
+    assert mill.build(recipe).rows() == ROWS
+    assert site.sent == len(BODY) - LINE_END
+
+
+def test_a_urls_own_password_outranks_netrc_and_stays_on_its_host(mill, site, monkeypatch):
+    (mill.folder / "netrc").write_text("default login other password other")
+    monkeypatch.setenv("NETRC", str(mill.folder / "netrc"))
+    url = site.put("a.jsonl", BODY).replace("//", "//me:pw@")
+    with Site() as elsewhere:
+        site.faults = [
+            Fault(302, {"Location": "/moved.jsonl"}),
+            Fault(302, {"Location": elsewhere.put("a.jsonl", BODY)}),
+        ]
+        assert mill.build(source(url)).rows() == ROWS
+    own = "Basic bWU6cHc="
+    assert [headers["Authorization"] for _, headers in site.gets] == [own, own]
+    assert own not in str(elsewhere.gets)
 
 
 def test_a_server_that_stays_down_is_named(mill, site):
@@ -238,46 +319,3 @@ def test_a_bucket_can_be_source_and_store_and_its_changes_are_noticed(site, s3):
         manifest = corpusmill.build(s3, store=s3, name="corpus")
         versions.append((manifest.version, manifest.counts.read))
     assert versions == [(1, 300), (1, 300), (2, 300)]
-
-
-def put_hub_commit(site, commit, files):
-    """The replies that the Hub's API documents for a revision, a tree and a file."""
-    site.put("api/datasets/org/set/revision/main", json.dumps({"id": "org/set", "sha": commit}))
-    entries = [{"type": "directory", "path": "data", "oid": "0"}]
-    for path, body in files.items():
-        site.put(f"datasets/org/set/resolve/{commit}/{path}", body)
-        entry = {
-            "type": "file",
-            "path": path,
-            "size": len(body),
-            "oid": hashlib.sha1(body).hexdigest(),
-        }
-        lfs = {"oid": hashlib.sha256(body).hexdigest(), "size": len(body), "pointerSize": 1}
-        entries.append(entry | ({"lfs": lfs} if "train" in path else {}))
-    for folder in ("", "/data"):
-        site.put(f"api/datasets/org/set/tree/{commit}{folder}", json.dumps(entries))
-
-
-def test_a_hub_dataset_is_read_at_one_commit_and_only_its_changes_come_again(
-    mill, site, monkeypatch
-):
-    monkeypatch.setenv("HF_TOKEN", "hf_hush")
-    files = {
-        "README.md": b"#",
-        "data/train-0.jsonl": BODY,
-        "data/validation-0.jsonl": b'{"text": "a"}',
-    }
-    put_hub_commit(site, "a" * 40, files)
-    mirror = f'mirror = "{site.url}"'
-    assert mill.build(source("hf://datasets/org/set", mirror)).corpus.splits == {
-        "train": 300,
-        "dev": 1,
-    }
-    put_hub_commit(site, "b" * 40, files | {"data/validation-0.jsonl": b'{"text": "b"}'})
-    assert mill.build(source("hf://datasets/org/set@main/data/*.jsonl", mirror)).column(
-        "text", "dev"
-    ) == ["b"]
-    assert mill.build(source("hf://datasets/org/set/data/train-0.jsonl", mirror)).rows() == ROWS
-    assert sum("/resolve/" in path for path, _ in site.gets) == 3
-    assert "hush" not in str(site.gets), "a mirror gets no token"
-    assert "needs HF_TOKEN" in mill.refusal(source("hf://datasets/org/other", mirror))

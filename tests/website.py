@@ -1,6 +1,7 @@
 """A web server that misbehaves on request."""
 
 import hashlib
+import ssl
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,9 +23,12 @@ class Fault:
 
 
 class Site(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, tls: ssl.SSLContext | None = None):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.tls = tls
+        self.drops: list[bool] = []
+        """For each of the next connections, whether to hang up during its TLS handshake."""
         self.files: dict[str, bytes] = {}
         self.headers: dict[str, str | None] = {}
         """Added to every reply. None removes one."""
@@ -41,12 +45,21 @@ class Site(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def finish_request(self, request, client_address):
+        if not self.tls:
+            super().finish_request(request, client_address)
+        elif self.drops and self.drops.pop(0):
+            request.recv(65536)
+        else:
+            with suppress(OSError), self.tls.wrap_socket(request, server_side=True) as secured:
+                super().finish_request(secured, client_address)
+
     def put(self, name: str, content: bytes | str) -> str:
         self.files[f"/{name}"] = content.encode() if isinstance(content, str) else content
         return f"{self.url}/{name}"
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
@@ -65,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
         status = fault.status or (404 if body is None else 200)
         body = body if status == 200 else b"no"
         headers = {"ETag": f'"{hashlib.md5(body).hexdigest()}"'} | site.headers
-        same = self.headers["If-Range"] in (headers["ETag"], headers.get("Last-Modified"))
+        same = self.headers["If-Range"] in (None, headers["ETag"], headers.get("Last-Modified"))
         if status == 200 and self.headers["Range"] and (same or not site.checks_if_range):
             start = int(self.headers["Range"][6:].partition("-")[0])
             headers["Content-Range"] = f"bytes {start}-{len(body) - 1}/{len(body)}"

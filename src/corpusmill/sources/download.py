@@ -1,164 +1,128 @@
-"""Download into a cache that any number of builds share.
-
-Each URL has a folder. A file gets its `.whole` name only when it is complete, checked and on the
-disk, and that name says which version it is.
-"""
+"""Download into the cache that builds share. `cache` describes its layout."""
 
 import hashlib
 import logging
-import os
-import re
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
+
+import filelock
 
 from corpusmill.errors import DataError
 from corpusmill.scratch import writing_scratch
+from corpusmill.sources.cache import DIGEST, WHOLE, pin
 from corpusmill.sources.checksums import checked_sha256
+from corpusmill.sources.draft import Draft
+from corpusmill.sources.evict import evictor_for
 from corpusmill.sources.listing import Found
-from corpusmill.sources.remote import remote_for
-from corpusmill.sources.remote.base import TransientError, retrying
+from corpusmill.sources.remote import remote_of
+from corpusmill.sources.remote.base import retrying
 from corpusmill.sources.turns import turn
-from corpusmill.sources.urls import last_name, public
+from corpusmill.sources.urls import public
 from corpusmill.work import Work
 
 log = logging.getLogger(__name__)
 
-REPORT_SECONDS = 5
 SPARE_SECONDS = 24 * 3600
-"""How long a replaced version is kept, for builds that are still reading it."""
-
-_PAGE = re.compile(
-    rb"(\xef\xbb\xbf)?(\s|<!--.*?-->|<\?xml[^>]*>)*+<(!doctype\s+html|html|head|body|title|h1|meta|script|error)[\s>]",
-    re.IGNORECASE | re.DOTALL,
-)
-
-
-def _short(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+"""How long a replaced version is kept, for builds that listed it before it was replaced."""
 
 
 def download(found: Found, work: Work) -> str:
-    """The path of a whole, current copy. Of racing builds, one downloads and the others wait."""
-    if not (copy := work.noted(key := repr(found))):
-        work.note(key, copy := _download(found, work))
+    """The path of a whole, current copy of a remote file, which lasts until `work.release()`.
+
+    Of racing builds, one downloads and the others wait.
+    """
+    key = repr(found)
+    if not (copy := work.noted(key)):
+        copy = str(_download(found, work))
+        work.note(key, copy)
     return str(copy)
 
 
-def _download(found: Found, work: Work) -> str:
+def _download(found: Found, work: Work) -> Path:
     shown = public(found.location)
     # A checksum says what the file is, whatever signature its URL has today.
     address = found.hub_path or (shown if found.checksums else found.location)
-    folder = work.downloads / _short(address)
+    folder = work.downloads / _short_hash(address)
+    copy = work.new_file()
+    evictor = evictor_for(work.downloads)
     with writing_scratch(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        if copy := _current(folder, found, work.started):
-            return str(copy)
-        with turn(
-            folder, lambda: log.info("Waiting for another build to download %s.", shown)
-        ) as mine:
-            return str(_current(folder, found, work.started) or _fetch(folder, found, mine))
+        if _pin_current(folder, found, work.started, copy):
+            return copy
+        with _draft_path(folder, shown) as path:
+            if _pin_current(folder, found, work.started, copy):
+                return copy
+            with evictor.room_for(found.size or 0):
+                _fetch(found, Draft(path, found), copy)
+        if found.size is None:
+            evictor.count(copy.stat().st_size)
+    return copy
 
 
-def _version(found: Found) -> str | None:
-    return found.version and f"{_short(found.version)}.whole"
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _current(folder: Path, found: Found, since: float) -> Path | None:
-    if not (version := _version(found)):
+def _versioned_name(found: Found) -> str | None:
+    return found.version and _short_hash(found.version) + WHOLE
+
+
+def _pin_current(folder: Path, found: Found, since: float, copy: Path) -> bool:
+    """Pin the current version of the file as `copy`, and return whether the cache had it."""
+    if name := _versioned_name(found):
+        candidates = [folder / name]
+    else:
         # Nothing tells of a change upstream, so only what came during this build is current.
-        return next((path for path in folder.glob("*.whole") if path.stat().st_mtime > since), None)
-    with suppress(FileNotFoundError, DataError), (folder / version).open("rb") as file:
-        if found.checksums:
-            checked_sha256(file, found)
-        return folder / version
-    return None
-
-
-def _fetch(folder: Path, found: Found, resumable: bool) -> Path:
-    draft = _Draft(folder / ("draft" if resumable else f"{uuid.uuid4().hex}.draft"), found)
-    try:
-        retrying(found.location, draft.complete, draft.size)
-        draft.check()
-    except DataError:
-        draft.discard()
-        raise
-    older = sorted(folder.glob("*.whole"), key=lambda path: path.stat().st_mtime)
-    for path, successor in zip(older, older[1:], strict=False):  # noqa: RUF007
-        if successor.stat().st_mtime < time.time() - SPARE_SECONDS:
-            path.unlink(missing_ok=True)
-    # A file without a version is named by its content, so that downloading it again takes no room.
-    whole = folder / (_version(found) or f"{draft.digest()}.whole")
-    if _version(found) or not whole.exists():
-        draft.path.replace(whole)
-    draft.discard()
-    os.utime(whole)
-    log.info("Downloaded %s, %s MB.", public(found.location), f"{whole.stat().st_size / 1e6:,.1f}")
-    return whole
-
-
-class _Draft:
-    """A download in progress. It outlives its process, so that another can resume it."""
-
-    def __init__(self, path: Path, found: Found) -> None:
-        self.path, self._found, self._validator = path, found, path.with_suffix(".validator")
-
-    def size(self) -> int:
-        return self.path.stat().st_size if self.path.exists() else 0
-
-    def digest(self) -> str:
-        with self.path.open("rb") as file:
-            return checked_sha256(file, self._found)
-
-    def discard(self) -> None:
-        self._validator.unlink(missing_ok=True)
-        self.path.unlink(missing_ok=True)
-
-    def complete(self) -> None:
-        if self._receive() or self._found.checksums or self.size() == self._found.size:
-            return
-        # The body ended with its connection, as a cut one would. Only a second copy can tell.
-        first = self.digest()
-        self.discard()
-        if self._found.size is not None or (not self._receive() and self.digest() != first):
-            raise TransientError("the body was cut off")
-
-    def _receive(self) -> bool:
-        """Whether the end of the body was certain."""
-        url, validator = self._found.location, ""
-        with suppress(FileNotFoundError):
-            validator = self._validator.read_text("utf-8")
-        with remote_for(url).get(self._found, self.size(), validator) as reply:
-            if not reply.start:
-                self.discard()
-                self._validator.write_text(reply.validator, "utf-8")
-            with self.path.open("ab") as file:
-                reported = time.monotonic()
-                for chunk in reply.chunks:
-                    file.write(chunk)
-                    file.flush()
-                    if time.monotonic() - reported > REPORT_SECONDS:
-                        reported, total = time.monotonic(), f" of {(reply.size or 0) / 1e6:,.0f}"
-                        done = f"{file.tell() / 1e6:,.0f}{total if reply.size else ''}"
-                        log.info("Downloading %s: %s MB.", public(url), done)
-                os.fsync(file.fileno())
-        if reply.size not in (None, self.size()):
-            raise TransientError("the body was cut off")
-        return reply.framed
-
-    def check(self) -> None:
-        url = self._found.location
-        with self.path.open("rb") as file:
-            is_page = _PAGE.match(file.read(4096))
+        candidates = [path for arrived, path in _versions(folder) if arrived > since]
+    for cached in candidates:
         try:
-            vouched = self._found.checksums and self.digest()
-        except DataError:
-            if not is_page:
-                raise
-            vouched = ""
-        if is_page and not vouched and not re.search(r"\.(x?html?|xml)$", last_name(url), re.I):
-            raise DataError(
-                f"{public(url)} gave a web page, not the file: probably an error, a login or a "
-                "preview. Use the address of the raw file."
-            )
+            pin(cached, copy)
+            if found.checksums:
+                with copy.open("rb") as file:
+                    checked_sha256(file, found)
+            return True
+        except (FileNotFoundError, DataError):
+            copy.unlink(missing_ok=True)
+    return False
+
+
+def _versions(folder: Path) -> list[tuple[float, Path]]:
+    """The whole copies of a URL with the times of their arrival, oldest first."""
+    with suppress(FileNotFoundError):  # evicted just now
+        return sorted((path.stat().st_mtime, path) for path in folder.glob(f"*{WHOLE}"))
+    return []
+
+
+@contextmanager
+def _draft_path(folder: Path, shown: str) -> Iterator[Path]:
+    """Wait for other builds' downloads of this URL, and give the path to download to."""
+    with turn(folder, lambda: log.info("Waiting for another build to download %s.", shown)) as mine:
+        if mine:
+            yield folder / "draft"
+            return
+    # The frozen build may wake up and write on, so this one needs a draft of its own.
+    path = folder / f"{uuid.uuid4().hex}.draft"
+    with filelock.FileLock(path.with_suffix(".lock")):
+        yield path
+
+
+def _fetch(found: Found, draft: Draft, copy: Path) -> None:
+    """Complete the draft, make it a whole copy in the cache, and pin that as `copy`."""
+    remote = remote_of(found)
+    retrying(found.location, lambda: remote.complete(found, draft), draft.size)
+    draft.check()
+    folder = draft.path.parent
+    for (_, replaced), (successor_arrived, _) in pairwise(_versions(folder)):
+        if successor_arrived < time.time() - SPARE_SECONDS:
+            replaced.unlink(missing_ok=True)
+            replaced.with_suffix(DIGEST).unlink(missing_ok=True)
+    # A file without a version is named by its content, so that downloading it again takes no room.
+    whole = folder / (_versioned_name(found) or draft.sha256() + WHOLE)
+    draft.path.touch()
+    pin(draft.path, copy)
+    draft.path.replace(whole)
+    draft.discard()
+    log.info("Downloaded %s, %s MB.", public(found.location), f"{copy.stat().st_size / 1e6:,.1f}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from corpusmill.errors import DataError, UsageError
 from corpusmill.sources.listing import Found, Listing, is_hidden
-from corpusmill.sources.names import matches, matches_anywhere, printable, split_glob
+from corpusmill.sources.names import matches, matches_anywhere, may_hold, printable, split_glob
 from corpusmill.sources.settings import Source
 
 
@@ -52,7 +52,7 @@ def _walk(
         wanted = pattern is None or matches(name, pattern)
         if matches_anywhere(name, listing.source.exclude or []):
             continue
-        if not wanted and not (pattern and entry.is_dir() and _may_hold(name, pattern)):
+        if not wanted and not (pattern and entry.is_dir() and may_hold(name, pattern)):
             continue
         if is_hidden(entry.name):
             listing.skipped[printable(name)] = "hidden"
@@ -64,11 +64,6 @@ def _walk(
             listing.skipped[printable(name)] = "a corpus, not a source"
         else:
             yield from _walk(listing, f"{name}/", pattern, corpus, above | {folder})
-
-
-def _may_hold(folder: str, pattern: str) -> bool:
-    steps = pattern.split("/")[: folder.count("/") + 1]
-    return any("**" in step for step in steps) or matches(folder, "/".join(steps))
 
 
 def _is_corpus(folder: Path) -> bool:

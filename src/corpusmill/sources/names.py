@@ -71,6 +71,12 @@ def matches(path: str, pattern: str) -> bool:
     return bool(_compiled(pattern.rstrip("/")).fullmatch(path))
 
 
+def may_hold(folder: str, pattern: str) -> bool:
+    """Whether a glob can cover any path below a folder."""
+    steps = pattern.split("/")[: folder.count("/") + 1]
+    return any("**" in step for step in steps) or matches(folder, "/".join(steps))
+
+
 def matches_anywhere(path: str, patterns: list[str]) -> bool:
     """As in .gitignore, a pattern with no `/` in it applies at any depth."""
     return any(matches(path, p if "/" in p.rstrip("/") else f"**/{p}") for p in patterns)

@@ -1,5 +1,6 @@
 """Let one of many processes do a job while the others wait, but never for ever."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,17 +18,26 @@ def turn(folder: Path, on_wait: Callable[[], object]) -> Iterator[bool]:
     """True if this process has the folder to itself, False if a frozen one still holds it.
 
     The system frees the lock of a process that dies. One that is stopped or swapped out keeps its
-    lock, but no longer touches its pulse.
+    lock, but no longer touches its pulse. The folder is created if it is missing.
     """
     lock, pulse = filelock.FileLock(folder / "lock"), folder / "pulse"
     last, since = None, time.monotonic()
     while True:
-        with suppress(filelock.Timeout):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
             lock.acquire(timeout=PATIENCE / 60)
             break
+        except filelock.Timeout:
+            pass
+        except (FileNotFoundError, FileExistsError):
+            if folder.parent.is_dir() and (folder.is_dir() or not os.path.lexists(folder)):
+                continue  # another process has just evicted the folder
+            raise
         if last is None:
             on_wait()
-        beat = pulse.stat().st_mtime_ns if pulse.exists() else 0
+        beat = 0
+        with suppress(FileNotFoundError):
+            beat = pulse.stat().st_mtime_ns
         if beat != last:
             last, since = beat, time.monotonic()
         elif time.monotonic() - since > PATIENCE:

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusmill.errors import UnavailableError, UsageError
+from corpusmill.errors import UsageError
 from corpusmill.tokens.settings import Tokenize
 
 Ids = NDArray[np.int32]
@@ -19,23 +19,9 @@ _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
 
 
 def _from_hub(repo: str, name: str) -> bytes | None:
-    from huggingface_hub import constants, errors, hf_hub_download
+    from corpusmill.sources.remote.hub_model import read_model_file  # slow to import
 
-    try:
-        return Path(hf_hub_download(repo, name)).read_bytes()
-    except errors.LocalEntryNotFoundError as error:
-        # Mirrors refuse a file that they lack, and an offline cache has only what was needed.
-        status = getattr(getattr(error.__cause__, "response", None), "status_code", 500)
-        if name != "tokenizer.json" and (status < 500 or constants.HF_HUB_OFFLINE):
-            return None
-        raise UnavailableError(f"Cannot get {name} of {repo}: the Hub does not answer.") from None
-    except errors.EntryNotFoundError:
-        return None
-    except (errors.HfHubHTTPError, errors.HFValidationError):
-        raise UsageError(
-            f"[tokenize] tokenizer: {repo} is no file here, and the Hub does not give it. "
-            "A gated model needs HF_TOKEN."
-        ) from None
+    return read_model_file(repo, name, required=name == "tokenizer.json")
 
 
 def _from_disk(path: Path, name: str) -> bytes | None:
@@ -58,8 +44,9 @@ class Tokenizer:
         if not (data := read("tokenizer.json")):
             raise UsageError(f"[tokenize] tokenizer: {path} has no tokenizer.json.")
         self.data, self.sha256 = data, hashlib.sha256(data).hexdigest()
+        config_text = read("tokenizer_config.json") or "{}"
         try:
-            content, config = json.loads(data), json.loads(read("tokenizer_config.json") or "{}")
+            content, config = json.loads(data), json.loads(config_text)
             self._load()
         except Exception as error:  # tokenizers raises no narrower class
             raise UsageError(f"[tokenize] tokenizer: {path} cannot be loaded: {error}") from error

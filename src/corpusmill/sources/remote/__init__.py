@@ -14,11 +14,14 @@ _MODULES = {"http": "web", "https": "web", "s3": "s3", "hf": "hub"}
 
 
 def read_small(url: str) -> bytes:
-    """A recipe."""
+    """Read a recipe from its URL, without the cache."""
+    get = getattr(remote_for(url), "get", None)
+    if get is None:
+        raise UsageError(f"Cannot read a recipe from {public(url)}. Use its https:// address.")
 
     def attempt() -> bytes:
         data = b""
-        with remote_for(url).get(Found(url, None, None), 0, "") as reply:
+        with get(Found(url, None, None), 0, "") as reply:
             for chunk in reply.chunks:
                 if len(data := data + chunk) > SMALL_BYTES:
                     raise UsageError(
@@ -29,7 +32,13 @@ def read_small(url: str) -> bytes:
     return retrying(url, attempt)
 
 
+def remote_of(found: Found) -> Remote:
+    """The remote that downloads a listed file. The Hub's files are listed with https:// URLs."""
+    return remote_for("hf://" if found.hub_path else found.location)
+
+
 def remote_for(url: str) -> Remote:
+    """The remote for a URL's scheme."""
     if module := _MODULES.get(url.partition("://")[0].lower()):
         return cast(Remote, import_module(f"{__name__}.{module}"))
     known = ", ".join(f"{scheme}://" for scheme in _MODULES)

@@ -2,11 +2,11 @@
 
 import logging
 import random
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar, cast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 from corpusmill.errors import UnavailableError
+from corpusmill.sources.draft import Draft
 from corpusmill.sources.listing import Found, Listing
 from corpusmill.sources.settings import Source
 from corpusmill.sources.urls import public
@@ -25,6 +25,7 @@ JITTER = 1.25
 """The largest factor by which a wait is stretched, so that many ranks do not retry in step."""
 LONGEST_WAIT = 300
 """Seconds. A server that asks for more is down."""
+CUT_OFF_CAUSE = "the body was cut off"
 
 
 class TransientError(Exception):
@@ -36,25 +37,14 @@ class TransientError(Exception):
         """The seconds that the server asked us to wait."""
 
 
-class Reply(NamedTuple):
-    """A server's answer to a request for a file."""
-
-    start: int
-    """Where in the object the chunks begin: the offset asked for, or 0."""
-    size: int | None
-    """Of the whole object."""
-    validator: str
-    """What a later request can resume on. Empty if there is no safe way."""
-    chunks: Iterator[bytes]
-    framed: bool = True
-    """Whether a cut in the body can be told from its end."""
-
-
 class Remote(Protocol):
-    def list_files(self, source: Source, url: str, corpus: str) -> Listing: ...
+    """The module that reads the URLs of one scheme."""
 
-    def get(self, found: Found, offset: int, validator: str) -> AbstractContextManager[Reply]:
-        """From `offset` on if the object still has this validator, else from its start."""
+    def list_files(self, source: Source, url: str, corpus: str) -> Listing:
+        """List the files that a URL names. `corpus` is where this build publishes."""
+
+    def complete(self, found: Found, draft: Draft) -> None:
+        """Make one attempt to download the rest of a file. May raise TransientError."""
 
 
 def retrying(url: str, attempt: Callable[[], T], progress: Callable[[], int] = int) -> T:

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import urllib3
 from botocore import exceptions
 
 from corpusmill.errors import UsageError
 from corpusmill.sources.compression import CHUNK
+from corpusmill.sources.draft import Draft
 from corpusmill.sources.listing import Found, Listing
 from corpusmill.sources.names import split_glob
-from corpusmill.sources.remote.base import Reply, TransientError
+from corpusmill.sources.remote.base import CUT_OFF_CAUSE, TransientError
+from corpusmill.sources.remote.stream import Reply, complete_from
 from corpusmill.sources.settings import Source
 from corpusmill.store.s3 import CUT_OFF, connect, explained, split_url
 
@@ -55,8 +58,14 @@ def list_files(source: Source, url: str, corpus: str) -> Listing:
     return listing
 
 
+def complete(found: Found, draft: Draft) -> None:
+    """Make one attempt to download the rest of an object."""
+    complete_from(get, found, draft)
+
+
 @contextmanager
 def get(found: Found, offset: int, validator: str) -> Iterator[Reply]:
+    """Request an object from `offset` on if it still has this ETag, and else from its start."""
     bucket, key = split_url(found.location)
     with explained("download", found.location):
         client, reply = connect(), None
@@ -75,7 +84,7 @@ def get(found: Found, offset: int, validator: str) -> Iterator[Reply]:
             yield Reply(
                 start, start + reply["ContentLength"], reply["ETag"], body.iter_chunks(CHUNK)
             )
-        except CUT_OFF:
-            raise TransientError("the body was cut off") from None
+        except (*CUT_OFF, urllib3.exceptions.SSLError):  # botocore lets a broken TLS record through
+            raise TransientError(CUT_OFF_CAUSE) from None
         finally:
             body.close()

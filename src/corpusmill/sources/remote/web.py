@@ -1,6 +1,7 @@
 """http:// and https://, after RFC 9110."""
 
 import re
+import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
@@ -11,13 +12,18 @@ import urllib3
 
 from corpusmill.errors import PASSING_STATUSES, DataError
 from corpusmill.sources.compression import CHUNK, strip_codec
+from corpusmill.sources.draft import Draft
 from corpusmill.sources.listing import Found, Listing
-from corpusmill.sources.remote.base import Reply, TransientError, retrying
+from corpusmill.sources.remote.base import CUT_OFF_CAUSE, TransientError, retrying
+from corpusmill.sources.remote.stream import Reply, complete_from
 from corpusmill.sources.settings import Source
 from corpusmill.sources.urls import last_name, public
 
 TIMEOUT = (10, 60)
 """Seconds to connect, and seconds of silence."""
+
+_EXHAUSTED_QUOTA = re.compile(r";\s*r=0\s*;\s*t=(\d+)")
+"""In a RateLimit header, such as "api";r=0;t=55: no request remains for that many seconds."""
 
 _ADVICE = {
     401: "It needs credentials.",
@@ -27,6 +33,7 @@ _ADVICE = {
 
 
 def list_files(source: Source, url: str, corpus: str) -> Listing:
+    """List the one file that a URL names."""
     listing = Listing(source, url, lone=True)
     pinned = source.checksums(last_name(url)) or (source.dataset and source.md5 is not False)
     # A checksum says what the file is, so a cached copy needs no request at all.
@@ -49,15 +56,17 @@ def _look_at(url: str) -> Found:
     return Found(url, size, f"{version} {size}" if version else None)
 
 
+def complete(found: Found, draft: Draft) -> None:
+    """Make one attempt to download the rest of a file."""
+    complete_from(get, found, draft)
+
+
 @contextmanager
 def get(found: Found, offset: int, validator: str) -> Iterator[Reply]:
-    url, headers = found.location, {}
-    if found.hub_path:
-        from corpusmill.sources.remote.hub import credentials
-
-        headers = credentials(url)
+    """Request a file from `offset` on if it still has this validator, and else from its start."""
+    url = found.location
     if offset and validator:
-        ranged = headers | {"Range": f"bytes={offset}-", "If-Range": validator}
+        ranged = {"Range": f"bytes={offset}-", "If-Range": validator}
         with _request("GET", url, ranged) as response:
             span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
             # Some servers ignore If-Range, so the reply has to show the validator too.
@@ -68,7 +77,7 @@ def get(found: Found, offset: int, validator: str) -> Iterator[Reply]:
             if response.status_code == 200:
                 yield _reply(url, response)
                 return
-    with _request("GET", url, headers) as response:
+    with _request("GET", url, {}) as response:
         if (status := response.status_code) != 200:
             cause = f"HTTP {status} {response.reason}. {_ADVICE.get(status, '')}"
             raise DataError(f"Cannot download {public(url)}: {cause}".strip())
@@ -105,35 +114,82 @@ def _validator(headers: Mapping[str, str]) -> str:
     return ""
 
 
+class _Session(requests.Session):
+    """A session in which a URL's own user and password outrank .netrc, also after a redirect."""
+
+    def __init__(self, url: str) -> None:
+        super().__init__()
+        credentials = requests.utils.get_auth_from_url(url)
+        self.auth = credentials if any(credentials) else None
+
+    def rebuild_auth(
+        self, prepared_request: requests.PreparedRequest, response: requests.Response
+    ) -> None:
+        target = prepared_request.url or ""
+        leaves_host = self.should_strip_auth(response.url, target)  # type: ignore[no-untyped-call]
+        if leaves_host or not self.auth:
+            super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
+
+
 @contextmanager
 def _request(method: str, url: str, headers: dict[str, str]) -> Iterator[requests.Response]:
     """The libraries' own messages hold the whole URL, so none of them is passed on."""
     headers = headers | {"Accept-Encoding": "identity"}
     try:
-        with requests.request(
-            method, url, headers=headers, stream=True, timeout=TIMEOUT
-        ) as response:
-            check_transient(response.status_code, response.headers)
+        with (
+            _Session(url) as session,
+            session.request(method, url, headers=headers, stream=True, timeout=TIMEOUT) as response,
+        ):
+            if fault := transient_fault(response.status_code, response.headers):
+                raise fault
             yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        final = (requests.exceptions.SSLError, requests.TooManyRedirects, ValueError)
-        if isinstance(error, final):
+        if isinstance(error, requests.TooManyRedirects | ValueError):
             raise DataError(f"Cannot download {public(url)}: {root_cause(error)}.") from None
-        raise TransientError(root_cause(error)) from None
+        raise connection_fault(url, error, "REQUESTS_CA_BUNDLE") from None
 
 
-def check_transient(status: int, headers: Mapping[str, str]) -> None:
-    if status in PASSING_STATUSES:
-        wait = 0.0
+def transient_fault(status: int, headers: Mapping[str, str]) -> TransientError | None:
+    """The error for a status that is worth a retry, with the wait that the server asks for."""
+    if status not in PASSING_STATUSES:
+        return None
+    waits = [float(seconds) for seconds in _EXHAUSTED_QUOTA.findall(headers.get("RateLimit", ""))]
+    # The server rounds down, so the quota may come back up to a second later than it says.
+    wait = max(waits) + 1 if waits else 0.0
+    if "Retry-After" in headers:
         with suppress(urllib3.exceptions.InvalidHeader):
-            wait = urllib3.Retry().parse_retry_after(headers.get("Retry-After", "0"))
-        raise TransientError(f"HTTP {status}", wait)
+            wait = urllib3.Retry().parse_retry_after(headers["Retry-After"])
+    return TransientError(f"HTTP {status}", wait)
+
+
+def connection_fault(url: str, error: BaseException, ca_variable: str) -> Exception:
+    """Our error for a failed connection. Only a certificate that does not verify is final.
+
+    `ca_variable` is the environment variable by which the HTTP client finds its authorities.
+    """
+    for cause in _causes(error):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            reason = str(getattr(cause, "verify_message", cause)).rstrip(".")
+            return DataError(
+                f"Cannot download {public(url)}: its certificate does not verify ({reason}). "
+                f"If a private authority signs it, name that one's certificate in {ca_variable}."
+            )
+    return TransientError(root_cause(error))
 
 
 def root_cause(error: BaseException) -> str:
-    while (inner := error.__cause__ or error.__context__) and not getattr(error, "strerror", None):
-        error = inner
-    if "IncompleteRead" in type(error).__name__:
-        return "the body was cut off"
-    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", type(error).__name__).lower()
-    return getattr(error, "strerror", None) or words
+    """A few words on why a request failed, which never include its URL."""
+    causes = list(_causes(error))
+    for cause in causes:
+        if message := getattr(cause, "strerror", None):
+            return str(message)
+    name = type(causes[-1]).__name__
+    if "IncompleteRead" in name:
+        return CUT_OFF_CAUSE
+    return re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
