@@ -6,6 +6,7 @@ from pathlib import Path
 from corpusmill.datasets import DATASETS
 from corpusmill.errors import DataError, UsageError
 from corpusmill.layouts import FORMATS
+from corpusmill.sources.corpora import ADVICE, SKIP_REASON
 from corpusmill.sources.filelists import follow_file_lists
 from corpusmill.sources.listing import Listing
 from corpusmill.sources.local import list_local
@@ -28,6 +29,7 @@ def find_files(sources: list[Source], corpus: str) -> list[Listing]:
 
 
 def nothing_to_read(source: Source, skipped: dict[str, str]) -> DataError:
+    """The error for a source all of whose files were skipped."""
     suffixes = " ".join(suffix for entry in FORMATS.values() for suffix in entry.suffixes)
     some = ", ".join(f"{name} ({why})" for name, why in list(skipped.items())[:SKIPS_SHOWN])
     return DataError(
@@ -35,6 +37,7 @@ def nothing_to_read(source: Source, skipped: dict[str, str]) -> DataError:
         + (f" among the `members` {', '.join(source.members)}" if source.members else "")
         + (f". Skipped: {some}" if some else "")
         + f". Known suffixes: {suffixes}. For another, set `format` in a recipe's [[source]]."
+        + (f" {ADVICE}" if SKIP_REASON in skipped.values() else "")
     )
 
 

@@ -7,6 +7,7 @@ from corpusmill.errors import DataError
 from corpusmill.formats.spans import Span, Spool
 from corpusmill.sources.archives import ARCHIVES, BROKEN, Member, archive_kind
 from corpusmill.sources.compression import CODECS, DAMAGE, strip_codec
+from corpusmill.sources.corpora import SKIP_REASON, corpora_among, refuse_stray_file
 from corpusmill.sources.listing import in_folder_order, is_hidden, reason_to_skip
 from corpusmill.sources.names import matches_anywhere, printable
 from corpusmill.sources.settings import Source
@@ -39,6 +40,7 @@ class Peeler:
                 with ExitStack() as stack:
                     yield from self._inside(name, ARCHIVES[kind](span, stack), depth + 1)
             else:
+                refuse_stray_file(plain, span)
                 yield name, span
         except (*DAMAGE, *BROKEN) as error:
             raise DataError(
@@ -59,7 +61,10 @@ class Peeler:
             if name in contents:
                 self.skipped[name] = "an earlier member of this name, which the last one replaces"
             contents[name] = content
-        for name in sorted(filter(self._is_wanted, contents), key=in_folder_order):
+        corpora = corpora_among(contents)
+        self.skipped |= {corpus.rstrip("/"): SKIP_REASON for corpus in corpora}
+        others = (name for name in contents if not name.startswith(corpora))
+        for name in sorted(filter(self._is_wanted, others), key=in_folder_order):
             content, path = contents[name], name[len(archive) + 1 :]
             if content is None:
                 self.skipped[name] = "a link or a device"

@@ -19,6 +19,7 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 
 from corpusmill.errors import UsageError
 from corpusmill.sources.cache import STAGING
+from corpusmill.sources.corpora import CorpusFinder, add_remote_files, refuse_remote_corpus
 from corpusmill.sources.draft import Draft
 from corpusmill.sources.listing import Found, Listing
 from corpusmill.sources.names import may_hold, split_glob
@@ -65,12 +66,15 @@ def list_files(source: Source, url: str, corpus: str) -> Listing:
     files = commit.files_below(folder, pattern)
     if not files and path and not path.endswith("/"):
         files = commit.file_at(path)  # only folders can be listed
+    origin = f"hf://datasets/{repo}/"
     if path in files:
+        folder = path[: path.rfind("/") + 1]
         listing = Listing(source, url, lone=True)
-        listing.add(path.rpartition("/")[2], files[path])
-        return listing
-    listing = Listing(source, f"hf://datasets/{repo}/{folder}")
-    listing.add_matching({name[len(folder) :]: found for name, found in files.items()}, pattern)
+        listing.add(path.removeprefix(folder), files[path])
+    else:
+        listing = Listing(source, origin + folder)
+        add_remote_files(listing, files, folder, pattern)
+    refuse_remote_corpus(listing, path, folder, CorpusFinder(commit.names_in, origin))
     return listing
 
 
@@ -104,6 +108,11 @@ class _Commit:
         for path in wanted:
             entries += self._tree(path, recursive=True, missing_ok=False)
         return self._files(entries)
+
+    def names_in(self, folder: str) -> list[str]:
+        """The names of the files and folders in a folder."""
+        entries = self._tree(folder, recursive=False, missing_ok=True)
+        return [entry.path.removeprefix(folder) for entry in entries]
 
     def _tree(
         self, folder: str, *, recursive: bool, missing_ok: bool

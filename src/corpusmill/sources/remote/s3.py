@@ -1,8 +1,9 @@
 """s3://: a key, a prefix or a glob."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 import urllib3
@@ -10,6 +11,12 @@ from botocore import exceptions
 
 from corpusmill.errors import UsageError
 from corpusmill.sources.compression import CHUNK
+from corpusmill.sources.corpora import (
+    SKIP_REASON,
+    CorpusFinder,
+    add_remote_files,
+    refuse_remote_corpus,
+)
 from corpusmill.sources.draft import Draft
 from corpusmill.sources.listing import Found, Listing
 from corpusmill.sources.names import split_glob
@@ -18,44 +25,59 @@ from corpusmill.sources.remote.stream import Reply, complete_from
 from corpusmill.sources.settings import Source
 from corpusmill.store.s3 import CUT_OFF, connect, explained, split_url
 
-_MANIFEST = re.compile(r"(.*/|)manifests/\d{6}\.json")
-
 
 def list_files(source: Source, url: str, corpus: str) -> Listing:
-    if f"{url}/".startswith(f"{corpus}/"):
-        raise UsageError(f"{url} is inside the corpus being built. Use another --name.")
+    """List a key, a prefix or a glob. `corpus` is where this build publishes."""
     root, pattern = split_glob(url)
     bucket, prefix = split_url(root)
+    path = split_url(url)[1]
+    files = _objects(bucket, prefix, url)
+    if key := next((key for key in (path, prefix) if key in files), None):
+        folder = key[: key.rfind("/") + 1]
+        listing = Listing(source, url, lone=True)
+        listing.add(key.removeprefix(folder), files[key])
+    else:
+        folder = f"{prefix.rstrip('/')}/".lstrip("/")
+        listing = Listing(source, root)
+        files = {key: found for key, found in files.items() if key.startswith(folder)}
+        # The corpus being built is left out even where nothing marks it as a corpus yet.
+        own = f"{corpus}/".removeprefix(f"s3://{bucket}/")
+        if own != folder and own.startswith(folder) and any(key.startswith(own) for key in files):
+            listing.skipped[own[len(folder) : -1]] = SKIP_REASON
+            files = {key: found for key, found in files.items() if not key.startswith(own)}
+        add_remote_files(listing, files, folder, pattern)
+    finder = CorpusFinder(partial(_names_in, bucket), f"s3://{bucket}/")
+    refuse_remote_corpus(listing, path, folder, finder)
+    if f"{url}/".startswith(f"{corpus}/"):
+        raise UsageError(f"{url} is inside the corpus being built. Use another --name.")
+    return listing
+
+
+def _objects(bucket: str, prefix: str, url: str) -> dict[str, Found]:
+    """By their keys, without the markers that stand for folders."""
     files = {}
     with explained("list", url):
-        for page in (
-            connect().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
-        ):
+        paginator = connect().get_paginator("list_objects_v2")
+        for page in paginator.paginate(Bucket=bucket, Prefix=prefix):
             for entry in page.get("Contents", []):
                 key, size = entry["Key"], entry["Size"]
-                files[key] = Found(f"s3://{bucket}/{key}", size, f"{entry['ETag']} {size}")
-    for key in (split_url(url)[1], prefix):
-        if key in files and not key.endswith("/"):
-            listing = Listing(source, url, lone=True)
-            listing.add(key.rpartition("/")[2], files[key])
-            return listing
-    folder = f"{prefix.rstrip('/')}/".lstrip("/")
-    listing = Listing(source, root)
-    corpora = [match[1] for key in files if (match := _MANIFEST.fullmatch(key))]
-    others = (
-        *{name for name in corpora if name != folder},
-        f"{corpus}/".removeprefix(f"s3://{bucket}/"),
-    )
-    for name in sorted(others):
-        if name.startswith(folder) and any(key.startswith(name) for key in files):
-            listing.skipped[name[len(folder) : -1]] = "a corpus, not a source"
-    inside = {
-        key[len(folder) :]: found
-        for key, found in files.items()
-        if key.startswith(folder) and not key.endswith("/") and not key.startswith(others)
-    }
-    listing.add_matching(inside, pattern)
-    return listing
+                if not key.endswith("/"):
+                    files[key] = Found(f"s3://{bucket}/{key}", size, f"{entry['ETag']} {size}")
+    return files
+
+
+def _names_in(bucket: str, folder: str) -> list[str]:
+    """The first thousand, which is enough to tell a corpus by."""
+    with explained("list", f"s3://{bucket}/{folder}"):
+        try:
+            page = connect().list_objects_v2(Bucket=bucket, Prefix=folder, Delimiter="/")
+        except exceptions.ClientError as error:
+            if error.response["ResponseMetadata"]["HTTPStatusCode"] == HTTPStatus.FORBIDDEN:
+                return []  # the credentials may reach no further than the source
+            raise
+    keys = [entry["Key"] for entry in page.get("Contents", [])]
+    keys += [entry["Prefix"] for entry in page.get("CommonPrefixes", [])]
+    return [key.removeprefix(folder).rstrip("/") for key in keys]
 
 
 def complete(found: Found, draft: Draft) -> None:
