@@ -1,18 +1,28 @@
 import os
+import re
 import shutil
 import signal
 import socket
 import stat
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 import yaml
+from packaging.markers import Marker
+from packaging.tags import compatible_tags, cpython_tags
+from packaging.utils import parse_wheel_filename
 
 from servers import PATIENCE, answers, free_ports
 
 SCRIPT = Path(__file__).parents[1] / "infra" / "start.sh"
+
+BUILD_TOOLS = {"pycld2": {"g++"}}
+"""The Debian packages that it takes to compile a locked package."""
+OLDEST_GLIBC, IMAGE_GLIBC = 17, 36
+"""Minor versions of glibc 2: that of manylinux2014, and that of Debian 12."""
 
 needs_minio = pytest.mark.skipif(not shutil.which("minio"), reason="minio is not on PATH")
 
@@ -92,6 +102,47 @@ def test_the_compose_file_binds_to_loopback_and_holds_no_password() -> None:
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
         secrets = [v for k, v in service["environment"].items() if "PASSWORD" in k or "SECRET" in k]
         assert all(value.startswith("${MINIO_ROOT_PASSWORD:?") for value in secrets)
+
+
+def packages_without_a_wheel(python: str, machine: str) -> set[str]:
+    """Of those that `uv sync --no-dev` installs on Linux."""
+    locked = tomllib.loads((SCRIPT.parents[1] / "uv.lock").read_text())["package"]
+    version = tuple(map(int, python.split(".")))
+    glibcs = range(OLDEST_GLIBC, IMAGE_GLIBC + 1)
+    platforms = [f"manylinux2014_{machine}", *(f"manylinux_2_{n}_{machine}" for n in glibcs)]
+    tags = {*cpython_tags(version, [f"cp{python.replace('.', '')}"], platforms)}
+    tags |= {*compatible_tags(version, platforms=platforms)}
+    system = {"python_full_version": f"{python}.9", "python_version": python}
+    system |= {"sys_platform": "linux", "platform_machine": machine}
+    wanted, lacking = [{"name": "corpusmill"}], set()
+    for need in wanted:
+        (package,) = (
+            each
+            for each in locked
+            if each["name"] == need["name"] and need.get("version") in (None, each["version"])
+        )
+        names = (wheel["url"].rpartition("/")[2] for wheel in package.get("wheels", []))
+        if not any(tags & parse_wheel_filename(name)[3] for name in names):
+            lacking.add(package["name"])
+        extras = (package["optional-dependencies"][extra] for extra in need.get("extra", []))
+        for each in sum(extras, package.get("dependencies", [])):
+            if each not in wanted and (
+                "marker" not in each or Marker(each["marker"]).evaluate(system)
+            ):
+                wanted.append(each)
+    return lacking - {"corpusmill"}
+
+
+@pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
+def test_the_image_can_compile_every_locked_package_that_has_no_wheel(machine: str) -> None:
+    dockerfile = SCRIPT.with_name("Dockerfile").read_text()
+    python = re.search(r"FROM python:(\d+\.\d+)", dockerfile)[1]
+    (stage,) = (each for each in dockerfile.split("\nFROM ") if "RUN uv sync" in each)
+    before_sync = stage.partition("RUN uv sync")[0]
+    installed = set(" ".join(re.findall("apt-get install (.*)", before_sync)).split())
+    for name in packages_without_a_wheel(python, machine):
+        assert name in BUILD_TOOLS, f"{name} has no wheel for {machine}. What compiles it?"
+        assert BUILD_TOOLS[name] <= installed
 
 
 def test_a_missing_minio_is_explained(tmp_path: Path) -> None:
