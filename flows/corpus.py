@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -11,11 +12,13 @@ from corpusmill.flows.curation import prepared_rules
 from corpusmill.flows.duplicates import deduplicate
 from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
+from corpusmill.flows.takedown import take_down
 from corpusmill.kept import Kept
 from corpusmill.lease import Lease
 from corpusmill.manifest import Manifest, newest_version
 from corpusmill.publish import draft_manifest
 from corpusmill.recipe import Recipe
+from corpusmill.refresh import dependencies_of
 from corpusmill.shared_work import open_shared
 from corpusmill.store import open_store
 from corpusmill.tasks.curate import record
@@ -23,6 +26,7 @@ from corpusmill.tasks.download import find, leave
 from corpusmill.tasks.publish import Claim, compare, publish, shard
 from corpusmill.tasks.validate import admit
 from corpusmill.tokens.columns import Tokenizing
+from corpusmill.validate.settle import Settled
 from corpusmill.work import Work, open_work
 
 
@@ -45,19 +49,30 @@ def build_corpus(recipe: Recipe, options: Options) -> Manifest:
             return same
     with Lease(corpus, "use") as lease, _machines(recipe, options, kept) as (run, work):
         supply = Supply(run, prepared_rules(run, recipe, listings, work), listings, work, kept)
-        settled = supply.validate()
-        checked, agreed = supply.checked, settled.agreed
+        settled = supply.validate(partial(_check_columns, recipe, work))
+        checked = supply.checked
         run.one(admit, checked, recipe.limits, work, settled.places)
-        tokens = Tokenizing(recipe.tokenizer, agreed.schema.columns) if recipe.tokenizer else None
-        fates = deduplicate(run, recipe, supply, agreed, work, kept)
+        tokens = _check_columns(recipe, work, settled)
+        entries = recipe.takedown.entries() if recipe.takedown else []
+        taken = take_down(run, supply, corpus, work, kept) if entries else None
+        fates = deduplicate(run, recipe, supply, settled, work, kept)
         written = run.each(shard, checked, settled, fates, corpus, tokens)
-        entries = recipe.takedown.entries if recipe.takedown else []
-        taken = run.one(record, entries, checked, written, corpus) if entries else None
+        takedown = run.one(record, entries, taken, corpus) if entries else None
         draft = draft_manifest(
-            recipe, listings, supply.inputs, checked, agreed, written, tokens, taken
+            recipe, listings, supply.inputs, checked, settled, written, tokens, takedown
         )
-        claim = Claim(recipe, listings, base, lease, options.accept_changes)
+        dependencies = dependencies_of(checked)
+        claim = Claim(recipe, listings, dependencies, base, lease, options.accept_changes)
         return run.one(publish, draft, claim, corpus, kept)
+
+
+def _check_columns(recipe: Recipe, work: Work, settled: Settled) -> Tokenizing | None:
+    """Refuse columns that the later stages cannot work with."""
+    recipe.references.foreign(0, settled.compared(), work)
+    contents = {source: plan.content for source, plan in settled.plans.items()}
+    return (
+        Tokenizing(recipe.tokenizer, settled.schema.columns, contents) if recipe.tokenizer else None
+    )
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from itertools import chain
 
 import pyarrow as pa
 
-from corpusmill.curate.decontaminate import unescaped
 from corpusmill.curate.settings import Curation
+from corpusmill.curate.takedown.salvage import unescaped
 from corpusmill.dedup.plan import Dedup
 from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
@@ -27,8 +27,15 @@ from corpusmill.work import Work
 def prepared_rules(run: Runner, recipe: Recipe, listings: list[Listing], work: Work) -> Rules:
     rules = recipe.rules([listing.name for listing in listings])
     curation, references = rules.curation, recipe.references
-    if recipe.takedown and recipe.takedown.entries:
-        curation = replace(curation, listed=run.one(list_takedowns, recipe.takedown.entries, work))
+    if entries := recipe.takedown.entries() if recipe.takedown else []:
+        columns = frozenset(entry.column for entry in entries if entry.column)
+        key = run.one(list_takedowns, entries, work)
+        curation = replace(
+            curation,
+            listed=key,
+            listed_columns=columns,
+            listed_kinds=frozenset(entry.kind for entry in entries),
+        )
     if recipe.decontaminate:
         benchmarks = enumerate(references.benchmarks)
         files = [table for n, each in benchmarks for table in _rows(n, each, work)]
@@ -56,5 +63,7 @@ def _rows(number: int, listing: Listing, outer: Work) -> Iterator[pa.Table]:
         part = checked.part
         yield places.added_to(rows(), part.base + work.get(part.key("prints"))["at"].to_numpy())
         if len(bad := located_rejects(part, work, places)):
-            texts = pa.array(map(unescaped, bad["raw"].to_pylist()), STRING)
+            texts = pa.array(
+                (unescaped(raw.decode(errors="replace")) for raw in bad["raw"].to_pylist()), STRING
+            )
             yield pa.table([texts, bad["file"], bad["line"]], ["text", *PROVENANCE])

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from corpusmill.dedup.against import check_comparable
 from corpusmill.dedup.exact import Round
 from corpusmill.dedup.job import Findings, Job, bundled
 from corpusmill.dedup.partition import partitions
@@ -14,38 +13,34 @@ from corpusmill.flows.supply import Supply
 from corpusmill.kept import Kept
 from corpusmill.recipe import Recipe
 from corpusmill.tasks import deduplicate as tasks
-from corpusmill.validate.good import Agreement
-from corpusmill.validate.part import original_rows
+from corpusmill.validate.settle import Settled
 from corpusmill.work import Work
 
 
 def deduplicate(
-    run: Runner, recipe: Recipe, supply: Supply, agreed: Agreement, work: Work, kept: Kept
+    run: Runner, recipe: Recipe, supply: Supply, settled: Settled, work: Work, kept: Kept
 ) -> Fates:
-    """Takedowns go first, so that no row is removed in favour of one that is taken down."""
-    plan, columns = agreed.plan, list(agreed.schema.columns)
+    """Carved rows go first, so that no train row leaks to one that is itself removed."""
     parts, sizes = [c.part for c in supply.checked], [int(c.rows.sum()) for c in supply.checked]
-    bundles = bundled(sizes, plan, run.workers)
-    job, taken = Job(work, kept, parts, supply.rows(), bundles, plan, recipe.dedup.exact), []
-    if any(each.met for each in supply.checked):
-        # Edits make some rows alike, and hide the likeness of others, so look before and after.
-        listed = replace(job, plan=replace(plan, leak_on=None), exact=False, takedown="prints")
-        taken = [_rounds(run, listed)]
-        if supply.rules.curation.hides_rows:
-            before = replace(listed, takedown="originals", rows=supply.rows(original_rows))
-            taken.append(_rounds(run, before))
-        job = replace(job, taken=[found for verdict in taken for found in verdict.losers])
-    for prefix, other in recipe.references.against.items():
-        check_comparable(prefix[:-1], other.manifest.columns, columns, plan)
-    if foreign := recipe.references.foreign(len(parts), work):
-        run.each(tasks.borrow, foreign, plan, columns, kept)
-        job = replace(
-            job,
-            parts=parts + [each.part for each in foreign],
-            rows=job.rows + [each.rows for each in foreign],
-            bundles=bundled(sizes + [each.size for each in foreign], plan, run.workers),
-        )
-    return Fates(_rounds(run, job), taken)
+    plans = [settled.plans[part.source] for part in parts]
+    foreign = recipe.references.foreign(len(parts), settled.compared(), work)
+    run.each(tasks.borrow, foreign, kept)
+    near = any(plan.near for plan in plans)
+    job = Job(
+        work,
+        kept,
+        parts + [each.part for each in foreign],
+        supply.rows() + [each.rows for each in foreign],
+        bundled(sizes + [each.size for each in foreign], near, run.workers),
+        plans + [each.plan for each in foreign],
+        recipe.dedup.exact,
+        has_copies=bool(supply.rules.curation.listed),
+    )
+    verdicts = []
+    if recipe.carve and (recipe.carve.dev or recipe.carve.test):
+        verdicts.append(_rounds(run, replace(job, carved_only=True)))
+        job = replace(job, earlier=verdicts[0].losers)
+    return Fates([*verdicts, _rounds(run, job)])
 
 
 def _rounds(run: Runner, job: Job) -> Verdict:
@@ -55,12 +50,12 @@ def _rounds(run: Runner, job: Job) -> Verdict:
         return Findings(job.bundles, run.each(tasks.regroup, job.bundles, job, keys))
 
     losers: list[Findings] = []
-    rounds: list[Round] = ["leak", "hash"] if job.plan.leak_on else ["hash"]
+    rounds: list[Round] = ["leak", "hash"] if any(plan.leak_on for plan in job.plans) else ["hash"]
     for name in rounds:
         keys = sum(run.each(tasks.emit_hashes, job.bundles, job, name, losers))
         found = run.each(tasks.group, partitions(keys, run.workers), job, name)
         losers = [*losers, regrouped(found)]
-    near = job.plan.near
+    near = max(plan.near or 0 for plan in job.plans)
     keys = sum(run.each(tasks.emit_bands, job.bundles, job, near, losers)) if near else 0
     if not near or not keys:
         return Verdict(job, losers, None)

@@ -28,7 +28,7 @@ class Survey:
 
     @property
     def schema(self) -> dict[str, str]:
-        return self.settled.agreed.schema.type_names()
+        return self.settled.schema.type_names()
 
     @property
     def splits(self) -> dict[str, int]:

@@ -1,22 +1,20 @@
 """The steps of curation that span the corpus. Those for a row alone are part of `validate`."""
 
 from collections.abc import Callable, Iterable
-from itertools import compress
 
-import numpy as np
 import pyarrow as pa
 
+from corpusmill import taken
 from corpusmill.curate.decontaminate import index_runs
 from corpusmill.curate.edits import boilerplate
-from corpusmill.curate.takedown import either_way
+from corpusmill.curate.takedown.names import Entries
+from corpusmill.curate.takedown.settings import Entry
 from corpusmill.manifest import DataFile
-from corpusmill.publish import record_takedown
 from corpusmill.rejects import visible
-from corpusmill.shard import Written
+from corpusmill.shard import put_table
 from corpusmill.store import Store
 from corpusmill.tasks import Task, log, task
 from corpusmill.validate.keeping import list_or_recall
-from corpusmill.validate.part import Checked
 from corpusmill.work import Work
 
 LISTED = "listed"
@@ -36,21 +34,22 @@ def index_benchmarks(tables: Callable[[], Iterable[pa.Table]], length: int, work
 
 
 @task("curate: takedowns")
-def list_takedowns(entries: list[str], work: Work) -> str:
-    work.put(LISTED, pa.table({"name": np.unique(either_way(entries))}))
+def list_takedowns(entries: list[Entry], work: Work) -> str:
+    work.put(LISTED, Entries.of(entries).table)
     return LISTED
 
 
 @task("curate: record takedowns")
-def record(
-    entries: list[str], checked: list[Checked], written: list[Written], store: Store
-) -> DataFile | None:
-    names, met = either_way(entries), np.array([n for c in checked for n in c.met], np.uint64)
-    if unmet := list(compress(entries, np.isin(names, met).sum(axis=1) == 0)):
+def record(entries: list[Entry], record: pa.Table, store: Store) -> DataFile | None:
+    if unmatched := taken.unmatched(list(map(str, entries)), Entries.of(entries), record):
         log.warning(
-            "%s of %s takedowns match no good row's id or url, so their duplicates are unknown: %s",
-            f"{len(unmet):,}",
+            "%s of %s takedowns match no row of the sources or of an older version: %s",
+            f"{len(unmatched):,}",
             f"{len(entries):,}",
-            visible(", ".join(unmet[:UNMET_SHOWN])) + ", …" * (len(unmet) > UNMET_SHOWN),
+            visible(", ".join(unmatched[:UNMET_SHOWN])) + ", …" * (len(unmatched) > UNMET_SHOWN),
         )
-    return record_takedown(np.unique(names), written, store)
+    return put_table(record, store)
+
+
+record_published = Task("curate: takedowns in older versions", taken.record_published)
+find_copies = Task("curate: copies of takedowns", taken.find_copies)

@@ -11,7 +11,7 @@ from corpusmill.kept import Kept
 from corpusmill.lease import Lease
 from corpusmill.manifest import Manifest
 from corpusmill.recipe import Recipe
-from corpusmill.refresh import fingerprint, remember, unchanged
+from corpusmill.refresh import Read, are_current, fingerprint, remember, unchanged
 from corpusmill.shard import write_part
 from corpusmill.sources.find import find_files
 from corpusmill.sources.listing import Listing
@@ -34,6 +34,7 @@ class Claim(NamedTuple):
 
     recipe: Recipe
     listings: list[Listing]
+    read: Read
     base: int
     """The newest version when the build began."""
     lease: Lease
@@ -52,7 +53,8 @@ class Claim(NamedTuple):
 
     def _is_current(self) -> bool:
         recipe, then = self.recipe.reloaded(), fingerprint(self.recipe, self.listings)
-        return bool(then) and then == fingerprint(recipe, find_files(recipe.sources, recipe.corpus))
+        now = fingerprint(recipe, find_files(recipe.sources, recipe.corpus))
+        return bool(then) and then == now and are_current(recipe, self.read)
 
 
 @task("publish")
@@ -65,7 +67,7 @@ def publish(draft: Manifest, claim: Claim, store: Store, kept: Kept) -> Manifest
     manifest = commit(store, draft, lambda newest: claim.approve(draft, newest))
     with suppress(StoreError):  # the version stands, and the next build only takes longer
         put_card(store, manifest)
-        remember(claim.recipe, claim.listings, manifest, kept)
+        remember(claim.recipe, claim.listings, claim.read, manifest, kept)
     news = "is unchanged, with" if manifest.version == claim.base else "has"
     log.info(
         "%s@%s %s %s rows.", store.url(), manifest.version, news, f"{manifest.counts.published:,}"

@@ -1,11 +1,11 @@
 """Validate the parts, and settle their schema."""
 
-from corpusmill.dedup.plan import check_plan
+from corpusmill.dedup.plan import check_plans
 from corpusmill.tasks import Task, log, task
+from corpusmill.validate import rejects
 from corpusmill.validate import settle as settling
 from corpusmill.validate.keeping import validate_or_recall
 from corpusmill.validate.part import Checked
-from corpusmill.validate.rejects import check_limits
 from corpusmill.validate.settings import Rules
 from corpusmill.validate.spelling import check_curated_columns, check_names, unify_spellings
 
@@ -17,16 +17,20 @@ spell = Task("validate: names", unify_spellings)
 def settle(parts: list[Checked], rules: Rules) -> settling.Settled:
     settled = settling.settle(parts, rules)
     if not settled.stale:
-        columns = settled.agreed.schema.columns
+        columns = settled.schema.columns
         check_names(parts, rules, list(columns))
         if any(each.rows.any() for each in parts):
-            check_plan(rules.dedup, settled.agreed.plan, columns)
-            check_curated_columns(rules.curation, settled.agreed.schema)
-        good, bad = sum(p.rows.sum() for p in parts), sum(p.rejected.sum() for p in parts)
-        left_out = sum(each.filtered.sum() for each in parts)
-        others = f"{bad:,} rejected" + f", {left_out:,} filtered" * bool(left_out)
-        log.info("Validated: %s good rows, %s.", f"{good:,}", others)
+            check_plans(rules.dedup, settled.plans.values(), columns)
+        if any(each.rows.any() or each.filtered.any() for each in parts):
+            check_curated_columns(rules.curation, settled)
     return settled
 
 
-admit = Task("validate: limits", check_limits)
+def log_counts(parts: list[Checked]) -> None:
+    good, bad = sum(p.rows.sum() for p in parts), sum(p.rejected.sum() for p in parts)
+    left_out = sum(each.filtered.sum() for each in parts)
+    others = f"{bad:,} rejected" + f", {left_out:,} filtered" * bool(left_out)
+    log.info("Validated: %s good rows, %s.", f"{good:,}", others)
+
+
+admit = Task("validate: limits", rejects.admit)

@@ -1,7 +1,10 @@
+import os
+import shutil
+
 import pytest
 
 import corpusmill
-from mill import KEEP_ALL, ROOT, Built, prose
+from mill import KEEP_ALL, ROOT, Built, prose, run
 from texts import CHINESE, ENGLISH, GERMAN, JAPANESE, OTHER_ENGLISH, RUSSIAN
 
 ALL_RULES = ("gopher_repetition", "gopher_quality", "c4", "fineweb")
@@ -37,7 +40,6 @@ def each_line(form):
         (
             "gopher_repetition",
             {
-                "empty": "",
                 "max_repeated_paragraphs": ENGLISH + "\n\nMore." * 4,
                 "max_repeated_lines": ENGLISH + "\nMore." * 5,
                 "max_repeated_line_characters": "\n".join([*LINES, *LINES[:2]]),
@@ -202,3 +204,52 @@ def test_dialogues_have_a_language_too(mill):
     assert [row["reason"] for row in mill.build('[[filter]]\nkeep_languages = "en"').removed] == [
         "language: de"
     ]
+
+
+KEEP = "def keep(batch):\n    return [str(n) not in BLOCKED() for n in batch['n'].to_pylist()]\n"
+READERS = {
+    "as it loads": "WORDS = open(f'{HERE}/blo' + 'ck.txt').read()\nBLOCKED = lambda: WORDS",
+    "once": "BLOCKED = functools.cache(lambda: (HERE / ('blo' + 'ck.txt')).read_text())",
+    "natively": "BLOCKED = lambda: pa.OSFile(str(HERE / 'block.txt')).read().decode()",
+    "by a glob": "BLOCKED = lambda: ''.join(p.read_text() for p in HERE.glob('bl*'))",
+    "by a program": "BLOCKED = lambda: subprocess.getoutput(f'cat {HERE}/bl*')",
+    "from a variable": "BLOCKED = lambda: os.environ['BLOCKED_ROWS']",
+}
+
+
+@pytest.mark.parametrize("way", READERS)
+def test_a_python_filter_is_redone_when_what_it_reads_changes(mill, parsed, monkeypatch, way):
+    mill.write("a.jsonl", [{"n": n} for n in range(5)])
+    (here := mill.folder / "filters").mkdir()
+    (here / "mine.py").write_text(
+        "import functools, os, pathlib, subprocess\nimport pyarrow as pa\n"
+        f"HERE = pathlib.Path(__file__).parent\n{READERS[way]}\n{KEEP}"
+    )
+    for blocked in ("1", "2", "2"):
+        parsed.clear()
+        (here / "block.txt").write_text(blocked)
+        monkeypatch.setenv("BLOCKED_ROWS", blocked)
+        built = mill.build('[[filter]]\npython = "filters/mine.py:keep"')
+        assert built.column("n") == [n for n in range(5) if n != int(blocked)]
+    assert bool(parsed) == (way == "by a program")
+
+
+@pytest.mark.parametrize("changed", ["version", "source"])
+def test_a_python_filter_is_redone_when_a_package_that_it_imports_changes(mill, changed):
+    mill.write("a.jsonl", [{"n": n} for n in range(5)])
+    (mill.folder / "mine.py").write_text(f"from blocking import BLOCKED\n{KEEP}")
+    (package := mill.folder / "site" / "blocking").mkdir(parents=True)
+    (package / "__init__.py").write_text("from blocking.inner import BLOCKED")
+    by_version = "import importlib.metadata as m\nBLOCKED = lambda: m.version('words')"
+    env = os.environ | {"PYTHONPATH": str(package.parent), "PYTHONDONTWRITEBYTECODE": "1"}
+    recipe = mill.recipe('[[filter]]\npython = "mine.py:keep"')
+    (package / "inner.py").write_text(by_version)
+    for blocked in (1, 2):
+        if changed == "source":
+            (package / "inner.py").write_text(f"BLOCKED = lambda: '{blocked}'")
+        else:
+            shutil.rmtree(package.with_name("words-1.dist-info"), ignore_errors=True)
+            (info := package.with_name(f"words-{blocked}.dist-info")).mkdir()
+            (info / "METADATA").write_text(f"Name: words\nVersion: {blocked}")
+        assert run("build", recipe, "--store", mill.store, env=env).returncode == 0
+        assert blocked not in Built(corpusmill.open(mill.store / "corpus")).column("n")

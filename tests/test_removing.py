@@ -116,10 +116,7 @@ def test_a_new_takedown_redoes_only_its_own_file(mill, small_parts, parsed, capl
     parsed.clear()
     assert mill.build("[takedown]\nids = [0, 11, 404]").column("id") == [1, 10]
     assert parsed == ["b.jsonl"]
-    assert (
-        "1 of 3 takedowns match no good row's id or url, so their duplicates are unknown: 404"
-        in caplog.text
-    )
+    assert "1 of 3 takedowns match no row of the sources or of an older version: 404" in caplog.text
     assert mill.build("[takedown]\nids = [11]").column("id") == [0, 1, 10]
 
 
@@ -184,11 +181,11 @@ def test_purge_knows_a_copy_from_before_masking_was_turned_on(mill):
     assert json.loads(run("gc", mill.store / "corpus", "--purge", "--json").stdout)["purged"] == [1]
 
 
-def test_a_listed_reject_keeps_no_bytes_and_is_reported(mill, caplog):
+def test_a_listed_reject_keeps_no_bytes_and_counts_as_a_match(mill, caplog):
     mill.write("a.jsonl", [{"id": "doc 17", "n": "SECRET"}, {"id": "b", "n": 1}])
     built = mill.build(f'{LENIENT}[schema]\nn = "int"\n[takedown]\nids = "doc 17"')
     assert built.counts.rejected == 1 and b"SECRET" not in stored_bytes(mill.store)
-    assert "duplicates are unknown: doc 17" in caplog.text
+    assert "match no row" not in caplog.text
 
 
 def test_a_benchmark_row_that_does_not_fit_is_still_looked_for(mill):

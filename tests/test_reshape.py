@@ -73,7 +73,7 @@ def test_by_default_copies_of_a_row_land_in_one_split(mill):
     mill.write("a.jsonl", [{"id": n, "text": f"page {n % 500}"} for n in range(1000)])
     built = mill.build("[split]\ndev = 0.2")
     assert built.counts.leaked == 0
-    assert built.corpus.splits["train"] + built.corpus.splits["dev"] // 2 == 500
+    assert built.corpus.splits["train"] + built.corpus.splits["dev"] == 500
 
 
 def test_shares_that_leave_no_train_are_refused(mill):

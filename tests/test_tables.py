@@ -2,8 +2,10 @@ import csv
 import io
 import json
 import tempfile
+from datetime import date
 from pathlib import Path
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -131,3 +133,60 @@ def test_csv_spectrum_comes_back_value_for_value(mill, path):
     mill.write(path.name, path.read_bytes())
     expected = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_bytes())
     assert mill.build().rows() == expected
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+def test_a_workbook_reads_like_the_clean_csv(mill):
+    mill.write(
+        "a.csv",
+        'prompt,answer\n"two\nlines, ""quoted""",7\n 你好,0.3\nday,2020-01-02\nyes?,TRUE\nnone,\n',
+    )
+    clean = mill.build(name="clean").rows()
+    (mill.data / "a.csv").unlink()
+    rows = [['two\nlines, "quoted"', 7], [" 你好", 0.1 + 0.2], [], ["day", date(2020, 1, 2)]]
+    rows = [["prompt", "answer"], *rows, ["yes?", True], ["none", None]]
+    mill.write(
+        "A.XLSX", workbook(Data=[[], [None, "Our questions"], *([None, *row] for row in rows)])
+    )
+    mill.write("~$A.XLSX", b"\x03ann")
+    built = mill.build()
+    assert built.rows() == clean
+    assert built.column("_line") == [4, 5, 7, 8, 9]
+
+
+def test_sheets_are_members_and_unlike_ones_have_to_be_chosen(mill):
+    pairs = {"train": [["q", "a"], ["1?", "x"]], "Dev": [["Q", "A"], ["2?", "y"]]}
+    mill.write("a.xlsx", workbook(**pairs))
+    assert mill.build().rows("dev", ["q", "_file"]) == [{"q": "2?", "_file": "a.xlsx/Dev"}]
+    mill.write("a.xlsx", workbook(**pairs, Notes=[["about"], ["this"]]))
+    assert 'members = ["train"]' in mill.refusal()
+    assert mill.build('members = ["train"]').rows() == [{"q": "1?", "a": "x"}]
+
+
+def test_a_damaged_or_vast_workbook_is_refused_with_the_cause(mill):
+    mill.write("a.xlsx", workbook(Data=[["q"], ["a"]])[:-50])
+    assert "a.xlsx is damaged" in mill.refusal()
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1000000"] = "stray"
+    book.save(mill.data / "a.xlsx")
+    assert "reaches to XFD1000000" in mill.refusal()
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+def test_lines_may_end_in_a_lone_cr(mill, name):
+    rows = ["q,a", "1,é", "", "2,y"] + ['3,"two\nlines"'] * (name == "a.csv")
+    text = "\r".join(rows).replace(",", "\t" if name == "a.tsv" else ",")
+    mill.write(name, text.replace("\r", "\n"))
+    clean = mill.build(name="clean").rows(columns=["q", "a", "_line"])
+    for end in ("", "\r", "\r\n"):
+        mill.write(name, text + end)
+        assert mill.build().rows(columns=["q", "a", "_line"]) == clean

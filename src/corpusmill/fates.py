@@ -1,7 +1,6 @@
 """Gather what became of a part's unpublished rows, from filters, takedowns and deduplication."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.curate import excerpts
-from corpusmill.dedup.job import home_of
+from corpusmill.dedup.job import Job, home_of
 from corpusmill.dedup.resolve import Verdict
 from corpusmill.manifest import Counts, Shard
 from corpusmill.parts import Part, Places
@@ -19,7 +18,7 @@ from corpusmill.splits import SPLITS
 
 REMOVAL_COLUMNS = ["file", "line", "reason", "kept_file", "kept_line", "similarity"]
 
-_REASONS = pa.array(["duplicate", "near-duplicate", "leaked", "takedown: duplicate"], STRING)
+_REASONS = pa.array(["duplicate", "near-duplicate", "leaked"], STRING)
 _COUNTED_AS = {"duplicate": "duplicates", "near-duplicate": "duplicates", "leaked": "leaked"}
 
 
@@ -39,13 +38,16 @@ class Losses:
 
 @dataclass(frozen=True)
 class Fates:
-    verdict: Verdict
-    taken: list[Verdict]
-    """The duplicates of the rows that are taken down: after curation, and before it."""
+    verdicts: list[Verdict]
+
+    @property
+    def job(self) -> Job:
+        return self.verdicts[-1].job
 
     def losses(self, part: Part, places: Places) -> Losses:
-        work = self.verdict.job.work
-        prints, removals = work.get(part.key("prints")), self.verdict.removals(part)
+        work = self.job.work
+        prints = work.get(part.key("prints"))
+        removals = pa.concat_tables(each.removals(part) for each in self.verdicts).sort_by("place")
         at, splits = prints["at"].to_numpy(), prints["split"].to_numpy()
 
         def described(found: pa.Table, reasons: Indices) -> pa.Table:
@@ -60,18 +62,10 @@ class Fates:
 
         near = removals["near"].to_numpy()
         lost = [described(removals, np.where(removals["leaked"].to_numpy(), 2, near))]
-        withheld = np.empty(0, np.int64)
-        if self.taken:
-            copies = self._copies(part)
-            withheld = copies["place"].to_numpy() - part.base
-            copies = copies.filter(np.isin(withheld, at))
-            listed = prints.select(["at", "split"]).filter(prints["listed"])
-            lost.append(described(copies, np.full(len(copies), 3)))
-            lost.append(
-                listed.append_column(
-                    "reason", pa.repeat(pa.scalar("takedown", STRING), len(listed))
-                )
-            )
+        withheld = self.job.copies(part)
+        copies = prints.select(["at", "split"]).filter(np.isin(at, withheld))
+        reason = pa.scalar("takedown: duplicate", STRING)
+        lost.append(copies.append_column("reason", pa.repeat(reason, len(copies))))
         rows = np.searchsorted(at, np.concatenate([each["at"].to_numpy() for each in lost]))
         table = pa.concat_tables([*lost, work.get(part.key("filtered"))], promote_options="default")
         reasons = pc.value_counts(table["reason"][len(removals) :]).to_pylist()
@@ -97,7 +91,7 @@ class Fates:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         for split, some in shards.items():
             counts[split]["published"] = sum(shard.rows for shard in some)
-        rejects = self.verdict.job.work.get(part.key("rejects"))["split"].to_numpy()
+        rejects = self.job.work.get(part.key("rejects"))["split"].to_numpy()
         for number in np.unique(rejects).tolist():
             counts[SPLITS[number]]["rejected"] = int((rejects == number).sum())
         groups = losses.table.group_by(["split", "reason", "deduplicated"], use_threads=False)
@@ -106,28 +100,17 @@ class Fates:
             counts[SPLITS[each["split"]]][fate] += each["count_all"]
         return {split: Counts(read=own.total(), **own) for split, own in counts.items()}
 
-    def taken_prints(self, part: Part, withheld: Indices) -> Iterator[pa.Table]:
-        """The `hash` of each row that is taken down, and the `sketch` of the listed ones."""
-        for verdict in self.taken:
-            prints = verdict.job.fingerprints(part).rename_columns({"hash_high": "hash"})
-            yield prints.select(["hash"]).filter(np.isin(prints["at"].to_numpy(), withheld))
-            names = [name for name in ("hash", "sketch") if name in prints.column_names]
-            yield prints.select(names).filter(prints["listed"])
-
-    def _copies(self, part: Part) -> pa.Table:
-        found = pa.concat_tables(verdict.removals(part) for verdict in self.taken)
-        return found.take(np.unique(found["place"].to_numpy(), return_index=True)[1])
-
     def excerpts(
         self, part: Part, rows: pa.Table, at: Indices, losses: Losses, places: Places
     ) -> pa.Table:
-        job, others = self.verdict.job, np.setdiff1d(losses.near, losses.shown)
+        job, others = self.job, np.setdiff1d(losses.near, losses.shown)
+        plan = job.plans[part.number]
         samples = job.work.get(part.key("samples"))
         table = pa.concat_tables(
             [
                 samples.filter(~np.isin(samples["at"].to_numpy(), losses.withheld)),
-                excerpts.excerpts(rows, losses.shown, at, job.plan, excerpts.NEAR_CHARACTERS),
-                excerpts.excerpts(rows, others, at, job.plan, excerpts.START_CHARACTERS),
+                excerpts.excerpts(rows, losses.shown, at, plan, excerpts.NEAR_CHARACTERS),
+                excerpts.excerpts(rows, others, at, plan, excerpts.START_CHARACTERS),
             ]
         ).sort_by("at")
         files, lines = places.locate(part.base + table["at"].to_numpy())
@@ -135,7 +118,7 @@ class Fates:
 
     def _locate(self, kept: Indices, places: Places) -> dict[str, pa.Array]:
         """Another corpus's rows keep their own file and line, behind that corpus's name."""
-        job, homes = self.verdict.job, home_of(kept)
+        job, homes = self.job, home_of(kept)
         files, lines = places.locate(kept)
         for home in np.unique(homes).tolist():
             if not (other := job.parts[home]).outlines:

@@ -2,14 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from corpusmill.errors import DataError
-from corpusmill.manifest import Manifest
+from corpusmill.manifest import Counts, Manifest, SourceEntry
 from corpusmill.schema.choose import pads_to
 from corpusmill.schema.types import parse_type
+from corpusmill.sources.names import matches_anywhere
+
+Table = dict[str, Any]
+
+_SELECTING = ("path", "dataset", "members", "split", "format", "unit", "languages", "aligned")
+"""The keys of a source that say which rows it has. With other values, it is another source."""
+_PARSING = ("encoding", "delimiter", "quoting", "header")
+_SHAPING = ("rename", "convert", "columns", "set", *_PARSING)
+"""The keys of a source that say which columns it has."""
 
 
 def check_rows(manifest: Manifest) -> None:
+    """Refuse a version with no rows."""
     if not manifest.splits:
         causes = Counter(dict(manifest.counts)) - Counter(
             read=manifest.counts.read, filtered=manifest.counts.filtered
@@ -23,6 +34,7 @@ def check_rows(manifest: Manifest) -> None:
 
 
 def check_leaks(manifest: Manifest, limit: float) -> None:
+    """Refuse a version in which more than this share of train has leaked."""
     counts = manifest.counts
     train = _rows(manifest, "train") + counts.duplicates + counts.leaked
     if counts.leaked > limit * train:
@@ -34,10 +46,11 @@ def check_leaks(manifest: Manifest, limit: float) -> None:
 
 
 def check_changes(old: Manifest, new: Manifest) -> None:
-    """Whoever changes a recipe expects another result. Under the same one, the data is to blame."""
-    if old.recipe == new.recipe and (surprises := list(_surprises(old, new))):
+    """Refuse a surprise: a loss of rows or columns that no change to the recipe explains."""
+    change = _Change(old, new)
+    if surprises := [*change.shrunk_splits(), *change.lost_columns(), *change.lost_documents()]:
         raise DataError(
-            f"The recipe is as it was for version {old.version}, but:\n"
+            f"No change to the recipe since version {old.version} explains that:\n"
             + "".join(f"  {surprise}\n" for surprise in surprises)
             + "Nothing was published. If this is right, build with --accept-changes."
         )
@@ -47,21 +60,134 @@ def _rows(manifest: Manifest, split: str) -> int:
     return manifest.splits[split].rows if split in manifest.splits else 0
 
 
-def _surprises(old: Manifest, new: Manifest) -> Iterator[str]:
-    for split in old.splits:
-        if 2 * (now := _rows(new, split)) < (before := _rows(old, split)):
-            pairs = zip(old.counts, new.counts, strict=True)
-            counts = [
-                f"{name} {a:,} → {b:,}"
-                for (name, a), (_, b) in pairs
-                if a != b and name != "published"
-            ]
-            cause = ", ".join(counts) or "they moved"
-            yield f"{split} shrinks from {before:,} rows to {now:,} ({cause})"
-    for name, kind in old.columns.items():
-        if name not in new.columns:
-            yield f"the column `{name}` is gone"
-        elif not pads_to(parse_type(kind), parse_type(new.columns[name])):
-            yield f"`{name}` changes from {kind} to {new.columns[name]}"
-    if old.dedup.documents and not new.dedup.documents:
-        yield f"documents turn into records. {new.dedup.note or ''}".strip()
+def _differ(old: Table, new: Table, *keys: str) -> bool:
+    return any(old.get(key) != new.get(key) for key in keys)
+
+
+def _label(settings: Table) -> str:
+    """How the reasons of a filter's rows begin."""
+    keys = ("name", "where", "python", "rules")
+    return next((str(settings[key]) for key in keys if key in settings), "language")
+
+
+class _Pair:
+    """A source in two versions, with its `[[source]]` table in each."""
+
+    def __init__(self, old: tuple[SourceEntry, Table], new: tuple[SourceEntry, Table]) -> None:
+        self.old, self.old_settings = old
+        self.new, self.new_settings = new
+
+    def changed(self, *keys: str) -> bool:
+        return _differ(self.old_settings, self.new_settings, *keys)
+
+    def excluded_share(self) -> float:
+        """The share of its former bytes that `exclude` now leaves out."""
+        if not self.changed("exclude"):
+            return 0
+        patterns = self.new_settings.get("exclude", [])
+        kept_files = {each.file for each in self.new.inputs}
+        excluded = total = 0
+        for each in self.old.inputs:
+            names = each.file, each.file.removeprefix(f"{self.old.name}/")
+            is_gone = each.file not in kept_files
+            is_archive = any(suffix in each.file.lower() for suffix in (".zip", ".tar", ".tgz"))
+            is_excluded = any(matches_anywhere(name, patterns) for name in names)
+            excluded += each.bytes * (is_excluded if is_gone else is_archive)
+            total += each.bytes
+        return excluded / max(total, 1)
+
+
+class _Change:
+    """Two versions, and how far the change to their recipe accounts for the difference."""
+
+    def __init__(self, old: Manifest, new: Manifest) -> None:
+        self._old, self._new = old, new
+        unpaired = list(zip(new.sources, new.recipe["source"], strict=True))
+        self._pairs: list[_Pair] = []
+        self._removed: list[SourceEntry] = []
+        for source, settings in zip(old.sources, old.recipe["source"], strict=True):
+            same = [each for each in unpaired if not _differ(settings, each[1], *_SELECTING)]
+            if same:
+                unpaired.remove(same[0])
+                self._pairs.append(_Pair((source, settings), same[0]))
+            else:
+                self._removed.append(source)
+        self._has_new_sources = bool(unpaired)
+
+    def shrunk_splits(self) -> Iterator[str]:
+        for split in self._old.splits:
+            before, now = _rows(self._old, split), _rows(self._new, split)
+            if 2 * (now + self._explained_loss(split)) < before:
+                yield f"{split} shrinks from {before:,} rows to {now:,} ({self._causes()})"
+
+    def lost_columns(self) -> Iterator[str]:
+        is_reshaped = self._changed("convert") or any(p.changed(*_SHAPING) for p in self._pairs)
+        may_go = is_reshaped or self._removed or any(p.changed("exclude") for p in self._pairs)
+        declared = self._old.recipe.get("schema", {}), self._new.recipe.get("schema", {})
+        for name, kind in self._old.columns.items():
+            if may_go or _differ(*declared, name):
+                continue
+            if name not in self._new.columns:
+                yield f"the column `{name}` is gone"
+            elif not pads_to(parse_type(kind), parse_type(self._new.columns[name])):
+                yield f"`{name}` changes from {kind} to {self._new.columns[name]}"
+
+    def lost_documents(self) -> Iterator[str]:
+        settings = self._old.recipe.get("dedup", {}), self._new.recipe.get("dedup", {})
+        for pair in () if _differ(*settings, "on") or self._changed("convert") else self._pairs:
+            old, new = self._old.dedup_of(pair.old.name), self._new.dedup_of(pair.new.name)
+            if old.documents and not new.documents and not pair.changed(*_SHAPING):
+                yield f"in {pair.new.name}, documents turn into records. {new.note or ''}".strip()
+
+    def _changed(self, *tables: str) -> bool:
+        return _differ(self._old.recipe, self._new.recipe, *tables)
+
+    def _explained_loss(self, split: str) -> float:
+        """How many rows the split may have lost to changes in the recipe."""
+        removed = sum(
+            each.splits.get(split, each.counts).published
+            for each in self._removed
+            if split in each.splits or not each.splits
+        )
+        return removed + sum(self._explained_in(pair, split) for pair in self._pairs)
+
+    def _explained_in(self, pair: _Pair, split: str) -> float:
+        old, new = (each.splits.get(split, Counts()) for each in (pair.old, pair.new))
+        if not old.read:
+            return 0
+        is_reshaped = pair.changed(*_SHAPING) or self._changed("convert")
+        expected_read = old.read * (1 - pair.excluded_share())
+        if pair.changed(*_PARSING):
+            expected_read = new.read
+        elif self._changed("split") or (is_reshaped and self._new.recipe.get("split")):
+            # Rows move between the splits, but the source should have as many as before.
+            kept_share = pair.new.counts.read / pair.old.counts.read + pair.excluded_share()
+            expected_read = (
+                new.read / kept_share * (1 - pair.excluded_share()) if kept_share else old.read
+            )
+        explained = max(old.read - max(expected_read, new.read), 0) * old.published / old.read
+        if is_reshaped or self._changed("schema"):
+            explained += max(new.rejected - old.rejected, 0)
+        if is_reshaped or self._has_new_sources or self._changed("dedup", "edit", "split"):
+            explained += max(new.duplicates + new.leaked - old.duplicates - old.leaked, 0)
+        by_reason = Counter(pair.new.filtered) - Counter(pair.old.filtered)
+        asked_for = sum(
+            count for why, count in by_reason.items() if is_reshaped or self._asks_for(why)
+        )
+        return explained + min(asked_for, max(new.filtered - old.filtered, 0))
+
+    def _asks_for(self, reason: str) -> bool:
+        """Whether the step that drops rows for this reason is new or has changed."""
+        tables = {"takedown": "takedown", "contaminated": "decontaminate", "boilerplate": "edit"}
+        if table := tables.get(reason.partition(":")[0]):
+            return self._changed(table)
+        old, new = (each.recipe.get("filter", []) for each in (self._old, self._new))
+        labels = (_label(settings) for settings in new if settings not in old)
+        return any(f"{reason}:".startswith(f"{label}:") for label in labels)
+
+    def _causes(self) -> str:
+        pairs = zip(self._old.counts, self._new.counts, strict=True)
+        counts = [
+            f"{name} {a:,} → {b:,}" for (name, a), (_, b) in pairs if a != b and name != "published"
+        ]
+        return ", ".join(counts) or "they moved"

@@ -64,6 +64,11 @@ class Kept:
             data = msgspec.msgpack.encode(blobs)
             self._store.put(key, xxh3_64_digest(data) + data, durable=False)
 
+    def forget(self, key: str) -> None:
+        """Delete an entry."""
+        if self._store:
+            self._store.delete(key)
+
 
 def key_for(kind: str, *things: object) -> str:
     return f"{FOLDER}/{kind}/{digest(*things)}"

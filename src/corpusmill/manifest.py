@@ -69,6 +69,12 @@ class DataFile(File):
         first, last = map(place_order, self.covers or (place, place))
         return first <= place_order(place) <= last
 
+    def may_hold_file(self, file: str) -> bool:
+        """Whether it may hold rows of an input, or of that archive's members."""
+        steps = file.split("/")
+        first, last = (name.split("/")[: len(steps)] for name, _ in self.covers or [(file, 0)] * 2)
+        return first <= steps <= last
+
 
 class Shard(DataFile):
     source: str
@@ -96,18 +102,8 @@ class InputEntry(Entry):
     bytes: int
     sha256: str
     splits: list[str]
-
-
-class SourceEntry(Entry):
-    name: str
-    counts: Counts
-    inputs: list[InputEntry]
-    skipped: dict[str, str]
-    """Files that were found but not read, each with the reason."""
-    splits: dict[str, Counts] = {}
-    filtered: dict[str, int] = {}
-    """By reason."""
-    edits: dict[str, int] = {}
+    takedown: bool = False
+    """Whether it holds text that is taken down."""
 
 
 class DedupEntry(Entry):
@@ -121,6 +117,20 @@ class DedupEntry(Entry):
     note: str | None = None
     against: dict[str, str] = {}
     """The other corpora whose rows were removed, by the prefix that `kept_file` has for them."""
+
+
+class SourceEntry(Entry):
+    name: str
+    counts: Counts
+    inputs: list[InputEntry]
+    skipped: dict[str, str]
+    """Files that were found but not read, each with the reason."""
+    splits: dict[str, Counts] = {}
+    filtered: dict[str, int] = {}
+    """By reason."""
+    edits: dict[str, int] = {}
+    dedup: DedupEntry | None = None
+    """How its rows were compared, if not as the manifest's own `dedup` says."""
 
 
 class Manifest(Entry):
@@ -148,6 +158,11 @@ class Manifest(Entry):
     @property
     def token_columns(self) -> list[str]:
         return list(TOKEN_COLUMNS[: 1 + self.tokens.masked]) if self.tokens else []
+
+    def dedup_of(self, source: str) -> DedupEntry:
+        """How a source's rows were compared."""
+        own = (each.dedup for each in self.sources if each.name == source and each.dedup)
+        return next(own, self.dedup)
 
     def shards(self) -> list[Shard]:
         return [shard for split in self.splits.values() for shard in split.shards]

@@ -5,7 +5,8 @@ sort as rows do (recipe order, file name, line), and need no count over the whol
 """
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -25,6 +26,13 @@ FILE_BYTES = 256
 """What a file costs beyond its bytes, so that a part's pieces are bounded in number too."""
 
 
+Cut = tuple[int, int, int | None]
+"""The number of a piece, and a range of its bytes. With no stop, it is the whole piece."""
+
+Division = list[tuple[list[Outline], list[Cut]]]
+"""The pieces of each of the parts into which one is divided."""
+
+
 @dataclass(frozen=True)
 class Part:
     """Consecutive pieces of one source that can be parsed together."""
@@ -40,10 +48,27 @@ class Part:
     """Of its content and labels, whatever its number."""
     stamp: str = ""
     """Once it is validated: a digest of its content and of all the rules that it went by."""
+    cuts: tuple[Cut, ...] = ()
+    """For a part that is a division of another: where each of its pieces lies."""
 
     def pieces(self, work: Work) -> list[Piece]:
         every = chain.from_iterable(pieces_of(self.inputs, work))
-        return list(islice(every, self.skip, self.skip + len(self.outlines)))
+        pieces = list(islice(every, self.skip, self.skip + self._piece_numbers()[-1] + 1))
+        if not self.cuts:
+            return pieces
+        return [
+            pieces[number] if stop is None else pieces[number].within(start, stop, outline.line)
+            for (number, start, stop), outline in zip(self.cuts, self.outlines, strict=True)
+        ]
+
+    def inputs_of_pieces(self) -> list[Input]:
+        """The input that each of its pieces comes from."""
+        every = (each for each in self.inputs for _ in each.outlines)
+        inputs = list(islice(every, self.skip, self.skip + self._piece_numbers()[-1] + 1))
+        return [inputs[number] for number in self._piece_numbers()]
+
+    def _piece_numbers(self) -> Sequence[int]:
+        return [number for number, _, _ in self.cuts] or range(len(self.outlines))
 
     @property
     def base(self) -> int:
@@ -88,6 +113,35 @@ def cut_into_parts(inputs: list[Input], after: Part | None = None) -> list[Part]
         number = len(parts) + (after.number if after else 0)
         parts.append(Part(number, own[0].source, outlines, own, skip, content))
     return parts
+
+
+def plan_division(part: Part, count: int, work: Work) -> Division:
+    """How to divide a part into about this many."""
+    pieces = part.pieces(work)
+    size = max(sum(piece.size for piece in pieces) // count, 1)
+    cuts = part.cuts or [(number, 0, None) for number in range(len(pieces))]
+    division: Division = []
+    held = size
+    for piece, outline, (number, offset, stop) in zip(pieces, part.outlines, cuts, strict=True):
+        for smaller in piece.format.recut(piece, size) if piece.format.recut else [piece]:
+            if held + smaller.size > size:
+                division.append(([], []))
+                held = 0
+            start = offset + smaller.span.start - piece.span.start
+            division[-1][0].append(outline._replace(size=smaller.size, line=smaller.line))
+            division[-1][1].append(
+                (number, start, stop if smaller == piece else start + smaller.size)
+            )
+            held += smaller.size
+    return division
+
+
+def divided(part: Part, division: Division) -> list[Part]:
+    """The parts of a division. They have yet to be numbered."""
+    return [
+        replace(part, outlines=outlines, cuts=tuple(cuts), digest=digest(part.digest, cuts))
+        for outlines, cuts in division
+    ]
 
 
 class Places:

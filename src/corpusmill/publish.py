@@ -5,11 +5,7 @@ from datetime import UTC, datetime
 from itertools import compress, islice
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from corpusmill.dedup.plan import describe
-from corpusmill.dedup.tokens import Hashes
 from corpusmill.manifest import (
     Counts,
     DataFile,
@@ -19,14 +15,13 @@ from corpusmill.manifest import (
     SplitEntry,
 )
 from corpusmill.recipe import Recipe
-from corpusmill.shard import Written, put_table
+from corpusmill.shard import Written
 from corpusmill.sources.inputs import Input, all_skipped
 from corpusmill.sources.listing import Listing
 from corpusmill.splits import SPLITS
-from corpusmill.store import Store
 from corpusmill.tokens.columns import Tokenizing
-from corpusmill.validate.good import Agreement
 from corpusmill.validate.part import Checked
+from corpusmill.validate.settle import Settled
 
 SKIPS_KEPT = 1000
 
@@ -36,25 +31,28 @@ def draft_manifest(
     listings: list[Listing],
     inputs: list[Input],
     checked: list[Checked],
-    agreed: Agreement,
+    settled: Settled,
     written: list[Written],
     tokens: Tokenizing | None,
     takedown: DataFile | None,
 ) -> Manifest:
     """All but its version's number, which `commit` gives it."""
-    entries = defaultdict(list)
-    rows, start = np.concatenate([each.rows for each in checked]), 0
-    for each in inputs:
-        filled = rows[start : (start := start + len(each.outlines))].any(axis=0)
-        splits: list[str] = list(compress(SPLITS, np.ravel(filled)))
-        entries[each.source].append(
-            InputEntry(file=each.file, bytes=each.size, sha256=each.sha256, splits=splits)
-        )
+    entries = _input_entries(inputs, checked, written)
+    against = {
+        prefix: f"{other.store.url()}@{other.version}"
+        for prefix, other in recipe.references.against.items()
+    }
+    comparisons = {
+        source: describe(recipe.dedup, plan, settled.columns[source], against)
+        for source, plan in settled.plans.items()
+    }
+    usual = max(comparisons.values(), key=lambda each: (each.documents, bool(each.on)))
     sources = [
         SourceEntry(
             name=listing.name,
             inputs=entries[listing.name],
             skipped=_some(all_skipped(listing, inputs)),
+            dedup=None if comparisons[listing.name] == usual else comparisons[listing.name],
             **_tallies(
                 [
                     pair
@@ -73,7 +71,7 @@ def draft_manifest(
         version=0,
         created=datetime.now(UTC).replace(microsecond=0),
         counts=sum((source.counts for source in sources), Counts()),
-        schema=agreed.schema.type_names(),
+        schema=settled.schema.type_names(),
         splits={
             split: SplitEntry(
                 rows=sum(shard.rows for shard in files),
@@ -85,15 +83,7 @@ def draft_manifest(
         },
         rejects=[each.rejects for each in written if each.rejects],
         removed=[each.removed for each in written if each.removed],
-        dedup=describe(
-            recipe.dedup,
-            agreed.plan,
-            agreed.schema.columns,
-            {
-                prefix: f"{c.store.url()}@{c.version}"
-                for prefix, c in recipe.references.against.items()
-            },
-        ),
+        dedup=usual,
         excerpts=[each.excerpts for each in written if each.excerpts],
         takedown=takedown,
         sources=sources,
@@ -101,6 +91,33 @@ def draft_manifest(
         tokens=tokens.describe() if tokens else None,
         work=recipe.work and recipe.work_location,
     )
+
+
+def _input_entries(
+    inputs: list[Input], checked: list[Checked], written: list[Written]
+) -> dict[str, list[InputEntry]]:
+    """For each source."""
+    splits: dict[str, set[str]] = defaultdict(set)
+    with_takedowns = set()
+    for each, result in zip(checked, written, strict=True):
+        pieces = zip(
+            each.part.inputs_of_pieces(), each.part.outlines, each.rows.tolist(), strict=True
+        )
+        for origin, outline, rows in pieces:
+            splits[origin.file].update(compress(SPLITS, rows))
+            if outline.file in result.takedown_files:
+                with_takedowns.add(origin.file)
+    entries = defaultdict(list)
+    for origin in inputs:
+        entry = InputEntry(
+            file=origin.file,
+            bytes=origin.size,
+            sha256=origin.sha256,
+            splits=[split for split in SPLITS if split in splits[origin.file]],
+            takedown=origin.file in with_takedowns,
+        )
+        entries[origin.source].append(entry)
+    return entries
 
 
 def _tallies(parts: list[tuple[Checked, Written]]) -> dict[str, Any]:
@@ -119,12 +136,6 @@ def _tallies(parts: list[tuple[Checked, Written]]) -> dict[str, Any]:
         "filtered": dict(sorted(filtered.items())),
         "edits": dict(sorted(edits.items())),
     }
-
-
-def record_takedown(names: Hashes, written: list[Written], store: Store) -> DataFile | None:
-    """The hashes of the listed names, and the fingerprints of the rows that they took down."""
-    tables = [pa.table({"hash": names}), *(table for each in written for table in each.taken)]
-    return put_table(pa.concat_tables(tables, promote_options="default"), store)
 
 
 def _some(skipped: dict[str, str]) -> dict[str, str]:

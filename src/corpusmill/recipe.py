@@ -16,7 +16,7 @@ from corpusmill.curate.edits import Edit
 from corpusmill.curate.filters import AnyFilter
 from corpusmill.curate.filters.function import Function
 from corpusmill.curate.settings import Curation
-from corpusmill.curate.takedown import Takedown
+from corpusmill.curate.takedown.settings import Takedown
 from corpusmill.dedup.plan import Dedup
 from corpusmill.errors import UsageError
 from corpusmill.recipe_faults import explain
@@ -45,7 +45,7 @@ class Recipe(Settings):
     limits: Validate = Field(default_factory=Validate, alias="validate")
     dedup: Dedup = Field(default_factory=Dedup)
     carve: Carve | None = Field(None, alias="split")
-    edit: Edit | None = None
+    edits: list[Edit] | None = Field(None, alias="edit")
     filters: list[AnyFilter] | None = Field(None, alias="filter")
     decontaminate: Decontaminate | None = None
     takedown: Takedown | None = None
@@ -63,7 +63,7 @@ class Recipe(Settings):
             return name
         raise ValueError(f"{name!r} cannot name a corpus. Use letters, digits, - and _")
 
-    @field_validator("sources", "filters", mode="before")
+    @field_validator("sources", "edits", "filters", mode="before")
     @classmethod
     def _one_or_more(cls, sources: object) -> object:
         return [sources] if isinstance(sources, dict) else sources
@@ -91,7 +91,7 @@ class Recipe(Settings):
     def rules(self, names: list[str]) -> Rules:
         """`names` are those that the sources were given."""
         sources = dict(zip(names, self.sources, strict=True))
-        curation = Curation(self.edit or Edit(), self.filters or ())
+        curation = Curation(self.edits or (), self.filters or ())
         curation.check_sources(names)
         return Rules(sources, self.columns, self.limits, self.dedup, self.carve, curation)
 
@@ -155,6 +155,8 @@ def load_recipe(
     recipe._written = written.model_dump(
         mode="json", by_alias=True, exclude_none=True, exclude={*places}
     )
+    if len(recipe._written.get("edit", ())) == 1:
+        (recipe._written["edit"],) = recipe._written["edit"]
     recipe._reload = partial(load_recipe, target, store=store, name=name, format=format)
     return recipe
 

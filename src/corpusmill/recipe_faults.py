@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 from corpusmill.curate.decontaminate import Decontaminate
 from corpusmill.curate.edits import Edit
 from corpusmill.curate.filters import FILTERS
-from corpusmill.curate.takedown import Takedown
+from corpusmill.curate.takedown.settings import Takedown
 from corpusmill.dedup.plan import Dedup
 from corpusmill.schema.column import Column
 from corpusmill.settings import Settings
@@ -36,6 +36,8 @@ def explain(fault: ErrorDetails, root: type[Settings]) -> str:
     place = ""
     if table == "source":
         place, steps = f"[[source]] {int(steps[1]) + 1}: ", steps[2:]
+    elif table == "edit":
+        place, steps = f"[[edit]] {int(steps[1]) + 1}: " if steps[1] else "[edit] ", steps[2:]
     elif table == "filter":
         place, table, steps = (
             f"[[filter]] {int(steps[1]) + 1}: ",

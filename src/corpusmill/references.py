@@ -1,6 +1,6 @@
 """What a recipe compares its rows with: other corpora, and benchmark files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from corpusmill import reader
 from corpusmill.curate.decontaminate import Decontaminate
-from corpusmill.dedup.against import Foreign
+from corpusmill.dedup.against import Foreign, comparable
+from corpusmill.dedup.plan import Plan
 from corpusmill.errors import UsageError
 from corpusmill.kept import digest
 from corpusmill.manifest import PROVENANCE, Shard
@@ -47,18 +48,18 @@ class References:
             for corpora in (self.against, self.corpora)
         ]
 
-    def foreign(self, first: int, work: Work) -> list[Foreign]:
-        """The shards to deduplicate against, as parts from that number on."""
-        shards = [(prefix, c, s) for prefix, c in self.against.items() for s in c.manifest.shards()]
-        return [
-            Foreign(
-                Part(number, prefix, [], [], 0, digest(shard.sha256)),
-                shard.rows,
-                partial(_read, corpus.store, shard, list(corpus.manifest.columns)),
-                work,
-            )
-            for number, (prefix, corpus, shard) in enumerate(shards, first)
-        ]
+    def foreign(self, first: int, plans: Mapping[Plan, list[str]], work: Work) -> list[Foreign]:
+        """The shards to deduplicate against, once for each plan, as parts from that number on."""
+        found: list[Foreign] = []
+        for prefix, corpus in self.against.items():
+            columns = list(corpus.manifest.columns)
+            for plan, compared in comparable(prefix[:-1], columns, plans).items():
+                for shard in corpus.manifest.shards():
+                    content = digest(shard.sha256, plan, compared)
+                    part = Part(first + len(found), prefix, [], [], 0, content)
+                    read = partial(_read, corpus.store, shard, columns)
+                    found.append(Foreign(part, shard.rows, read, work, plan, compared))
+        return found
 
     def corpus_rows(self) -> Iterator[pa.Table]:
         """Those of the corpora to decontaminate against."""

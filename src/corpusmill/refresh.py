@@ -3,11 +3,14 @@
 import json
 
 from corpusmill.commit import content
+from corpusmill.curate.filters.dependencies import Digests
+from corpusmill.curate.settings import Curation
 from corpusmill.kept import LATEST, Kept, digest
 from corpusmill.manifest import Manifest, newest_version, read_manifest
 from corpusmill.recipe import Recipe
 from corpusmill.sources.listing import Listing
 from corpusmill.store import Store
+from corpusmill.validate.part import Checked
 
 
 def fingerprint(recipe: Recipe, listings: list[Listing]) -> str | None:
@@ -23,9 +26,34 @@ def fingerprint(recipe: Recipe, listings: list[Listing]) -> str | None:
         tokenizer,
         recipe.references.contents(),
         recipe.name,
+        [each.cache_key() for each in recipe.filters or ()],
         recipe.resolved(),
         [(e.name, e.prefix) for e in listings],
         versions,
+    )
+
+
+Read = dict[str, list[Digests]]
+"""For each source and each of its filters that runs a user's code: what that has read."""
+
+
+def dependencies_of(checked: list[Checked]) -> Read:
+    """What the filters of all these parts have read."""
+    read: Read = {}
+    for each in checked:
+        merged = read.setdefault(each.part.source, [{} for _ in each.dependencies])
+        for digests, own in zip(merged, each.dependencies, strict=True):
+            digests.update(own)
+    return read
+
+
+def are_current(recipe: Recipe, read: Read) -> bool:
+    """Whether all that this recipe's filters read in a build is as it was then."""
+    curation = Curation(filters=recipe.filters or ())
+    return all(
+        now.are_current(then)
+        for source, recorded in read.items()
+        for now, then in zip(curation.dependencies(source), recorded, strict=True)
     )
 
 
@@ -40,13 +68,19 @@ def unchanged(
     if not (version and latest and inputs):
         return None
     newest = read_manifest(corpus, version)
-    if latest[0].decode() != digest(inputs, content(newest)):
+    if latest[0].decode() != digest(inputs, content(newest)) or not are_current(
+        recipe, json.loads(latest[2])
+    ):
         return None
     sizes = {f"data/{entry.name}": entry.size for entry in corpus.walk("data")}
     return newest if all(sizes.get(file.path) == file.bytes for file in newest.files()) else None
 
 
-def remember(recipe: Recipe, listings: list[Listing], manifest: Manifest, kept: Kept) -> None:
+def remember(
+    recipe: Recipe, listings: list[Listing], read: Read, manifest: Manifest, kept: Kept
+) -> None:
     """For the next build, and for `gc`, which keeps only the entries that this one used."""
     outcome = digest(fingerprint(recipe, listings), content(manifest))
-    kept.put(LATEST, outcome.encode(), json.dumps(sorted(kept.used)).encode())
+    kept.put(
+        LATEST, outcome.encode(), json.dumps(sorted(kept.used)).encode(), json.dumps(read).encode()
+    )

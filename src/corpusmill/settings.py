@@ -23,6 +23,16 @@ Names = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
+class ForSources(Settings):
+    """A table that may be limited to some sources."""
+
+    sources: Names | None = None
+
+    def applies_to(self, source: str) -> bool:
+        """Whether this source is among its own."""
+        return not self.sources or source in self.sources
+
+
 def toml_string(text: str) -> str:
     """JSON's escapes are TOML's too, but TOML wants one for DEL."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -20,6 +20,7 @@ from corpusmill.manifest import Counts, DataFile, Shard
 from corpusmill.parts import Part
 from corpusmill.schema.census import Indices, walk
 from corpusmill.schema.conform import conform_table
+from corpusmill.schema.sparse import rows_at_once
 from corpusmill.schema.types import STRING
 from corpusmill.splits import SPLITS
 from corpusmill.store import Store
@@ -32,6 +33,8 @@ ROW_GROUP_BYTES = 1 << 20
 """A reader holds a row group for each of its lanes, so they are kept small."""
 MANY_LEAVES = 16
 """With this many Parquet columns, a group takes twice its size to decode and hold."""
+LEAST_CHUNK_BYTES = 8 << 10
+"""For each column of a row group, or the headers of sparse columns would outweigh their values."""
 MOST_CHUNKS, FEWEST_GROUPS = 512, 8
 """A lane also holds its shard's footer, at 1 KB for each column of each row group."""
 
@@ -51,14 +54,15 @@ class Written:
     rejects: DataFile | None
     removed: DataFile | None
     excerpts: DataFile | None
-    taken: list[pa.Table]
+    takedown_files: set[str]
+    """The files that hold text which is taken down."""
 
 
 def write_part(
     checked: Checked, settled: Settled, fates: Fates, store: Store, tokens: Tokenizing | None
 ) -> Written:
     """Shards follow parts, so an input that has not changed keeps its shards."""
-    part, job, places = checked.part, fates.verdict.job, settled.places
+    part, job, places = checked.part, fates.job, settled.places
     prints, losses = job.work.get(part.key("prints")), fates.losses(part, places)
     at, splits = prints["at"].to_numpy(), prints["split"].to_numpy().astype(np.int8)
     splits[losses.rows] = -1
@@ -66,8 +70,16 @@ def write_part(
     identity = tokens and tokens.tokenizer.identity()
     marks = splits, losses.near, losses.shown, losses.withheld
     outcome = [hashlib.sha256(each.data).hexdigest() for each in marks]
-    types = settled.agreed.schema.type_names()
-    key = key_for("shards", identity, part.stamp, part.source, types, outcome)
+    types = settled.schema.type_names()
+    key = key_for(
+        "shards",
+        identity,
+        part.stamp,
+        part.source,
+        types,
+        outcome,
+        tokens and tokens.key(part.source),
+    )
     blobs = job.kept.get(key)
     shards, texts = _KEPT.validate_json(blobs[0]) if blobs else ({}, None)
     files = filter(None, [*chain(*shards.values()), texts])
@@ -91,10 +103,13 @@ def write_part(
         fates.counts(part, shards, losses),
         losses.filtered,
         {split: [covering(shard) for shard in some] for split, some in shards.items()},
-        covering(put_table(located_rejects(part, job.work, places), store)),
+        covering(put_table(located_rejects(part, job.work, places, losses.withheld), store)),
         covering(put_table(losses.table.select(REMOVAL_COLUMNS), store)),
         covering(texts),
-        [table for table in fates.taken_prints(part, losses.withheld) if len(table)],
+        {
+            *losses.table.filter(pc.field("reason") == "takedown")["file"].unique().to_pylist(),
+            *places.locate(part.base + losses.withheld)[0].unique().to_pylist(),
+        },
     )
 
 
@@ -114,18 +129,23 @@ def _write_shards(
     store: Store,
     tokens: Tokenizing | None,
 ) -> Iterator[Shard]:
-    rows, _ = conform_table(
-        rows if chosen.all() else rows.filter(chosen), settled.agreed.schema.once_stored()
-    )
-    rows = settled.places.added_to(rows, part.base + at[chosen])
-    rows = tokens.add_to(rows) if tokens else rows
+    rows, places = rows if chosen.all() else rows.filter(chosen), part.base + at[chosen]
+    schema = settled.schema.once_stored()
+    step = rows_at_once(schema.columns)
+    for start in range(0, len(rows), step):
+        some, _ = conform_table(rows.slice(start, step), schema)
+        some = settled.places.added_to(some, places[start : start + step])
+        some = tokens.add_to(some, part.source) if tokens else some
+        yield from _cut_into_shards(some, part.source, bool(tokens), store)
+
+
+def _cut_into_shards(rows: pa.Table, source: str, tokenized: bool, store: Store) -> Iterator[Shard]:
     leaves = sum(not array.type.num_fields for _, _, array, _ in walk(rows.slice(0, 0)))
-    groups = _row_groups(rows, ROW_GROUP_BYTES if leaves < MANY_LEAVES else ROW_GROUP_BYTES // 2)
+    size = ROW_GROUP_BYTES if leaves < MANY_LEAVES else ROW_GROUP_BYTES // 2
+    groups = _row_groups(rows, max(size, leaves * LEAST_CHUNK_BYTES))
     count = -(-len(groups) // max(FEWEST_GROUPS, MOST_CHUNKS // leaves))
     for some in np.array_split(groups, count):
-        yield _write_shard(
-            rows.slice(0, some.sum()), some.tolist(), part.source, bool(tokens), store
-        )
+        yield _write_shard(rows.slice(0, some.sum()), some.tolist(), source, tokenized, store)
         rows = rows.slice(some.sum())
 
 

@@ -1,12 +1,13 @@
 """The work store of a cluster: each node's scratch folder, in front of one folder on S3."""
 
+import os
 import pickle
 import socket
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -27,6 +28,7 @@ CHUNK_BYTES = 32 << 20
 SMALL_BYTES = 2 << 20
 """A sorted table of up to this size is fetched whole, and of a larger one only a range."""
 READS_AT_ONCE = 8
+NONCE_BYTES = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +38,11 @@ class SharedWork(Work):
     store: Store
     build: str
     scratch: str | None
+    secret: bytes = field(repr=False)
+    """Encrypts uploaded sources. It is never stored, so they are unreadable once the build ends."""
 
     def __reduce__(self) -> tuple[Callable[..., "SharedWork"], tuple[Any, ...]]:
-        return _on_this_node, (self.store, self.build, self.scratch, self.started)
+        return _on_this_node, (self.store, self.build, self.scratch, self.secret, self.started)
 
     def has(self, key: str) -> bool:
         return self.is_here(key) or self.store.size(self._shared(key)) is not None
@@ -58,7 +62,9 @@ class SharedWork(Work):
         try:
             with Path(location).open("rb") as file:
                 for number in count():
-                    self.store.put(self._chunk(location, number), data := file.read(CHUNK_BYTES))
+                    data, nonce = file.read(CHUNK_BYTES), os.urandom(NONCE_BYTES)
+                    sealed = nonce + self._cipher().encrypt(nonce, data, None)
+                    self.store.put(self._chunk(location, number), sealed)
                     if len(data) < CHUNK_BYTES:
                         return
         except OSError as error:
@@ -67,13 +73,20 @@ class SharedWork(Work):
     def local_file(self, location: str) -> Path:
         with writing_scratch(self.root), (path := self.new_file()).open("wb") as file:
             for number in count():
-                if file.write(self.store.get(self._chunk(location, number))) < CHUNK_BYTES:
+                sealed = memoryview(self.store.get(self._chunk(location, number)))
+                data = self._cipher().decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], None)
+                if file.write(data) < CHUNK_BYTES:
                     break
         return path
 
     def leave(self) -> None:
         """Delete this machine's folder."""
         remove(self.root)
+
+    def _cipher(self) -> Any:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        return AESGCM(self.secret)
 
     def _shared(self, key: str) -> str:
         return f"{FOLDER}/{self.build}/{key}"
@@ -111,16 +124,27 @@ class SharedWork(Work):
             self.store.put(self._shared(key), (self.root / key).read_bytes(), durable=False)
 
 
-def _made(root: Path, started: float, store: Store, build: str, scratch: str | None) -> SharedWork:
+def _made(
+    root: Path, started: float, store: Store, build: str, scratch: str | None, secret: bytes
+) -> SharedWork:
     node = xxh3_64_intdigest(f"{socket.gethostname()} {root}".encode()) | 1
     downloads = root.parent / "downloads"
     return SharedWork(
-        root, downloads, started, node=node, store=store, build=build, scratch=scratch
+        root,
+        downloads,
+        started,
+        node=node,
+        store=store,
+        build=build,
+        scratch=scratch,
+        secret=secret,
     )
 
 
-def _on_this_node(store: Store, build: str, scratch: str | None, started: float) -> SharedWork:
-    return _made(_node_folder(build, scratch), started, store, build, scratch)
+def _on_this_node(
+    store: Store, build: str, scratch: str | None, secret: bytes, started: float
+) -> SharedWork:
+    return _made(_node_folder(build, scratch), started, store, build, scratch, secret)
 
 
 @cache
@@ -144,7 +168,7 @@ _HELD: list[object] = []
 @contextmanager
 def open_shared(own: Work, store: Store, scratch: str | None) -> Iterator[SharedWork]:
     """Open it under a lease, so that `gc` deletes only what a killed build has left."""
-    work = _made(own.root, own.started, store, uuid.uuid4().hex, scratch)
+    work = _made(own.root, own.started, store, uuid.uuid4().hex, scratch, os.urandom(32))
     try:
         yield work
     finally:

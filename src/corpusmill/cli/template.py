@@ -7,7 +7,7 @@ from corpusmill.sources.urls import public
 
 
 def recipe_text(path: str, found: Survey) -> str:
-    plan, format = found.settled.agreed.plan, found.recipe.sources[0].format
+    plan, format = next(iter(found.settled.plans.values())), found.recipe.sources[0].format
     rate = found.recipe.limits.max_reject_rate
     splits = ", ".join(f"{count:,} {name}" for name, count in found.splits.items())
     compared = ", ".join(map(toml_string, plan.on.among(found.schema)))

@@ -1,7 +1,5 @@
 """Find the rows that share a run of tokens with a benchmark."""
 
-import json
-import re
 from collections.abc import Iterable, Iterator
 from typing import Annotated
 
@@ -25,7 +23,6 @@ from corpusmill.work import Work
 MAX_RUNS = 50_000_000
 """About 300 MB of text. Sorting their runs takes 1.4 GB."""
 
-_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -118,12 +115,6 @@ def _marks(run: np.uint64) -> np.uint64:
 def _fill(known: Hashes, bits: Hashes) -> None:
     for run in known:
         bits[run >> np.uint64(32) & np.uint64(len(bits) - 1)] |= _marks(run)
-
-
-def unescaped(raw: bytes) -> str:
-    """The words of a row that would not parse. JSON's escapes would hide or join some."""
-    text = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), raw.decode(errors="replace"))
-    return text.encode(errors="replace").decode()
 
 
 def _hashed(table: pa.Table, length: int) -> Iterator[tuple[Hashes, Indices]]:

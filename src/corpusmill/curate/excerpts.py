@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.curate.takedown import names_in
-from corpusmill.dedup.fingerprint import fingerprints
+from corpusmill.curate.takedown.content import content_of, fingerprint_content
+from corpusmill.curate.takedown.names import names_in
 from corpusmill.dedup.plan import Plan
 from corpusmill.schema.census import Indices
 from corpusmill.schema.text import as_text
@@ -31,13 +31,16 @@ def excerpts(
     Those are the hashes of its id and URLs. Given the rows before their edits, they are of those,
     with the row's own hash too.
     """
-    texts = as_text(some := table.take(rows), plan.text)
+    texts = as_text(some := table.take(rows), plan.content or plan.text)
     if original is None or not len(rows):
         owners, hashes = names_in(some)
     else:
         owners, hashes = names_in(some := original.take(rows))
         owners = np.append(owners, np.arange(len(rows)))
-        hashes = np.append(hashes, fingerprints(some, plan)["hash_high"])
+        hashes = np.append(
+            hashes,
+            fingerprint_content(content_of(some, plan), documents=plan.documents)["hash_high"],
+        )
     offsets = np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=len(rows)))])
     heads = pc.utf8_slice_codeunits(texts, 0, size)
     return pa.table(

@@ -13,6 +13,9 @@ from corpusmill.curate.filters.base import Filter, UnfitError
 from corpusmill.curate.filters.identify import are_in
 from corpusmill.curate.text import Mask
 from corpusmill.schema.census import Indices, whole
+from corpusmill.schema.choose import Schema
+from corpusmill.schema.conform import conform_table
+from corpusmill.schema.sparse import rows_at_once
 from corpusmill.schema.text import column_named
 
 BATCH_BYTES = 4 << 20
@@ -39,28 +42,34 @@ class Sifted:
             self.stays[rows] = False
             self.reasons.setdefault(reason, []).append(rows)
 
+    def drop_spared(self, reason: str) -> None:
+        """Drop the rows that have been spared so far."""
+        rows = np.flatnonzero(self.spared)
+        self.spared[:] = False
+        self.drop(rows, reason)
+
     def replace(self, column: str, values: pa.Array) -> None:
         self.table = self.table.set_column(self.table.column_names.index(column), column, values)
 
 
-def sift(sifted: Sifted, filters: Sequence[Filter]) -> None:
+def sift(sifted: Sifted, filters: Sequence[Filter], schema: Schema) -> None:
     """Raises UnfitError for a filter that cannot work on these columns."""
     for each in filters:
         try:
-            _apply(sifted, each)
+            _apply(sifted, each, schema)
         except UnfitError as error:
             raise UnfitError(f"The filter `{each.label}` failed: {error}.") from error
 
 
-def _apply(sifted: Sifted, rule: Filter) -> None:
+def _apply(sifted: Sifted, rule: Filter, schema: Schema) -> None:
     edited, texts = np.zeros(len(sifted.table), np.bool_), []
-    for rows, batch in _batches(sifted):
+    for rows, batch in _batches(sifted, rows_at_once(schema.columns)):
         if rule.languages:
             meant = are_in(rule.words(batch), rule.languages, guess=True)
             rows, batch = rows[meant], batch.filter(meant)
         if not len(rows):
             continue
-        judgement = rule.judge(batch)
+        judgement = rule.judge(conform_table(batch, schema)[0] if rule.reads_any_column else batch)
         for name, dropped in judgement.dropped.items():
             sifted.drop(rows[dropped], f"{rule.label}: {name}" if name else rule.label)
         if judgement.texts is not None:
@@ -74,9 +83,10 @@ def _apply(sifted: Sifted, rule: Filter) -> None:
         sifted.edits[f"{rule.label}: rows edited"] += int(edited.sum())
 
 
-def _batches(sifted: Sifted) -> Iterator[tuple[Indices, pa.Table]]:
+def _batches(sifted: Sifted, most_rows: int) -> Iterator[tuple[Indices, pa.Table]]:
     table = sifted.table
-    cuts = np.linspace(0, len(table), table.nbytes // BATCH_BYTES + 2).astype(int).tolist()
+    count = max(table.nbytes // BATCH_BYTES, len(table) // most_rows) + 1
+    cuts = np.linspace(0, len(table), count + 1).astype(int).tolist()
     for start, stop in pairwise(cuts):
         stays, batch = sifted.stays[start:stop], table.slice(start, stop - start)
         if stays.any():

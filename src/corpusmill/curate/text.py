@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusmill.dedup.hashing import hash_spans
-from corpusmill.dedup.plan import BOOKKEEPING
+from corpusmill.dedup.layouts import BOOKKEEPING
 from corpusmill.dedup.tokens import Hashes, mixed
 from corpusmill.formats.lines import contents
 from corpusmill.schema.census import Indices, RowOf, walk

@@ -1,9 +1,8 @@
 """Let another corpus's shards take part in deduplication, as parts whose rows always stay."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -25,23 +24,33 @@ class Foreign:
     read: Callable[[], pa.Table]
     """Its user's columns, `_file` and `_line`."""
     work: Work
+    plan: Plan
+    compared: list[str]
 
     def rows(self) -> pa.Table:
         return self.work.made(self.part.key("rows"), self.read)
 
 
-def check_comparable(name: str, theirs: Collection[str], ours: Collection[str], plan: Plan) -> None:
-    if missing := [column for column in plan.on.among(ours) if column not in theirs]:
-        raise UsageError(
-            f"[dedup] against: rows are compared on `{missing[0]}`, which {name} lacks. Its "
-            f"columns are: {', '.join(theirs)}. Name those to compare with `on`."
+def comparable(
+    name: str, theirs: Collection[str], ours: Mapping[Plan, list[str]]
+) -> dict[Plan, list[str]]:
+    """Those of our plans whose compared columns another corpus has. There has to be one."""
+    fitting = {plan: names for plan, names in ours.items() if set(names) <= set(theirs)}
+    if not fitting:
+        missing = next(
+            column for names in ours.values() for column in names if column not in theirs
         )
+        raise UsageError(
+            f"[dedup] against: rows are compared on `{missing}`, which {name} lacks. Its columns "
+            f"are: {', '.join(theirs)}. Name some that both have with `on`, or `rename` ours."
+        )
+    return fitting
 
 
-def borrow(foreign: Foreign, plan: Plan, columns: list[str], kept: Kept) -> None:
+def borrow(foreign: Foreign, kept: Kept) -> None:
     """Fingerprint it as this corpus's rows are, unless an earlier build has."""
-    part, compared = foreign.part, plan.on.among(columns)
-    key = key_for("against", part.digest, compared, msgspec.to_builtins(plan))
+    part, plan, compared = foreign.part, foreign.plan, foreign.compared
+    key = key_for("against", part.digest)
     if blobs := kept.get(key):
         prints = unpacked(blobs[0])
     else:
@@ -52,7 +61,7 @@ def borrow(foreign: Foreign, plan: Plan, columns: list[str], kept: Kept) -> None
                 "split": np.full(len(rows), OTHER_CORPUS, np.uint8),
                 "file": rows["_file"].dictionary_encode(),
                 "line": rows["_line"],
-                **fingerprints(rows.select(compared), Plan(plan.on, plan.near, None)),
+                **fingerprints(rows.select(compared), plan),
             }
         )
         kept.put(key, pack(prints))

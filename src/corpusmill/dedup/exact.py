@@ -32,7 +32,7 @@ def contenders(job: Job, part: Part, ranks: Indices, settled: list[Findings]) ->
 def rivals(job: Job, part: Part, ranks: Indices, settled: list[Findings]) -> Indices:
     """The contenders under `on`. With a `leak_on` of its own, dev and test are not among them."""
     rows = contenders(job, part, ranks, settled)
-    return rows[ranks[rows] >= FOREIGN] if job.plan.leak_on else rows
+    return rows[ranks[rows] >= FOREIGN] if job.plans[part.number].has_own_leak_key else rows
 
 
 def emit_hashes(bundle: Bundle, job: Job, name: Round, settled: list[Findings]) -> int:
@@ -44,7 +44,7 @@ def emit_hashes(bundle: Bundle, job: Job, name: Round, settled: list[Findings]) 
 def _hashes(part: Part, job: Job, name: Round, settled: list[Findings]) -> pa.Table:
     ranks, prints = job.prints(part)
     rows = (contenders if name == "leak" else rivals)(job, part, ranks, settled)
-    if f"{name}_high" not in prints.column_names:  # another corpus causes no leaks
+    if f"{name}_high" not in prints.column_names:  # these rows have no such key
         name, rows = "hash", rows[:0]
     high, low = (prints[f"{name}_{half}"].to_numpy() for half in ("high", "low"))
     rows = rows[(high[rows] | low[rows]) != 0]

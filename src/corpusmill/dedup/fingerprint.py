@@ -55,6 +55,8 @@ def hash_key(table: pa.Table, key: Key, sketched: NDArray[np.bool_]) -> Hashes:
 
 def sketches_of(prints: pa.Table) -> tuple[Indices, Sketches]:
     """The rows that have a sketch, and those sketches."""
+    if "sketch" not in prints.column_names:  # these rows are records
+        return np.empty(0, np.int64), np.empty((0, SLOTS), np.uint16)
     data, offsets = contents(whole(prints["sketch"]))
     slots = data[offsets[0] : offsets[-1]].view(np.uint16).reshape(-1, SLOTS)
     return np.flatnonzero(np.diff(offsets)), slots

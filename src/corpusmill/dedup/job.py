@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -50,9 +50,9 @@ class Bundle(NamedTuple):
     last: int
 
 
-def bundled(rows: list[int], plan: Plan, workers: int) -> list[Bundle]:
+def bundled(rows: list[int], near: bool, workers: int) -> list[Bundle]:
     """`rows` has the number in each part."""
-    size = min(KEYS_PER_BUNDLE // (BANDS if plan.near else 1), sum(rows) // (4 * workers)) + 1
+    size = min(KEYS_PER_BUNDLE // (BANDS if near else 1), sum(rows) // (4 * workers)) + 1
     firsts = np.unique((np.cumsum(rows) - rows) // size, return_index=True)[1].tolist()
     return [Bundle(n, a, b - 1) for n, (a, b) in enumerate(pairwise([*firsts, len(rows)]))]
 
@@ -77,35 +77,44 @@ class Job:
     rows: list[Callable[[], pa.Table]]
     """For each part, what gets its rows on any machine."""
     bundles: list[Bundle]
-    plan: Plan
+    plans: list[Plan]
+    """For each part."""
     exact: bool
     """Whether a removable row's exact copies are removed too."""
-    takedown: Literal["prints", "originals"] | None = None
-    """To find just the duplicates of the listed rows, in every split: by which fingerprints."""
-    taken: list[Findings] = field(default_factory=list)
-    """What those jobs found. Those rows take no part in this one."""
+    has_copies: bool = False
+    """Whether parts have copies of rows that are taken down. Those take no part."""
+    carved_only: bool = False
+    """Whether this job deduplicates just the rows that were carved into dev and test."""
+    earlier: list[Findings] = field(default_factory=list)
+    """What that job found. Those rows take no part in this one."""
 
     def key(self, product: str, of: Part | Bundle | Partition) -> str:
-        return f"{self.takedown or 'dedup'}-{product}-{of.number}"
+        return f"{'carved' if self.carved_only else 'dedup'}-{product}-{of.number}"
 
     def fingerprints(self, part: Part) -> pa.Table:
-        return self.work.get(part.key(self.takedown or "prints"))
+        return self.work.get(part.key("prints"))
+
+    def copies(self, part: Part) -> Indices:
+        """The `at` of a part's copies of rows that are taken down."""
+        if not (self.has_copies and part.outlines):
+            return np.empty(0, np.int64)
+        return np.asarray(self.work.get(part.key("copies"))["at"].to_numpy())
 
     def prints(self, part: Part) -> tuple[Indices, pa.Table]:
         """A part's fingerprints, and the rank of each row; IGNORED for one that takes no part."""
         prints = self.fingerprints(part)
         places = part.base + prints["at"].to_numpy()
         roles = _ROLE_OF_SPLIT[prints["split"].to_numpy()]
-        if "listed" in prints.column_names:
-            listed = prints["listed"].to_numpy()
-            roles = (
-                np.where(listed, 0, REMOVABLE)
-                if self.takedown
-                else np.where(listed, IGNORED, roles)
-            )
-        for each in self.taken:
-            gone = place_of(each.about(part, self.work)["rank"].to_numpy())
-            roles[np.isin(places, gone)] = IGNORED
+        if "carved" in prints.column_names:
+            carved = prints["carved"].to_numpy()
+            roles[carved & (roles == IGNORED)] = REMOVABLE  # quant, which goes with train
+            if self.carved_only:
+                held_out = carved & (roles != REMOVABLE)
+                roles[roles == REMOVABLE] = IGNORED
+                roles[held_out] = REMOVABLE
+        gone = [place_of(each.about(part, self.work)["rank"].to_numpy()) for each in self.earlier]
+        if len(gone_places := np.concatenate([part.base + self.copies(part), *gone])):
+            roles[np.isin(places, gone_places)] = IGNORED
         return np.where(roles == IGNORED, IGNORED, roles + places), prints
 
     def query(self, sql: str, partition: Partition, product: str) -> pa.Table:

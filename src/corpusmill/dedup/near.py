@@ -1,5 +1,7 @@
 """Propose pairs of near-duplicates: rows that agree in an LSH band."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 
@@ -14,6 +16,7 @@ EARLIEST = 3
 """A row meets this many of a bucket's first rows, so that no bucket is quadratic."""
 
 FOUND_AT_THRESHOLD = 0.99
+SCREEN_DEVIATIONS = 3
 
 _PAIRS = f"""
     SELECT DISTINCT rank, other FROM (
@@ -37,6 +40,12 @@ def slots_per_band(threshold: float) -> int:
         for width in range(1, 17)
         if 1 - (1 - threshold**width) ** (SLOTS // width) >= FOUND_AT_THRESHOLD
     )
+
+
+def least_agreement(threshold: float) -> float:
+    """Two sketches that agree in fewer slots are all but sure to be below the threshold."""
+    deviation = math.sqrt(SLOTS * threshold * (1 - threshold))
+    return SLOTS * threshold - SCREEN_DEVIATIONS * deviation
 
 
 def bands_of(sketches: Sketches, threshold: float) -> Hashes:
@@ -66,6 +75,5 @@ def _bands(part: Part, job: Job, threshold: float, settled: list[Findings]) -> p
 
 def pair(partition: Partition, job: Job) -> str:
     """The key of a table of `rank` and `other`: rows, and winners that they may be near."""
-    sql = f"{_PAIRS} AND other < {REMOVABLE}" if job.takedown else _PAIRS
-    job.work.put_sorted(key := job.key("pairs", partition), job.query(sql, partition, "bands"))
+    job.work.put_sorted(key := job.key("pairs", partition), job.query(_PAIRS, partition, "bands"))
     return key

@@ -1,4 +1,4 @@
-"""The `[dedup]` table, and the choice of which columns to compare."""
+"""The `[dedup]` table, and the choice of which columns to compare in each source."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -7,24 +7,18 @@ from typing import Annotated, Literal
 import pyarrow as pa
 from pydantic import Field, field_validator
 
+from corpusmill.dedup.layouts import BOOKKEEPING, record_columns, text_column
 from corpusmill.errors import UsageError
 from corpusmill.manifest import DedupEntry
 from corpusmill.schema.types import STRING, type_name
-from corpusmill.settings import Names, Settings, Share
+from corpusmill.settings import Names, Settings, Share, toml_string
 
 DEFAULT_NEAR = 0.8
 
-BOOKKEEPING = frozenset(
-    """
-    id url title source date timestamp meta metadata lang language
-    dump file_path language_score language_script token_count score int_score
-    minhash_cluster_size top_langs added created version attributes input_ids
-    """.split()  # noqa: SIM905
-)
-"""Columns that say where a text came from: those of C4, FineWeb, Dolma and Wikipedia."""
-
 
 class Dedup(Settings):
+    """The `[dedup]` table."""
+
     on: Names | None = None
     near: Annotated[float, Field(ge=0.5, le=1)] | Literal[False] = DEFAULT_NEAR
     exact: bool = True
@@ -42,7 +36,7 @@ class Dedup(Settings):
 
 @dataclass(frozen=True)
 class Key:
-    """What makes two rows equal."""
+    """The columns whose values make two rows equal."""
 
     columns: tuple[str, ...] | None
     """None means all but `id`, whichever they turn out to be."""
@@ -50,6 +44,7 @@ class Key:
     """Whether it is one string column, in which white space does not count."""
 
     def among(self, names: Collection[str]) -> list[str]:
+        """Those of these columns that belong to the key."""
         if self.columns is None:
             return [name for name in names if name.lower() != "id"]
         return [name for name in self.columns if name in names]
@@ -57,57 +52,111 @@ class Key:
 
 @dataclass(frozen=True)
 class Plan:
-    """Parts that were fingerprinted under equal plans can be compared."""
+    """How one source's rows are compared, and which column holds their text."""
 
     on: Key
-    near: float | None
-    leak_on: Key | None
+    near: float | None = None
+    leak_on: Key | None = None
+    content: str | None = None
+    """The string column that filters and edits read by default. Records may have one too."""
+    documents: bool = False
+    """Whether a row is nothing without its `content`."""
     note: str | None = field(default=None, compare=False)
+    """For the summary: why a text got no near-deduplication."""
 
     @property
     def text(self) -> str | None:
-        """The column that holds the documents, if the rows are documents."""
+        """The compared column, if that is one string column."""
         return self.on.columns[0] if self.on.columns and self.on.is_text else None
+
+    @property
+    def has_own_leak_key(self) -> bool:
+        """Whether leaks are matched on other columns than duplicates."""
+        return self.leak_on not in (None, self.on)
 
 
 def make_plan(
-    settings: Dedup, columns: Mapping[str, pa.DataType], constants: Collection[str]
+    settings: Dedup,
+    columns: Mapping[str, pa.DataType],
+    constants: Collection[str],
+    incomplete: Collection[str] = (),
 ) -> Plan:
-    def key(names: list[str]) -> Key:
-        return Key(tuple(sorted(set(names))), [columns.get(name) for name in {*names}] == [STRING])
+    """The plan for a source with these columns, of which some rows lack the `incomplete` ones.
 
-    on, note = key(settings.on) if settings.on else Key(None), None
-    text = next((name for name in sorted(columns)[::-1] if name.lower() == "text"), None)
-    if text and not settings.on:
-        others = [
-            n for n in columns if n not in (text, *constants) and n.lower() not in BOOKKEEPING
-        ]
-        if columns[text] != STRING:
-            note = f"`{text}` got no near-deduplication: it is {type_name(columns[text])}."
-        elif others:
-            note = (
-                f"`{text}` got no near-deduplication: `{others[0]}` makes these rows records. "
-                f'To compare them as documents, put on = ["{text}"] under [dedup].'
-            )
-        else:
-            on = key([text])
-    leak_on = key(settings.leak_on) if settings.leak_on else on
+    `on` and `leak_on` do not apply to a source that has none of the columns that they name.
+    """
+    content = text_column(columns)
+    variable = [name for name in columns if name == content or name not in constants]
+    others = record_columns(variable, content) if content else []
+    documents = bool(content) and columns[content or ""] == STRING and not others
+    named_key = _named_key(settings.on, columns)
+    note = None
+    if named_key:
+        on = named_key
+    elif content and documents:
+        on = Key((content,), is_text=True)
+    else:
+        on = Key(None)
+        if content and settings.near:
+            note = _why_records(content, columns[content], others, incomplete)
+    if content and (columns[content] != STRING or not (documents or content.lower() == "text")):
+        content = None
+    if on.is_text and on.columns:
+        (compared,) = on.columns
+        if not content and compared.lower() not in BOOKKEEPING:
+            content = compared
+        documents = documents or compared == content
     near = (settings.near or None) if on.is_text else None
-    return Plan(on, near, None if leak_on == on else leak_on, note if settings.near else None)
+    return Plan(on, near, _named_key(settings.leak_on, columns), content, documents, note)
 
 
-def check_plan(settings: Dedup, plan: Plan, columns: Collection[str]) -> None:
-    """Refuse settings that the corpus's columns cannot honour."""
-    if settings.near and "near" in settings.model_fields_set and not plan.on.is_text:
-        raise UsageError(
-            "[dedup] near works on one string column, but these rows are compared on "
-            f'{", ".join(plan.on.among(columns))}. Name the column, as in on = ["text"].'
+def _named_key(names: list[str] | None, columns: Mapping[str, pa.DataType]) -> Key | None:
+    distinct = sorted(set(names or ()))
+    if not any(name in columns for name in distinct):
+        return None
+    return Key(tuple(distinct), is_text=[columns.get(name) for name in distinct] == [STRING])
+
+
+def _why_records(
+    text: str, kind: pa.DataType, others: list[str], incomplete: Collection[str]
+) -> str | None:
+    start = f"`{text}` got no near-deduplication:"
+    if kind != STRING:
+        return f"{start} it is {type_name(kind)}." if text.lower() == "text" else None
+    if text in incomplete:
+        advice = (
+            f"Some rows have no `{text}`. Give the files of documents a [[source]] of their own."
         )
+    else:
+        advice = f"To compare them as documents, put on = [{toml_string(text)}] under [dedup]."
+    return f"{start} `{others[0]}` makes these rows records. {advice}"
+
+
+def check_plans(
+    settings: Dedup, plans: Collection[Plan], columns: Mapping[str, pa.DataType]
+) -> None:
+    """Refuse a `near` that no source's columns can honour."""
+    if not settings.near or "near" not in settings.model_fields_set:
+        return
+    if any(plan.near for plan in plans):
+        return
+    compared = dict.fromkeys(name for plan in plans for name in plan.on.among(columns))
+    strings = [name for name in compared if columns[name] == STRING]
+    advice = "Leave `near` out"
+    if strings:
+        advice += (
+            f", or name the column, as in on = [{toml_string(text_column(strings) or strings[0])}]"
+        )
+    raise UsageError(
+        "[dedup] near works on one string column, but these rows are compared on "
+        f"{', '.join(compared)}. {advice}."
+    )
 
 
 def describe(
     settings: Dedup, plan: Plan, columns: Collection[str], against: dict[str, str]
 ) -> DedupEntry:
+    """A plan as the manifest records it."""
     return DedupEntry(
         on=plan.on.among(columns),
         documents=plan.on.is_text,

@@ -74,7 +74,7 @@ def tokenize(data: Bytes, start: int, stop: int, table: Hashes, out: Hashes) -> 
 
 
 @kernel
-def _shingles(data: Bytes, start: int, stop: int, table: Hashes, out: Hashes) -> int:
+def shingle(data: Bytes, start: int, stop: int, table: Hashes, out: Hashes) -> int:
     """Write a text's shingles to `out`, and count them. A short text has none."""
     if stop - start < 2 * MIN_TOKENS - 1:
         return 0
@@ -109,7 +109,7 @@ def sketch(
     least = np.empty(SLOTS, np.uint32)
     written = 0
     for row in range(len(long)):
-        count = _shingles(data, offsets[row], offsets[row + 1], table, shingles)
+        count = shingle(data, offsets[row], offsets[row + 1], table, shingles)
         long[row] = count > 0
         if count == 0:
             continue
@@ -173,8 +173,8 @@ def jaccards(
     for pair in range(len(rows)):
         row, other = rows[pair], other_rows[pair]
         if pair == 0 or row != rows[pair - 1]:
-            own = _shingles(data, offsets[row], offsets[row + 1], table, mine)
-        count = _shingles(other_data, other_offsets[other], other_offsets[other + 1], table, theirs)
+            own = shingle(data, offsets[row], offsets[row + 1], table, mine)
+        count = shingle(other_data, other_offsets[other], other_offsets[other + 1], table, theirs)
         size = 16
         while size < 3 * (own + count):
             size *= 2

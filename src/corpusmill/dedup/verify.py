@@ -1,6 +1,5 @@
 """Decide on the proposed pairs: sketches rule out most, and exact Jaccard settles the rest."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,14 +11,14 @@ from numpy.typing import NDArray
 from corpusmill.dedup.fingerprint import sketches_of, text_buffers
 from corpusmill.dedup.hashing import among
 from corpusmill.dedup.job import REMOVABLE, Findings, Job, home_of, place_of
-from corpusmill.dedup.tokens import SLOTS, characters, jaccards, mixed, room_for
+from corpusmill.dedup.near import least_agreement
+from corpusmill.dedup.tokens import characters, jaccards, mixed, room_for
 from corpusmill.formats.lines import Bytes
 from corpusmill.kept import key_for
 from corpusmill.kernel import read_only
 from corpusmill.parts import AT_BITS, Part
 from corpusmill.schema.census import Indices
 
-SCREEN_DEVIATIONS = 3
 PAIRS_AT_ONCE = 1 << 16
 
 _AT = (1 << AT_BITS) - 1
@@ -43,7 +42,7 @@ def screen(part: Part, job: Job, threshold: float, pairs: Findings) -> Wish:
         pairs.about(part, job.work).group_by(["rank", "other"], use_threads=False).aggregate([])
     )
     ranks, others = (column.to_numpy() for column in proposed.select(["rank", "other"]).columns)
-    least = SLOTS * threshold - SCREEN_DEVIATIONS * math.sqrt(SLOTS * threshold * (1 - threshold))
+    least = least_agreement(threshold)
     likely, texts = np.zeros(len(ranks), np.bool_), np.zeros(len(ranks), np.uint64)
     mine = _Sketched(job, part)
     for home, some in _by_home(others):
@@ -80,10 +79,12 @@ def loans(job: Job, wishes: list[Wish]) -> list[Loan]:
 
 def lend(loan: Loan, job: Job) -> None:
     """Share those of a part's texts that other nodes have to compare, to spare them parsing it."""
-    if job.takedown != "originals" and job.work.is_here((part := loan.part).key("rows")):
+    if job.work.is_here((part := loan.part).key("rows")):
         places = np.unique(job.work.gather(loan.wanted, *part.bounds)["place"].to_numpy())
         mine = _Sketched(job, part)
-        texts = job.rows[part.number]()[job.plan.text].take(mine.rows[mine.find(places)])
+        texts = job.rows[part.number]()[job.plans[part.number].text].take(
+            mine.rows[mine.find(places)]
+        )
         job.work.put(
             job.key("lent", part), pa.table({"at": places & _AT, "text": texts}), tight=True
         )
@@ -116,7 +117,7 @@ def verify(part: Part, job: Job, threshold: float) -> str:
 
 def _kept_key(part: Part, job: Job) -> str:
     """Similarities are kept by the hashes of both texts, so they hold wherever those turn up."""
-    return key_for("pairs", part.digest, job.takedown)
+    return key_for("pairs", part.digest, job.carved_only)
 
 
 def _sure_to_stay(ranks: Indices, job: Job) -> NDArray[np.bool_]:
@@ -163,5 +164,5 @@ class _Sketched:
             lent = job.work.get(job.key("lent", part))
             if among(ranks & _AT, at := lent["at"].to_numpy()).all():
                 return *text_buffers(lent["text"]), read_only(np.searchsorted(at, ranks & _AT))
-        column = job.rows[part.number]()[job.plan.text]
+        column = job.rows[part.number]()[job.plans[part.number].text]
         return *text_buffers(column), read_only(self.rows[self.find(ranks)])

@@ -30,6 +30,8 @@ class Reading(Settings):
     unit: Literal["line", "file"] | None = None
     """What makes a row of plain text."""
     split: Split | None = None
+    members: Names | None = None
+    """What to read of an archive, or which sheets of a workbook."""
     languages: Names | None = None
     aligned: bool | None = None
 
@@ -98,3 +100,5 @@ class Format:
     """Whether `encoding` applies."""
     columns: Mapping[str, Column] = field(default_factory=dict)
     """The schema that its rows have, where the data alone might not show it."""
+    recut: Callable[[Piece, int], Iterable[Piece]] | None = None
+    """Cut a piece into smaller ones of about this many bytes."""

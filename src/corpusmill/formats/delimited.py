@@ -1,5 +1,7 @@
 """TSV and CSV. Every cell is text, as it was typed, unless `[schema]` gives its column a type."""
 
+import io
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import cast
@@ -9,13 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from corpusmill.formats.base import Format, Parsed, Piece, Reading
-from corpusmill.formats.header import Header, below_header
+from corpusmill.formats.base import PART_BYTES, Format, Parsed, Piece, Reading
+from corpusmill.formats.header import HEAD_BYTES, Header, below_header
 from corpusmill.formats.lines import (
     Lines,
     binary_array,
     contents,
-    cut_lines,
+    cut_lines_every,
     decoded,
     read_joined,
 )
@@ -23,6 +25,7 @@ from corpusmill.formats.quoted import BAD_QUOTE, LONE_CR, cut_records, scan
 from corpusmill.formats.spans import Spool
 from corpusmill.schema.census import Indices, whole
 from corpusmill.schema.choose import Declared
+from corpusmill.schema.sparse import check_cells
 from corpusmill.schema.types import STRING
 
 _MARKS = {"\t": "tab", ",": "comma", ";": "semicolon"}
@@ -34,14 +37,29 @@ _FAULTS = {
 
 
 def cut(file: Piece, reading: Reading, spool: Spool, usual: str) -> Iterator[Piece]:
-    rows = below_header(file, reading, usual)
+    rows = below_header(_with_line_feeds(file, spool), reading, usual)
     if rows and rows.size:
-        header = cast(Header, rows.layout)
-        yield from (
-            cut_records(rows, header.delimiter, header.spaced)
-            if header.quoting
-            else cut_lines(rows)
-        )
+        yield from recut(rows, PART_BYTES)
+
+
+def recut(rows: Piece, size: int) -> Iterator[Piece]:
+    """Cut rows below a header into pieces of about this size."""
+    header = cast(Header, rows.layout)
+    if header.quoting:
+        return cut_records(rows, header.delimiter, header.spaced, size)
+    return cut_lines_every(rows, size)
+
+
+def _with_line_feeds(file: Piece, spool: Spool) -> Piece:
+    """A file whose lines end in a lone CR, as Excel saves them on a Mac, with LF in its place."""
+    head = bytes(file.span.within(0, HEAD_BYTES).read())
+    unquoted = re.sub(rb'"[^"]*(?:"|$)', b"", head).rstrip(b"\r\n")
+    if b"\n" in unquoted or b"\r" not in unquoted:
+        return file
+    with io.TextIOWrapper(file.span.open(), "latin-1", newline=None) as universal:
+        blocks = iter(partial(universal.read, HEAD_BYTES), "")
+        span = spool.add(block.encode("latin-1") for block in blocks)
+    return file._replace(span=span, size=span.size)
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
@@ -50,6 +68,7 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
         parsed, at, cells = _quoted_cells(pieces, header)
     else:
         lines = Lines.read(pieces)
+        check_cells(len(header.names) * lines.counts.sum())
         parsed = lines.parsed()
         at, cells = plain_cells(*lines.texts(parsed), header, parsed)
     add_cells(at, cells, header, parsed)
@@ -71,6 +90,7 @@ def _quoted_cells(pieces: list[Piece], header: Header) -> tuple[Parsed, Indices,
     typed = data.copy() if header.spaced else data
     records = scan(data, bounds[:-1], bounds[1:] - 1, ord(header.delimiter), header.spaced, True)
     starts, stops, lines, fields = records.T
+    check_cells(len(header.names) * len(records))
     before = np.concatenate([[0], np.cumsum(lines)])
 
     def raw(at: int) -> bytes:
@@ -147,5 +167,5 @@ def add_cells(at: Indices, cells: list[pa.Array], header: Header, parsed: Parsed
     parsed.tables.append((at, table))
 
 
-TSV = Format("tsv", (".tsv", ".tab"), partial(cut, usual="\t"), parse)
-CSV = Format("csv", (".csv",), partial(cut, usual=","), parse)
+TSV = Format("tsv", (".tsv", ".tab"), partial(cut, usual="\t"), parse, recut=recut)
+CSV = Format("csv", (".csv",), partial(cut, usual=","), parse, recut=recut)

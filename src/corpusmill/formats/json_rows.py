@@ -28,6 +28,7 @@ from corpusmill.schema.choose import (
     pads_to,
 )
 from corpusmill.schema.isolate import isolate
+from corpusmill.schema.sparse import check_cells, empty_cells
 from corpusmill.schema.types import JSON, STRING, stored
 
 SAMPLES = (16, 64, 256, 1024)
@@ -86,6 +87,8 @@ def _guess(rows: pa.Array, size: int, known: Declared, before: pa.Schema) -> pa.
             census.add_row(row, index, opaque)
     if len(census) > MAX_FIELDS:
         return pa.schema([])
+    if len(rows) > size:
+        check_cells(empty_cells(census, size) * len(rows) / size)
     # Where text is wanted, a row that Arrow would respell has to fail the guess.
     fixed: dict[Path, pa.DataType] = {
         path: STRING

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from corpusmill.formats.base import Format, Parsed, Piece, Reading
 from corpusmill.formats.json_array import as_lines
 from corpusmill.formats.json_rows import parse_rows
-from corpusmill.formats.lines import Lines, binary_array, cut_lines
+from corpusmill.formats.lines import Lines, binary_array, cut_lines, cut_lines_every
 from corpusmill.formats.spans import Spool
 from corpusmill.schema.choose import Declared
 from corpusmill.schema.types import STRING
@@ -35,4 +35,4 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
     return parsed
 
 
-JSONL = Format("jsonl", (".jsonl", ".ndjson", ".json"), cut, parse)
+JSONL = Format("jsonl", (".jsonl", ".ndjson", ".json"), cut, parse, recut=cut_lines_every)

@@ -26,8 +26,13 @@ Bytes = NDArray[np.uint8]
 
 
 def cut_lines(whole: Piece, *_: object) -> Iterator[Piece]:
-    """Pieces of equal size, but for the ends of their last lines."""
-    count = -(-whole.size // PART_BYTES)
+    """Cut a file at the ends of lines, into pieces that each fill a part."""
+    return cut_lines_every(whole, PART_BYTES)
+
+
+def cut_lines_every(whole: Piece, size: int) -> Iterator[Piece]:
+    """Equal pieces of up to this size, but for the ends of their last lines."""
+    count = -(-whole.size // size)
     if count == 1:
         yield whole
         return

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from corpusmill.formats.base import MAX_ROW_BYTES, PART_BYTES, Piece
+from corpusmill.formats.base import MAX_ROW_BYTES, Piece
 from corpusmill.formats.lines import CR, LF, Bytes, cut_lines
 from corpusmill.kernel import kernel
 from corpusmill.schema.census import Indices
@@ -78,9 +78,9 @@ def scan(
     return out[:count]
 
 
-def cut_records(whole: Piece, delimiter: str, spaced: bool) -> Iterator[Piece]:
-    """Pieces that end where a record does."""
-    start, window, line = 0, PART_BYTES, whole.line
+def cut_records(whole: Piece, delimiter: str, spaced: bool, size: int) -> Iterator[Piece]:
+    """Pieces of about this size that end where a record does."""
+    start, window, line = 0, size, whole.line
     while whole.size - start > window:
         data = np.frombuffer(whole.span.within(start, start + window).read(), np.uint8)
         records = scan(data, np.array([0]), np.array([window]), ord(delimiter), spaced, False)
@@ -92,6 +92,6 @@ def cut_records(whole: Piece, delimiter: str, spaced: bool) -> Iterator[Piece]:
         else:  # no row may be this long, so the quote is a stray one and any line's end will do
             piece = next(cut_lines(whole.within(start, None, line)))
         yield piece
-        start, window, line = start + piece.size, PART_BYTES, None
+        start, window, line = start + piece.size, size, None
     if start < whole.size:
         yield whole.within(start, None, line)

@@ -50,6 +50,8 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
     binary = np.unique(np.searchsorted(offsets, nuls, side="right") - 1)
     parsed.reject(at[binary], NOT_UTF8)
     good = (np.diff(offsets) > 0) & ~pc.utf8_is_space(texts).to_numpy(False)
+    if parsed.by_file:  # a blank line is no row, but an empty file is a document
+        good[:] = True
     good[binary] = False
     parsed.tables.append(
         (at[good], pa.table({"text": texts if good.all() else texts.filter(good)}))

@@ -1,14 +1,16 @@
 """Tell whether an older version holds anything that the newest has taken down."""
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.curate.takedown import names_in, names_in_raw
-from corpusmill.dedup.fingerprint import fingerprints, sketches_of
-from corpusmill.dedup.near import bands_of
-from corpusmill.dedup.plan import Key, Plan
-from corpusmill.dedup.tokens import SLOTS, Hashes
+from corpusmill.curate.takedown.content import content_of, fingerprint_content
+from corpusmill.curate.takedown.copies import TakedownIndex
+from corpusmill.curate.takedown.names import Names, names_in
+from corpusmill.curate.takedown.record import entries_in, upgraded
+from corpusmill.curate.takedown.salvage import salvage
+from corpusmill.curate.takedown.stored import plan_of
+from corpusmill.dedup.fingerprint import fingerprints
+from corpusmill.dedup.plan import DEFAULT_NEAR
 from corpusmill.errors import UsageError
 from corpusmill.manifest import DataFile, Manifest, Shard
 from corpusmill.reader.fetch import read_whole
@@ -16,7 +18,7 @@ from corpusmill.store import Store
 
 
 class TakenDown:
-    """Rows are known by their id or URL, by their hash, or by their sketch."""
+    """What the newest version has taken down. Rows are known by their names or their content."""
 
     def __init__(self, store: Store, newest: Manifest) -> None:
         if not newest.takedown:
@@ -24,16 +26,16 @@ class TakenDown:
                 f"Version {newest.version} has no takedowns, so there is nothing to purge. List "
                 "them under [takedown] in the recipe, and build first."
             )
-        self._store, self._newest = store, newest
-        record, dedup = read_whole(store, newest.takedown), newest.dedup
-        self._plan = Plan(Key(tuple(dedup.on), dedup.documents), dedup.near, None)
-        self._hashes = np.setdiff1d(record["hash"].to_numpy(), np.zeros(1, np.uint64))
-        has_sketches = "sketch" in record.column_names
-        self._sketches = sketches_of(record)[1] if has_sketches else np.empty((0, SLOTS), np.uint16)
-        self._answers = {file.path: False for file in newest.files()}
+        record = upgraded(read_whole(store, newest.takedown))
+        self._store = store
+        self._threshold = newest.dedup.near or DEFAULT_NEAR
+        self._entries = entries_in(record)
+        self._rows = TakedownIndex.of_rows(record, self._threshold)
+        self._fragments = TakedownIndex.of_fragments(record)
+        self._answers = {shard.path: False for shard in newest.shards()}
 
     def is_in(self, manifest: Manifest) -> bool:
-        """Each file is read once, however many versions share it."""
+        """Whether a version holds any of it. Each file is read once, however many share it."""
         for file in (*manifest.excerpts, *manifest.rejects, *manifest.shards()):
             if file.path not in self._answers:
                 self._answers[file.path] = self._is_in_file(file, manifest)
@@ -43,28 +45,36 @@ class TakenDown:
 
     def _is_in_file(self, file: DataFile, manifest: Manifest) -> bool:
         if isinstance(file, Shard):
-            rows = read_whole(self._store, file, list(manifest.columns)).combine_chunks()
-            return self._knows(names_in(rows)[1]) or self._has_duplicate(rows)
-        table = read_whole(self._store, file)
-        if "raw" in table.column_names:
-            return self._knows(names_in_raw(table["raw"].drop_null().to_pylist())[1])
-        return self._knows(pc.list_flatten(table["names"]).to_numpy())
-
-    def _knows(self, hashes: Hashes) -> bool:
-        return bool(np.isin(hashes, self._hashes).any())
-
-    def _has_duplicate(self, rows: pa.Table) -> bool:
-        plan, text = self._plan, self._plan.text
-        if text and (text not in rows.column_names or rows[text].type != pa.large_string()):
-            return False
-        prints = pa.table(fingerprints(rows, plan))
-        if self._knows(prints["hash_high"].to_numpy()):
-            return True
-        if not plan.near or not len(self._sketches):
-            return False
-        theirs = sketches_of(prints)[1]
-        meeting = np.isin(bands_of(theirs, plan.near), bands_of(self._sketches, plan.near))
-        agreeing = (
-            (self._sketches == each).sum(axis=1).max() for each in theirs[meeting.any(axis=1)]
+            return self._is_in_shard(file, manifest)
+        table = read_whole(self._store, file).combine_chunks()
+        return (
+            self._is_in_rejects(table)
+            if "raw" in table.column_names
+            else self._is_in_excerpts(table)
         )
-        return any(slots >= plan.near * SLOTS for slots in agreeing)
+
+    def _is_in_shard(self, shard: Shard, manifest: Manifest) -> bool:
+        rows = read_whole(self._store, shard, list(manifest.columns)).combine_chunks()
+        if len(self._entries.match(rows, names_in(rows, self._entries.columns)).rows):
+            return True
+        rows, plan = plan_of(rows, manifest.dedup_of(shard.source))
+        content = content_of(rows, plan)
+        known = fingerprint_content(content, documents=plan.documents)
+        hashes = [known["hash_high"]]
+        if plan.on.columns != (plan.content,):
+            hashes.append(fingerprints(rows, plan)["hash_high"])
+        if any(len(self._rows.exact(each.to_numpy()).rows) for each in hashes):
+            return True
+        pairs = self._rows.candidates(known, self._threshold)
+        return bool(len(self._rows.confirm(pairs, lambda: content["text"], self._threshold).rows))
+
+    def _is_in_rejects(self, rejects: pa.Table) -> bool:
+        salvaged = salvage(rejects["raw"].drop_null().to_pylist())
+        is_listed = len(salvaged.match(self._entries, sure=False).rows)
+        return bool(is_listed or self._fragments.holds_text(salvaged.texts).any())
+
+    def _is_in_excerpts(self, excerpts: pa.Table) -> bool:
+        hashes = pc.list_flatten(excerpts["names"]).to_numpy()
+        rows = pc.list_parent_indices(excerpts["names"]).to_numpy()
+        is_listed = len(self._entries.look_up(Names(rows, hashes)).rows)
+        return bool(is_listed or len(self._rows.exact(hashes).rows))

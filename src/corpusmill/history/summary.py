@@ -59,9 +59,7 @@ def summary_lines(manifest: Manifest) -> Iterator[str]:
     if manifest.tokens:
         counts = ", ".join(f"{name} {split.tokens:,}" for name, split in manifest.splits.items())
         yield f"Tokens: {counts}{'; with a loss mask' * manifest.tokens.masked}."
-    yield comparison(manifest.dedup)
-    if manifest.dedup.note:
-        yield manifest.dedup.note
+    yield from comparisons(manifest)
     for title, aspect in (("Filtered", "filtered"), ("Edits", "edits")):
         if totals := total_of(manifest, aspect):
             yield f"{title}:"
@@ -82,7 +80,19 @@ def total_of(manifest: Manifest, aspect: str) -> Counter[str]:
     return sum((Counter(getattr(source, aspect)) for source in manifest.sources), Counter())
 
 
-def comparison(dedup: DedupEntry) -> str:
+def comparisons(manifest: Manifest) -> Iterator[str]:
+    """How rows were compared: for all sources at once, or for each group that went the same way."""
+    groups: dict[tuple[str, str | None], list[str]] = {}
+    for source in manifest.sources:
+        dedup = manifest.dedup_of(source.name)
+        groups.setdefault((_comparison(dedup), dedup.note), []).append(source.name)
+    for (comparison, note), names in groups.items():
+        yield f"{_some(names)}: {comparison}" if len(groups) > 1 else comparison
+        if note:
+            yield note
+
+
+def _comparison(dedup: DedupEntry) -> str:
     ways = ["exact"] * dedup.exact + [f"near at {dedup.near}"] * bool(dedup.near)
     kind = "documents" if dedup.documents else "records"
     line = f"Compared as {kind} on {', '.join(dedup.on) or 'nothing'}: "

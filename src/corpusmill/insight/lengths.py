@@ -30,9 +30,10 @@ class Lengths:
 
 def lengths_of(corpus: Corpus, split: str) -> Lengths:
     """In characters: of a document's text, or of all of a record's strings."""
-    text, shards = text_column(corpus), corpus.manifest.splits[split].shards
+    shards = corpus.manifest.splits[split].shards
 
     def measure(shard: Shard) -> Indices:
+        text = text_column(corpus, shard.source)
         return _characters(
             read_whole(corpus.store, shard, [text] if text else list(corpus.manifest.columns))
         )

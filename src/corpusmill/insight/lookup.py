@@ -57,7 +57,7 @@ def published(corpus: Corpus, places: Iterable[Place]) -> dict[Place, Row]:
                     "shard": corpus.store.url(shard.path),
                     "index": index,
                     "row": table.to_pylist()[0],
-                    "text": as_text(table, text_column(corpus))[0].as_py(),
+                    "text": as_text(table, text_column(corpus, shard.source))[0].as_py(),
                 }
     return found
 
@@ -80,6 +80,7 @@ def kept_rows(corpus: Corpus, places: Iterable[Place]) -> dict[Place, Row]:
     return found
 
 
-def text_column(corpus: Corpus) -> str | None:
-    dedup = corpus.manifest.dedup
+def text_column(corpus: Corpus, source: str) -> str | None:
+    """The column on which a source's rows were compared as documents, if they were."""
+    dedup = corpus.manifest.dedup_of(source)
     return dedup.on[0] if dedup.documents else None

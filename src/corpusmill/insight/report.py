@@ -9,7 +9,7 @@ import duckdb
 import jinja2
 
 from corpusmill.history.diff import describe_changes, version_before
-from corpusmill.history.summary import comparison, total_of
+from corpusmill.history.summary import comparisons, total_of
 from corpusmill.insight.differences import differences
 from corpusmill.insight.lengths import lengths_of
 from corpusmill.insight.lookup import Row, kept_rows, listed
@@ -60,7 +60,7 @@ def report(corpus: Corpus) -> str:
         manifest=manifest,
         fates=list(Counts.model_fields)[1:],
         funnel=list(_funnel(manifest)),
-        comparison=comparison(manifest.dedup),
+        comparison=" ".join(comparisons(manifest)),
         lengths={split: lengths_of(corpus, split) for split in manifest.splits},
         rejects=rejects,
         groups=groups,

@@ -10,10 +10,11 @@ from corpusmill.formats.jsonl import JSONL
 from corpusmill.formats.parquet import PARQUET
 from corpusmill.formats.text import TEXT
 from corpusmill.formats.wet import WET
+from corpusmill.formats.xlsx import XLSX
 from corpusmill.layouts.knover import KNOVER
 from corpusmill.layouts.uie import UIE
 
-FORMATS = {each.name: each for each in (JSONL, TSV, CSV, PARQUET, TEXT, WET, KNOVER, UIE)}
+FORMATS = {each.name: each for each in (JSONL, TSV, CSV, XLSX, PARQUET, TEXT, WET, KNOVER, UIE)}
 
 
 def format_of(name: str) -> str | None:

@@ -24,7 +24,8 @@ def string_column(name: str, rows: pa.Table) -> str | None:
 
 def as_text(rows: pa.Table, column: str | None) -> pa.Array:
     """A document's text, or a record as JSON."""
-    if name := string_column(column or "text", rows):
+    name = string_column(column or "text", rows)
+    if name and (column or rows[name].null_count < len(rows)):
         return whole(rows[name]).fill_null("")
     lines = (json.dumps(row, ensure_ascii=False, default=str) for row in rows.to_pylist())
     return pa.array(lines, STRING)

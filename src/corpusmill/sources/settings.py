@@ -34,7 +34,6 @@ class Source(Reading):
     name: str | None = None
     sha256: str | dict[str, str] | None = None
     md5: str | dict[str, str] | Literal[False] | None = None
-    members: Names | None = None
     exclude: Names | None = None
     format: str | None = None
     encoding: str | None = None

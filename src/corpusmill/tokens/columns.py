@@ -9,6 +9,7 @@ import pyarrow as pa
 from corpusmill.chat import READ, is_answer, is_chat, turns_of
 from corpusmill.errors import DataError, UsageError
 from corpusmill.manifest import TOKEN_COLUMNS, TokensEntry
+from corpusmill.schema.text import column_named
 from corpusmill.schema.types import STRING
 from corpusmill.tokens.frames import Frames
 from corpusmill.tokens.tokenizer import Ids, Tokenizer
@@ -19,18 +20,26 @@ BYTES_AT_ONCE = 4 << 20
 class Tokenizing:
     """A tokenizer, applied to a corpus's columns."""
 
-    def __init__(self, tokenizer: Tokenizer, columns: Mapping[str, pa.DataType]) -> None:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        columns: Mapping[str, pa.DataType],
+        contents: Mapping[str, str | None],
+    ) -> None:
+        """`contents` has the column that holds each source's text, if one does."""
         self.tokenizer = tokenizer
         self.masked = not tokenizer.column and is_chat(columns)
-        self._column = tokenizer.column or next((n for n in columns if n.lower() == "text"), "text")
+        usual = column_named("text", columns) or next(filter(None, contents.values()), "text")
+        self._columns = {name: tokenizer.column or own or usual for name, own in contents.items()}
+        column = tokenizer.column or usual
         self._frames = Frames(tokenizer)
         if taken := [name for name in TOKEN_COLUMNS if name in columns]:
             raise UsageError(
                 f"[tokenize] makes `{taken[0]}`, which the data has. Drop it with `columns`."
             )
-        if not self.masked and columns.get(self._column) != STRING:
+        if not self.masked and columns.get(column) != STRING:
             raise UsageError(
-                f"[tokenize] finds no dialogues and no string column `{self._column}` among: "
+                f"[tokenize] finds no dialogues and no string column `{column}` among: "
                 f'{", ".join(columns)}. Name one, as in column = "article".'
             )
 
@@ -46,19 +55,27 @@ class Tokenizing:
             chat_template=own.template if self.masked else None,
         )
 
-    def add_to(self, rows: pa.Table) -> pa.Table:
+    def key(self, source: str) -> str:
+        """The column that a source's documents are tokenized from."""
+        return self._columns[source]
+
+    def add_to(self, rows: pa.Table, source: str) -> pa.Table:
         """`rows` has `_file` and `_line`."""
+        view = rows
+        if (column := self._columns[source]) != "text" and column in rows.column_names:
+            others = [name for name in rows.column_names if name != "text"]
+            view = rows.select(others).append_column("text", rows[column])
         count = rows.nbytes // BYTES_AT_ONCE + 1
         cuts = sorted({len(rows) * n // count for n in range(count + 1)})
         make = self._dialogues if self.masked else self._documents
-        made = [make(rows.slice(start, stop - start)) for start, stop in pairwise(cuts)]
+        made = [make(view.slice(start, stop - start)) for start, stop in pairwise(cuts)]
         for name, chunks in zip(TOKEN_COLUMNS, zip(*made, strict=True), strict=False):
             field = _never_null(name, chunks[0].type)
             rows = rows.append_column(field, pa.chunked_array(c.cast(field.type) for c in chunks))
         return rows
 
     def _documents(self, rows: pa.Table) -> list[pa.Array]:
-        ids = self.tokenizer.encode([text or "" for text in rows[self._column].to_pylist()])
+        ids = self.tokenizer.encode([text or "" for text in rows["text"].to_pylist()])
         return [pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, ids)]), _joined(ids))]
 
     def _dialogues(self, rows: pa.Table) -> list[pa.Array]:

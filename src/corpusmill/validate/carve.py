@@ -12,13 +12,17 @@ from corpusmill.validate.settings import Carve
 TRAIN, DEV, TEST, QUANT = map(SPLITS.index, ("train", "dev", "test", "quant"))
 
 
-def carve(splits: NDArray[np.uint8], table: pa.Table, shares: Carve, plan: Plan) -> None:
-    """Changes `splits`. Each share has its own range of hashes, and so can change on its own."""
+def carve(
+    splits: NDArray[np.uint8], table: pa.Table, shares: Carve, plan: Plan
+) -> NDArray[np.uint8]:
+    """The rows' new splits. Each share has its own range of hashes, so each can change alone."""
     key = Key(tuple(shares.by)) if shares.by else plan.on
     hashes = hash_key(table, key, np.zeros(len(table), np.bool_))
     first, second = (hashes >> np.uint64(11)).T / 2.0**53
     # A row with nothing in the key hashes to zero, and stays.
     free = (splits == TRAIN) & hashes.any(axis=1)
+    splits = splits.copy()
     splits[free & (second < shares.quant)] = QUANT
     splits[free & (first < shares.dev)] = DEV
     splits[free & (first >= 1 - shares.test)] = TEST
+    return splits

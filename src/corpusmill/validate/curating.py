@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusmill.curate.decontaminate import contaminated
@@ -12,46 +13,38 @@ from corpusmill.curate.edits.mask import check_names
 from corpusmill.curate.filters.base import UnfitError
 from corpusmill.curate.settings import Curation
 from corpusmill.curate.sift import Sifted, sift
-from corpusmill.curate.takedown import names_in, names_in_raw
 from corpusmill.dedup.hashing import among
+from corpusmill.dedup.plan import Plan
 from corpusmill.dedup.tokens import Hashes
 from corpusmill.errors import UsageError
 from corpusmill.parts import Part
-from corpusmill.schema.census import Indices
+from corpusmill.schema.census import Indices, whole
+from corpusmill.schema.types import STRING
 from corpusmill.validate.carve import TRAIN
-from corpusmill.validate.good import Good
+from corpusmill.validate.good import Good, pieces_at
+from corpusmill.validate.listed import Listed, find_listed
 from corpusmill.work import Work
 
-CONTAMINATED = "contaminated"
+CONTAMINATED, EMPTY, TAKEDOWN = "contaminated", "empty", "takedown"
 
 
 @dataclass(frozen=True)
 class Curated:
     sifted: Sifted
-    names: Hashes
-    """With a takedown: the hashes of all its ids and URLs."""
-    met: list[int]
-    """Those that are listed, of the good rows."""
-    withheld: list[int]
-    """The rejects that seem to be taken down."""
+    listed: Listed | None
+    """With a takedown: what it finds in this part."""
     passages: pa.Table | None
     """For the contaminated rows, the `_file` and `_line` of what they share a run with."""
     unfit: bool
     """Whether a filter has to wait for the corpus's schema."""
 
 
-def listed_among(names: Hashes, curation: Curation, work: Work) -> NDArray[np.bool_]:
-    return np.isin(names, work.get(curation.listed).column(0).to_numpy() if curation.listed else [])
-
-
 def common_lines(part: Part, curation: Curation, work: Work) -> Hashes:
     """The boilerplate lines that a part has, in order."""
-    if not curation.common:
+    if part.source not in curation.common:
         return np.empty(0, np.uint64)
-    own, common = (
-        work.gather([lines_key(part)])[0].to_numpy(),
-        work.get(curation.common)[0].to_numpy(),
-    )
+    own = work.gather([lines_key(part)])[0].to_numpy()
+    common = work.get(curation.common[part.source])[0].to_numpy()
     return np.asarray(common[among(common, own)])
 
 
@@ -59,32 +52,48 @@ def lines_key(part: Part) -> str:
     return f"lines-{part.digest}"
 
 
+def file_names(good: Good, part: Part) -> pa.Array | None:
+    """Each row's file, where a file is one row."""
+    if not good.parsed.by_file:
+        return None
+    files = pa.array((outline.file for outline in part.outlines), STRING)
+    return files.take(pieces_at(good.at, good.parsed.lines))
+
+
 def curate(good: Good, part: Part, curation: Curation, work: Work, *, settled: bool) -> Curated:
-    # A listed row is spared for now: its duplicates are found by its fingerprint.
+    edit, plan = curation.edit_for(part.source), good.used.plan
     sifted = Sifted(good.table, np.zeros(len(good.table), np.bool_))
-    names, met, withheld = np.empty(0, np.uint64), [], []
-    if curation.edit.mask:
-        check_names(curation.edit.mask, good.census.keys(), part.outlines[0].file)
-    if curation.listed:
-        rows, own = names_in(good.table)
-        listed = listed_among(own, curation, work)
-        sifted.spared[rows[listed]], met = True, own[listed].tolist()
-        bad = sorted(good.parsed.rejects)
-        rows, words = names_in_raw(map(good.parsed.raw, bad))
-        withheld = [bad[row] for row in rows[listed_among(words, curation, work)].tolist()]
-        names = np.unique(np.concatenate([own, words]))
-    curation.edit.apply(sifted, good.used.schema)
-    remove_lines(sifted, curation.edit.column, common_lines(part, curation, work))
+    if edit.mask:
+        check_names(edit.mask, good.census.keys(), part.outlines[0].file)
+    # A listed row is edited like any other, since its copies are known by the result too.
+    listed = find_listed(good, curation, work) if curation.listed else None
+    if listed:
+        sifted.spared[listed.rows.rows] = True
+    _drop_empty(sifted, plan)
+    edit.apply(sifted, good.used.schema)
+    remove_lines(sifted, edit.column_in(plan), common_lines(part, curation, work))
     unfit = False
     try:
-        sift(sifted, curation.filters_for(part.source))
+        filters = [each.reading(plan.content) for each in curation.filters_for(part.source)]
+        sift(sifted, filters, good.all_columns)
     except UnfitError as error:
         # It may need a column that only other parts have.
         if settled:
             raise UsageError(f"{part.outlines[0].file}: {error}") from error
         unfit = True
+    if sifted.table is not good.table:
+        _drop_empty(sifted, plan)
     passages = _decontaminate(sifted, good.splits, curation, work)
-    return Curated(sifted, names, met, withheld, passages, unfit)
+    sifted.drop_spared(TAKEDOWN)
+    return Curated(sifted, listed, passages, unfit)
+
+
+def _drop_empty(sifted: Sifted, plan: Plan) -> None:
+    """Drop the documents that have nothing but white space."""
+    if plan.documents:
+        texts = whole(sifted.table[plan.content])
+        is_empty = pc.or_(pc.equal(pc.binary_length(texts), 0), pc.utf8_is_space(texts))
+        sifted.drop(np.flatnonzero(is_empty.fill_null(False).to_numpy(False)), EMPTY)
 
 
 def _decontaminate(

@@ -1,5 +1,6 @@
 """Parse one part, and set its bad rows aside."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from corpusmill.dedup.layouts import is_text_name
 from corpusmill.dedup.plan import Plan, make_plan
 from corpusmill.errors import DataError
 from corpusmill.formats.base import Parsed
@@ -16,6 +18,7 @@ from corpusmill.schema.census import Census, Indices, present, whole
 from corpusmill.schema.choose import MAX_FIELDS, Schema, by_path, choose, opaque_paths
 from corpusmill.schema.column import Column
 from corpusmill.schema.conform import Faults, conform_table, shown
+from corpusmill.schema.sparse import check_cells, empty_cells, in_use
 from corpusmill.schema.types import JSON, STRING
 from corpusmill.validate.carve import carve
 from corpusmill.validate.reshape import as_in_files, reshape
@@ -25,7 +28,7 @@ from corpusmill.work import Work
 
 @dataclass(frozen=True)
 class Agreement:
-    """The schema and the compared columns: of one part at first, then of the whole corpus."""
+    """The schema and the compared columns: a part's own at first, then the settled ones."""
 
     schema: Schema
     plan: Plan
@@ -45,6 +48,9 @@ class Good:
     """Whether a number may have become text in a spelling other than its own."""
     filled: frozenset[str]
     seen: frozenset[str]
+    all_columns: Schema
+    """As they are stored, with those that this part lacks and `table` leaves out."""
+    carved: NDArray[np.bool_]
 
 
 def good_rows(part: Part, rules: Rules, work: Work, agreed: Agreement | None) -> Good:
@@ -56,24 +62,46 @@ def good_rows(part: Part, rules: Rules, work: Work, agreed: Agreement | None) ->
     census = _take_census(parsed, rules, part)
     schema = choose(census, known)[0]
     schema = Schema(schema.columns, agreed.schema.lenient if agreed else schema.lenient)
+    needed = rules.needed(part.source, agreed.plan if agreed else None)
+    all_columns = schema.once_stored()
+    schema = Schema(in_use(schema.columns, census, needed), schema.lenient)
+    if not agreed and (len(pieces) > 1 or pieces[0].format.recut):
+        check_cells(
+            empty_cells(census, len(parsed.loose) + sum(len(at) for at, _ in parsed.tables))
+        )
     at, table = _conform(parsed, schema)
     at, table = _without(_check_values(table, rules.checks(part.source)), at, table, parsed)
 
     filled = {name for name in table.column_names if table[name].null_count < len(table)}
     columns = columns_in_use(schema, census, filled, rules)
-    plan = agreed.plan if agreed else make_plan(rules.dedup, columns, rules.constants)
-    if plan.text and plan.text.lower() == "text":
-        at, table = _without(_missing(table, plan.text), at, table, parsed)
+    plan = (
+        agreed.plan
+        if agreed
+        else make_plan(rules.dedup, own_columns(columns, census, filled), rules.constants)
+    )
+    if plan.content and plan.documents and is_text_name(plan.content):
+        at, table = _without(_missing(table, plan.content), at, table, parsed)
 
-    splits = splits_at(at, part, parsed.lines)
-    if rules.carve:
-        carve(splits, table, rules.carve, plan)
+    named_splits = splits_at(at, part, parsed.lines)
+    splits = carve(named_splits, table, rules.carve, plan) if rules.carve else named_splits
     used = agreed or Agreement(Schema(columns, schema.lenient), plan)
     respelt = not agreed and any(
         kind in (STRING, JSON) and path not in known and "float64" in census[path].kinds
         for path, kind in by_path(columns).items()
     )
-    return Good(parsed, at, table, splits, census, used, respelt, frozenset(filled), seen)
+    return Good(
+        parsed,
+        at,
+        table,
+        splits,
+        census,
+        used,
+        respelt,
+        frozenset(filled),
+        seen,
+        all_columns,
+        splits != named_splits,
+    )
 
 
 def pieces_at(at: Indices, lines: Indices) -> Indices:
@@ -92,6 +120,17 @@ def columns_in_use(
         name: kind
         for name, kind in schema.columns.items()
         if name in filled or name in rules.columns or not census.count((name,))
+    }
+
+
+def own_columns(
+    columns: Mapping[str, pa.DataType], census: Census, filled: Collection[str]
+) -> dict[str, pa.DataType]:
+    """The columns that some rows have values in, and their `text` even if it is always null."""
+    return {
+        name: kind
+        for name, kind in columns.items()
+        if name in filled or (name.lower() == "text" and (name,) in census)
     }
 
 

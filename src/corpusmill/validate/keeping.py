@@ -1,8 +1,9 @@
 """Validate a part only if no earlier build has, under the same rules."""
 
 import json
-from dataclasses import astuple
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import astuple, dataclass
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -12,40 +13,99 @@ from xxhash import xxh3_128_hexdigest
 from corpusmill.curate.edits.boilerplate import enough_of, list_lines
 from corpusmill.curate.sift import Sifted
 from corpusmill.dedup.plan import Plan
-from corpusmill.errors import BadFileError
+from corpusmill.errors import BadFileError, DataError
 from corpusmill.kept import Kept, key_for, pack, unpacked
-from corpusmill.parts import Part
+from corpusmill.parts import Division, Part, divided, plan_division
 from corpusmill.schema.census import Census, Slot, Tally
 from corpusmill.schema.choose import Schema
+from corpusmill.schema.sparse import MOST_CELLS, TooSparseError
 from corpusmill.schema.types import parse_type
 from corpusmill.splits import SPLITS
-from corpusmill.validate.curating import common_lines, lines_key, listed_among
+from corpusmill.validate.curating import common_lines, lines_key
 from corpusmill.validate.good import Agreement, good_rows
+from corpusmill.validate.listed import entries_of
 from corpusmill.validate.part import Checked, stamped, validate_part
 from corpusmill.validate.settings import Rules
 from corpusmill.work import Work
 
-_PRODUCTS = ("names", "originals", "prints", "rejects", "filtered")
+_PRODUCTS = ("names", "contents", "listed", "prints", "rejects", "filtered")
 """Not its rows, which are as large as the input, nor its samples, which may yet be taken down."""
 
-_PLAIN = ("provisional", "by_file", "edits", "listed", "met")
+_PLAIN = ("provisional", "by_file", "edits", "listed", "withheld", "dependencies")
 _ARRAYS = ("lines", "rejected", "filtered", "rows")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A part whose lines have been listed."""
+
+    part: Part
+    pairs: int
 
 
 def validate_or_recall(
+    part: Part, rules: Rules, agreed: Mapping[str, Agreement], work: Work, kept: Kept
+) -> list[Checked] | BadFileError:
+    """Validate a part, or its divisions. A bad file that may be skipped is returned."""
+    given = agreed.get(part.source)
+    return _undivided(
+        lambda each: _validate(each, rules, given, work, kept), part, rules, work, kept
+    )
+
+
+def list_or_recall(part: Part, rules: Rules, work: Work, kept: Kept) -> list[Lines] | BadFileError:
+    """List a part's lines, as edits leave them, if its source loses its boilerplate."""
+    if not rules.curation.edit_for(part.source).boilerplate:
+        return []
+    return _undivided(lambda each: _list_lines(each, rules, work, kept), part, rules, work, kept)
+
+
+def _undivided(
+    call: Callable[[Part], T], part: Part, rules: Rules, work: Work, kept: Kept
+) -> list[T] | BadFileError:
+    try:
+        return list(_in_divisions(call, part, rules, work, kept))
+    except BadFileError as error:
+        if rules.skips_bad_files(part.source):
+            return error
+        raise
+
+
+def _in_divisions(
+    call: Callable[[Part], T], part: Part, rules: Rules, work: Work, kept: Kept
+) -> Iterator[T]:
+    """The result for a part, or for each of its divisions if it is too sparse to hold."""
+    key = key_for("divisions", part.digest, rules.bearing_on(part.source))
+    if blobs := kept.get(key):
+        division = msgspec.msgpack.decode(blobs[0], type=Division)
+    else:
+        try:
+            yield call(part)
+            return
+        except TooSparseError as error:
+            count = error.parts
+        if len(division := plan_division(part, count, work)) == 1:
+            raise DataError(
+                f"{part.outlines[0].file}: a row lacks over {MOST_CELLS:,} of the fields that its "
+                'lists have. Give their column the type "json" under [schema].'
+            )
+        kept.put(key, msgspec.msgpack.encode(division))
+    for smaller in divided(part, division):
+        yield from _in_divisions(call, smaller, rules, work, kept)
+
+
+def _validate(
     part: Part, rules: Rules, agreed: Agreement | None, work: Work, kept: Kept
-) -> Checked | BadFileError:
-    """A bad file that may be skipped is returned."""
+) -> Checked:
     common = xxh3_128_hexdigest(common_lines(part, rules.curation, work).tobytes())
     bearing = rules.bearing_on(part.source), rules.curation.bearing_on(part.source), common
     key = key_for("parts", part.digest, bearing, agreed and _spelt(agreed))
     if recalled := _recall(part, rules, agreed, work, key, kept.get(key)):
         checked, products = recalled
     else:
-        try:
-            checked, products = validate_part(part, rules, work, agreed, key)
-        except BadFileError as error:
-            return _if_skipped(error, part, rules)
+        checked, products = validate_part(part, rules, work, agreed, key)
         tables = (pack(products[name]) for name in _PRODUCTS)
         kept.put(key, json.dumps(_encode(checked)).encode(), *tables)
     if part.stamp not in ("", checked.part.stamp):
@@ -56,28 +116,18 @@ def validate_or_recall(
     return checked
 
 
-def list_or_recall(part: Part, rules: Rules, work: Work, kept: Kept) -> int | BadFileError:
-    """List a part's lines, as edits leave them, and count them."""
-    edit = rules.curation.edit
+def _list_lines(part: Part, rules: Rules, work: Work, kept: Kept) -> Lines:
+    edit = rules.curation.edit_for(part.source)
     edits = edit.normalize, edit.mask, edit.column
     key = key_for("lines", part.digest, rules.bearing_on(part.source), edits)
     if blobs := kept.get(key):
         lines = unpacked(blobs[0])
     else:
-        try:
-            good = good_rows(part, rules, work, None)
-        except BadFileError as error:
-            return _if_skipped(error, part, rules)
+        good = good_rows(part, rules, work, None)
         edit.apply(sifted := Sifted(good.table, np.zeros(len(good.at), np.bool_)), good.used.schema)
-        kept.put(key, pack(lines := list_lines(sifted.table, edit.column)))
+        kept.put(key, pack(lines := list_lines(sifted.table, edit.column_in(good.used.plan))))
     work.put_sorted(lines_key(part), lines := enough_of(lines, edit.boilerplate or 1))
-    return len(lines)
-
-
-def _if_skipped(error: BadFileError, part: Part, rules: Rules) -> BadFileError:
-    if rules.skips_bad_files(part.source):
-        return error
-    raise error
+    return Lines(part, len(lines))
 
 
 def _recall(
@@ -92,12 +142,13 @@ def _recall(
     if not blobs:
         return None
     products = dict(zip(_PRODUCTS, map(unpacked, blobs[1:]), strict=True))
-    checked, names = (
-        _decode(json.loads(blobs[0]), part, key, agreed),
-        products["names"][0].to_numpy(),
-    )
-    same = names[listed_among(names, rules.curation, work)].tolist() == checked.listed
-    return (checked, products) if same else None
+    checked = _decode(json.loads(blobs[0]), part, key, agreed)
+    if rules.curation.listed:
+        names = products["names"][0].to_numpy()
+        if entries_of(rules.curation, work).relevant_to(names) != checked.listed:
+            return None
+    pairs = zip(rules.curation.dependencies(part.source), checked.dependencies, strict=True)
+    return (checked, products) if all(now.are_current(then) for now, then in pairs) else None
 
 
 def _spelt(agreed: Agreement) -> list[Any]:
@@ -124,7 +175,8 @@ def _decode(saved: dict[str, Any], part: Part, key: str, agreed: Agreement | Non
     filled, seen = map(frozenset, saved["sets"])
     lines, rejected, filtered, rows = (np.array(each, np.int64) for each in saved["arrays"])
     return Checked(
-        part=stamped(part, key, saved["plain"]["listed"]),
+        part=stamped(part, key, saved["plain"]["listed"], saved["plain"]["dependencies"]),
+        key=key,
         given=agreed,
         census=Census(
             (tuple(path), Slot(position, {kind: Tally(*tally) for kind, tally in kinds.items()}))

@@ -8,15 +8,20 @@ import pyarrow as pa
 
 from corpusmill.curate.edits.mask import masked, without_values
 from corpusmill.curate.excerpts import FILTERED_CHARACTERS, FILTERED_SAMPLES, excerpts
+from corpusmill.curate.filters.dependencies import Digests
+from corpusmill.curate.takedown.content import content_of, fingerprint_content
 from corpusmill.dedup.fingerprint import fingerprints
+from corpusmill.dedup.layouts import is_text_name
+from corpusmill.dedup.plan import Plan
 from corpusmill.errors import DataError
 from corpusmill.kept import digest
 from corpusmill.parts import Part
 from corpusmill.schema.census import Census, Indices
 from corpusmill.schema.types import STRING
 from corpusmill.splits import SPLITS
-from corpusmill.validate.curating import CONTAMINATED, Curated, curate, listed_among
+from corpusmill.validate.curating import CONTAMINATED, EMPTY, TAKEDOWN, Curated, curate
 from corpusmill.validate.good import Agreement, Good, good_rows, pieces_at, splits_at
+from corpusmill.validate.listed import contents, entries_of, has_own_contents, listed_record
 from corpusmill.validate.settings import Rules
 from corpusmill.work import Work
 
@@ -38,8 +43,13 @@ class Checked:
     by_file: bool
     edits: dict[str, int]
     listed: list[int]
-    met: list[int]
-    """The hashes of its names that are taken down, and those of them that good rows have."""
+    """The takedown's entries that bear on it."""
+    withheld: list[int]
+    """The `at` of its rejects that may be listed."""
+    dependencies: list[Digests]
+    """For each of its filters that runs a user's code: what that has read."""
+    key: str
+    """Its entry in what builds keep."""
     lines: Indices
     rejected: Indices
     filtered: Indices
@@ -48,40 +58,40 @@ class Checked:
     """For each piece and split."""
 
 
-def stamped(part: Part, key: str, listed: list[int]) -> Part:
-    return replace(part, stamp=digest(key, listed))
+def stamped(part: Part, key: str, listed: list[int], dependencies: list[Digests]) -> Part:
+    return replace(part, stamp=digest(key, listed, dependencies))
 
 
 def validate_part(
     part: Part, rules: Rules, work: Work, agreed: Agreement | None, key: str
 ) -> tuple[Checked, dict[str, pa.Table]]:
     """Its rows go to the work store. Its other products are returned, by their names."""
-    good = good_rows(part, rules, work, agreed)
-    curated = curate(good, part, rules.curation, work, settled=bool(agreed))
-    listed = curated.names[listed_among(curated.names, rules.curation, work)].tolist()
-    part, stays, lines = stamped(part, key, listed), curated.sifted.stays, good.parsed.lines
+    good, curation = good_rows(part, rules, work, agreed), rules.curation
+    curated = curate(good, part, curation, work, settled=bool(agreed))
+    names = curated.listed.names if curated.listed else np.empty(0, np.uint64)
+    listed = entries_of(curation, work).relevant_to(names) if curated.listed else []
+    dependencies = [each.seen() for each in curation.dependencies(part.source)]
+    part = stamped(part, key, listed, dependencies)
+    stays, lines = curated.sifted.stays, good.parsed.lines
     table, at, splits, plan = _staying(curated), good.at[stays], good.splits[stays], good.used.plan
     work.put(part.key("samples"), _samples(good, curated), private=True)
     work.put(part.key("rows"), table, private=True, tight=not plan.near)
-    spared, originals = curated.sifted.spared, {}
-    marks = {"listed": spared[stays]} if rules.curation.listed else {}
-    if rules.curation.listed and rules.curation.hides_rows:
-        originals = {"at": good.at, "split": good.splits, "listed": spared}
-        originals |= fingerprints(good.table, plan)
+    marks = {"carved": good.carved[stays]} if rules.carve else {}
+    compared = _compared(table, curated, part, rules, plan)
     products = {
-        "prints": pa.table(
-            {
-                "at": at,
-                "split": splits,
-                **marks,
-                **fingerprints(_compared(table, curated, rules), plan),
-            }
-        ),
-        "originals": pa.table(originals),
+        "prints": pa.table({"at": at, "split": splits, **marks, **fingerprints(compared, plan)}),
+        "contents": pa.table({}),
+        "listed": pa.table({}),
         "rejects": _rejects(good, curated, part, rules),
         "filtered": _filtered(good, curated, part),
-        "names": pa.table({"name": curated.names}),
+        "names": pa.table({"name": names}),
     }
+    if curated.listed and listed:
+        products["listed"] = listed_record(curated.listed, good, curated.sifted.table)
+    if curated.listed and has_own_contents(plan, curation, part.source):
+        places, content = contents(good, curated.sifted.table)
+        known = fingerprint_content(content, documents=plan.documents)
+        products["contents"] = known.append_column("at", pa.array(places))
 
     def by_piece(product: str) -> Indices:
         return np.bincount(pieces_at(products[product]["at"].to_numpy(), lines), None, len(lines))
@@ -98,7 +108,9 @@ def validate_part(
         by_file=good.parsed.by_file,
         edits=dict(+curated.sifted.edits),
         listed=listed,
-        met=curated.met,
+        withheld=curated.listed.rejects if curated.listed else [],
+        dependencies=dependencies,
+        key=key,
         lines=lines,
         rejected=by_piece("rejects"),
         filtered=by_piece("filtered"),
@@ -126,15 +138,24 @@ def rows_of(part: Part, given: Agreement | None, rules: Rules, work: Work) -> pa
     return work.made(part.key("rows"), again)
 
 
-def original_rows(part: Part, given: Agreement | None, rules: Rules, work: Work) -> pa.Table:
-    """Its good rows before they were curated."""
-    return work.made(part.key("original-rows"), lambda: good_rows(part, rules, work, given).table)
+def content_rows(checked: Checked, rules: Rules, work: Work) -> pa.Table:
+    """The rows that a part's `contents` are of, or else its `prints`."""
+    part, given, plan = checked.part, checked.given, checked.used.plan
+    if not has_own_contents(plan, rules.curation, part.source):
+        return content_of(rows_of(part, given, rules, work), plan)
+    good = good_rows(part, rules, work, given)
+    curated = curate(good, part, rules.curation, work, settled=bool(given))
+    return contents(good, curated.sifted.table)[1]
 
 
-def _compared(table: pa.Table, curated: Curated, rules: Rules) -> pa.Table:
+def _compared(table: pa.Table, curated: Curated, part: Part, rules: Rules, plan: Plan) -> pa.Table:
     """A key such as `url` is compared unmasked, or all rows with an address in it would be one."""
     curation, sifted = rules.curation, curated.sifted
-    texts = {curation.edit.column.lower(), *(each.column.lower() for each in curation.filters)}
+    texts = {
+        curation.edit_for(part.source).column.lower(),
+        *(each.column.lower() for each in curation.filters),
+    }
+    texts.update(name.lower() for name in [plan.content] if name and is_text_name(name))
     for name in {*(rules.dedup.on or ()), *(rules.dedup.leak_on or ())} & sifted.unmasked.keys():
         if name.lower() not in texts:
             values = sifted.unmasked[name].filter(sifted.stays)
@@ -148,7 +169,8 @@ def _staying(curated: Curated) -> pa.Table:
 
 
 def _rejects(good: Good, curated: Curated, part: Part, rules: Rules) -> pa.Table:
-    parsed, mask, withheld = good.parsed, rules.curation.edit.mask, set(curated.withheld)
+    parsed, mask = good.parsed, rules.curation.edit_for(part.source).mask
+    withheld = set(curated.listed.rejects if curated.listed else ())
     bad = np.array(sorted(parsed.rejects), np.int64)
     # Bytes that would not parse cannot be masked with any certainty.
     hidden = {at: bool(mask) or at in withheld for at in bad.tolist()}
@@ -182,7 +204,10 @@ def _filtered(good: Good, curated: Curated, part: Part) -> pa.Table:
 
 def _samples(good: Good, curated: Curated) -> pa.Table:
     chosen = [np.empty(0, np.int64)]
-    for rows in map(np.concatenate, curated.sifted.reasons.values()):
+    for reason, some in curated.sifted.reasons.items():
+        if reason in (TAKEDOWN, EMPTY):
+            continue
+        rows = np.concatenate(some)
         chosen.append(rows[np.linspace(0, len(rows) - 1, FILTERED_SAMPLES).astype(int)])
     rows, plan = np.unique(np.concatenate(chosen)), good.used.plan
     return excerpts(curated.sifted.table, rows, good.at, plan, FILTERED_CHARACTERS, good.table)

@@ -4,12 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.curate.edits.mask import without_values
 from corpusmill.errors import DataError
 from corpusmill.parts import Part, Places
 from corpusmill.rejects import describe_rejects
+from corpusmill.schema.census import Indices
+from corpusmill.schema.types import STRING
 from corpusmill.validate.part import Checked
 from corpusmill.validate.settings import Validate
 from corpusmill.work import Work
@@ -17,9 +21,18 @@ from corpusmill.work import Work
 SHOWN = 5
 
 
-def located_rejects(part: Part, work: Work, places: Places) -> pa.Table:
-    """Columns: file, line, reason and raw."""
+def located_rejects(
+    part: Part, work: Work, places: Places, withheld: Indices | None = None
+) -> pa.Table:
+    """Columns: file, line, reason and raw. Those whose `at` is `withheld` show nothing of a row."""
     rejects = work.get(part.key("rejects"))
+    if withheld is not None and (hidden := np.isin(rejects["at"].to_numpy(), withheld)).any():
+        bare = pa.array(map(without_values, rejects["reason"].to_pylist()), STRING)
+        reasons, raws = (
+            pc.if_else(hidden, bare, rejects["reason"]),
+            pc.if_else(hidden, None, rejects["raw"]),
+        )
+        rejects = pa.table({"at": rejects["at"], "reason": reasons, "raw": raws})
     files, lines = places.locate(part.base + rejects["at"].to_numpy())
     return pa.table({"file": files, "line": lines, **{n: rejects[n] for n in ("reason", "raw")}})
 
@@ -75,5 +88,10 @@ def check_limits(parts: list[Checked], limits: Validate, work: Work, places: Pla
             f"{cause}: {rejected:,} of {total:,} rows ({rejected / total:.2%}). "
             "Nothing was published.\n" + "\n".join(first) + f"\n{remedy}."
         )
+
+
+def admit(parts: list[Checked], limits: Validate, work: Work, places: Places) -> None:
+    """Raises DataError unless the parts have good rows, and few enough rejects."""
+    check_limits(parts, limits, work, places)
     if not any(each.rows.any() or each.filtered.any() for each in parts):
         raise DataError("The sources hold no good rows. Nothing was published.")

@@ -6,7 +6,7 @@ from functools import cached_property
 from pydantic import model_validator
 
 from corpusmill.curate.settings import Curation
-from corpusmill.dedup.plan import Dedup
+from corpusmill.dedup.plan import Dedup, Plan
 from corpusmill.layouts import FORMATS
 from corpusmill.schema.choose import Declared, by_path
 from corpusmill.schema.column import Column
@@ -56,6 +56,18 @@ class Rules:
         renamed = {(settings.rename or {}).get(name, name): each for name, each in own.items()}
         picked = settings.columns or renamed
         return {name: each for name, each in renamed.items() if name in picked} | self.schema
+
+    def needed(self, source: str, plan: Plan | None) -> set[str]:
+        """The columns that a source's rows are given even where they all lack them."""
+        names = {name for name, each in self.checks(source).items() if each.required or each.values}
+        names.update(self.carve.by or () if self.carve else ())
+        for each in self.curation.filters_for(source):
+            if "column" in each.model_fields_set:
+                names.add(each.column)
+        if plan:
+            names.update(plan.on.columns or (), filter(None, [plan.content]))
+            names.update(plan.leak_on.columns or () if plan.leak_on else ())
+        return names
 
     def skips_bad_files(self, source: str) -> bool:
         return self.sources[source].on_bad_file == "skip"

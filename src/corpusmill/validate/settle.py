@@ -1,27 +1,44 @@
 """Settle one schema for the whole corpus, and find the parts that assumed another."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from corpusmill.dedup.plan import make_plan
+from corpusmill.dedup.plan import Plan, make_plan
 from corpusmill.errors import DataError
 from corpusmill.parts import Part, Places
 from corpusmill.schema.census import Census, path_name
 from corpusmill.schema.choose import Conflict, Schema, choose, pads_to
 from corpusmill.schema.types import JSON, STRING, described, family, type_name
 from corpusmill.settings import toml_key, toml_string
-from corpusmill.validate.good import Agreement, check_width, columns_in_use
+from corpusmill.validate.good import Agreement, check_width, columns_in_use, own_columns
 from corpusmill.validate.part import Checked
 from corpusmill.validate.settings import Rules
 
 
 @dataclass(frozen=True)
 class Settled:
-    agreed: Agreement
+    schema: Schema
+    plans: dict[str, Plan]
+    """For each source."""
+    columns: dict[str, list[str]]
+    """For each source, those that it has itself."""
     places: Places
     stale: list[Part]
     """Parts whose values or fingerprints would change. They have to be validated again."""
+
+    def agreements(self) -> dict[str, Agreement]:
+        """What each source's parts go by."""
+        return {source: Agreement(self.schema, plan) for source, plan in self.plans.items()}
+
+    def compared(self) -> dict[Plan, list[str]]:
+        """The different ways in which rows are compared, each with its columns."""
+        found: dict[Plan, dict[str, None]] = defaultdict(dict)
+        for source, plan in self.plans.items():
+            found[Plan(plan.on, plan.near)] |= dict.fromkeys(plan.on.among(self.columns[source]))
+        return {plan: list(names) for plan, names in found.items() if names}
 
 
 def settle(parts: list[Checked], rules: Rules) -> Settled:
@@ -34,10 +51,27 @@ def settle(parts: list[Checked], rules: Rules) -> Settled:
     if conflicts:
         raise DataError("\n".join(_explain(each, census, rules, places) for each in conflicts))
     columns = columns_in_use(schema, census, set().union(*(each.filled for each in parts)), rules)
-    agreed = Agreement(
-        Schema(columns, schema.lenient), make_plan(rules.dedup, columns, rules.constants)
-    )
-    return Settled(agreed, places, [each.part for each in parts if _is_stale(each, agreed)])
+    schema, plans, own = Schema(columns, schema.lenient), {}, {}
+    for source in rules.sources:
+        mine = [each for each in parts if each.part.source == source]
+        own[source], plans[source] = _plan_source(mine, columns, rules)
+    stale = [
+        each.part for each in parts if _is_stale(each, Agreement(schema, plans[each.part.source]))
+    ]
+    return Settled(schema, plans, own, places, stale)
+
+
+def _plan_source(
+    parts: list[Checked], columns: Mapping[str, pa.DataType], rules: Rules
+) -> tuple[list[str], Plan]:
+    """A source is documents or records by its own columns."""
+    census = Census()
+    for each in parts:
+        census.add_part(each.census, each.part.base)
+    own = own_columns(columns, census, set().union(*(each.filled for each in parts)))
+    rows = sum(int(each.rows.sum() + each.filtered.sum()) for each in parts)
+    incomplete = [name for name in own if census.count((name,)) < rows]
+    return list(own), make_plan(rules.dedup, own, rules.constants, incomplete)
 
 
 def _is_stale(checked: Checked, agreed: Agreement) -> bool:

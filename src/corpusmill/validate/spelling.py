@@ -4,15 +4,16 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from corpusmill.curate.settings import Curation
-from corpusmill.curate.takedown import is_name
+from corpusmill.curate.takedown.names import is_id_field, is_url_field, value_column
 from corpusmill.errors import UsageError
 from corpusmill.parts import Part
-from corpusmill.schema.choose import Schema, by_path
+from corpusmill.schema.choose import by_path
 from corpusmill.schema.text import column_named
 from corpusmill.schema.types import STRING
 from corpusmill.validate.part import Checked
 from corpusmill.validate.reshape import folded
 from corpusmill.validate.settings import Rules
+from corpusmill.validate.settle import Settled
 
 
 def unify_spellings(parts: list[Checked], rules: Rules) -> tuple[Rules, list[Part]]:
@@ -61,17 +62,27 @@ def check_names(parts: list[Checked], rules: Rules, columns: list[str]) -> None:
                 )
 
 
-def check_curated_columns(curation: Curation, schema: Schema) -> None:
+def check_curated_columns(curation: Curation, settled: Settled) -> None:
     """Refuse curation that would pass over the rows in silence."""
-    edit, kinds = curation.edit, by_path(schema.columns)
-    text = column_named(edit.column, schema.columns)
-    if edit.boilerplate and schema.columns.get(text or "") != STRING:
-        raise UsageError(
-            f"[edit] boilerplate reads `{edit.column}`, which is no string column. Name one with "
-            f"`column`. The columns are: {', '.join(schema.columns)}."
-        )
-    if curation.listed and not any(is_name(path, kind) for path, kind in kinds.items()):
+    columns = settled.schema.columns
+    listing = ", ".join(columns)
+    for edit in curation.edits:
+        plans = (plan for source, plan in settled.plans.items() if edit.applies_to(source))
+        names = (column_named(edit.column_in(plan), columns) for plan in plans)
+        if edit.boilerplate and not any(columns.get(name or "") == STRING for name in names):
+            raise UsageError(
+                f"[edit] boilerplate reads `{edit.column}`, which is no string column. Name one "
+                f"with `column`. The columns are: {listing}."
+            )
+    fields = by_path(columns).items()
+    has_url = any(is_url_field(*field) for field in fields)
+    has_id = any(is_id_field(*field) for field in fields)
+    if unknown := curation.listed_columns.difference(value_column(*field) for field in fields):
+        raise UsageError(f"[takedown] names `{min(unknown)}`, but the columns are: {listing}.")
+    if ("name" in curation.listed_kinds and not (has_id or has_url)) or (
+        curation.listed_kinds & {"domain", "prefix"} and not has_url
+    ):
         raise UsageError(
             "[takedown] goes by the columns `id` and `url`, but the columns are: "
-            f"{', '.join(schema.columns)}. `rename` one in its [[source]]."
+            f"{listing}. `rename` one in its [[source]], or list its `values`."
         )

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated, Literal
 
@@ -15,10 +15,12 @@ from pydantic import Field, field_validator
 
 from corpusmill.curate.edits.mask import KINDS, Kind, masked
 from corpusmill.curate.sift import Sifted
+from corpusmill.dedup.plan import Plan
+from corpusmill.errors import UsageError
 from corpusmill.schema.census import Path, whole
 from corpusmill.schema.choose import Declared, Schema, by_path
 from corpusmill.schema.types import JSON, STRING
-from corpusmill.settings import Settings
+from corpusmill.settings import ForSources
 
 DEFAULT_BOILERPLATE = 100
 
@@ -27,7 +29,9 @@ Change = Callable[[pa.Array], pa.Array]
 _JSON_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")')
 
 
-class Edit(Settings):
+class Edit(ForSources):
+    """An `[edit]` table."""
+
     normalize: Literal["NFC", "NFKC", "NFD", "NFKD"] | None = None
     mask: list[Kind] | None = None
     boilerplate: Annotated[int, Field(ge=2)] | None = None
@@ -52,6 +56,10 @@ class Edit(Settings):
     def _documents(cls, count: object) -> object:
         return DEFAULT_BOILERPLATE if count is True else count or None
 
+    def column_in(self, plan: Plan) -> str:
+        """The column that loses its boilerplate, in a source with this plan."""
+        return self.column if self.column != "text" else plan.content or "text"
+
     def apply(self, sifted: Sifted, schema: Schema) -> None:
         """To every string at any depth: a value that one column hides must not show in another."""
         kinds = by_path(schema.columns)
@@ -65,6 +73,21 @@ class Edit(Settings):
                 if self.mask:  # it comes last
                     sifted.unmasked[name] = whole(sifted.table[name])
                 sifted.replace(name, _rewritten(whole(sifted.table[name]), change, (name,), kinds))
+
+
+def merge_edits(edits: Sequence[Edit], source: str) -> Edit:
+    """One table that does all that these do to a source."""
+    merged: dict[str, object] = {}
+    for edit in edits:
+        for key, value in edit.model_dump(exclude_defaults=True, exclude={"sources"}).items():
+            if key == "mask":
+                value = [kind for kind in KINDS if kind in (*value, *merged.get(key, ()))]  # type: ignore[misc]
+            elif key in merged:
+                raise UsageError(
+                    f"Two [[edit]] tables set `{key}` for the source {source}. Give each `sources`."
+                )
+            merged[key] = value
+    return Edit.model_validate(merged)
 
 
 def _normalized(

@@ -1,18 +1,19 @@
 """What every `[[filter]]` has."""
 
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, field_validator
 
+from corpusmill.curate.filters.dependencies import Dependencies
 from corpusmill.curate.filters.identify import Languages
 from corpusmill.curate.text import Lines, Mask, strings_in
 from corpusmill.schema.census import whole
 from corpusmill.schema.text import column_named, string_column
 from corpusmill.schema.types import STRING
-from corpusmill.settings import Names, Settings
+from corpusmill.settings import ForSources
 
 _OTHER_REASONS = ("duplicate", "near-duplicate", "leaked", "contaminated", "takedown")
 
@@ -38,12 +39,13 @@ class UnfitError(Exception):
     """A filter cannot be applied to rows with these columns."""
 
 
-class Filter(Settings):
+class Filter(ForSources):
     key: ClassVar[str]
     """The key that makes a `[[filter]]` one of this kind."""
+    reads_any_column: ClassVar[bool] = False
+    """Whether it is given all the corpus's columns, with nulls in those that its rows lack."""
 
     name: str | None = None
-    sources: Names | None = None
     languages: Languages | None = None
     column: str = "text"
 
@@ -58,6 +60,21 @@ class Filter(Settings):
     def label(self) -> str:
         """How the reasons of its rows begin."""
         return self.name or str(getattr(self, self.key))
+
+    @property
+    def dependencies(self) -> Dependencies | None:
+        """What its verdicts depend on besides its settings, if that is only found as it runs."""
+        return None
+
+    def cache_key(self) -> str:
+        """All else that they depend on."""
+        return self.model_dump_json()
+
+    def reading(self, content: str | None) -> Self:
+        """This filter for a source whose text is in that column."""
+        if not content or "column" in self.model_fields_set:
+            return self
+        return self.model_copy(update={"column": content})
 
     def judge(self, rows: pa.Table) -> Judgement:
         """A row's fate must not depend on the other rows."""
@@ -80,7 +97,8 @@ class Filter(Settings):
     def texts(self, rows: pa.Table) -> pa.Array:
         if not (name := string_column(self.column, rows)):
             raise UnfitError(
-                f"it reads `{self.column}`, which is no string column. Name one with `column`. "
+                f"it reads `{self.column}`, which is no string column. Name one with `column`, "
+                "or leave this source out with `sources`. "
                 f"The columns are: {', '.join(rows.column_names)}"
             )
         texts = whole(rows[name])

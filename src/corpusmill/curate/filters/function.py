@@ -1,60 +1,66 @@
 """Keep the rows that the user's own Python function accepts."""
 
-import ast
-import builtins
-import hashlib
-import sys
-import threading
-import traceback
-from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
-from typing import Any
 
 import pyarrow as pa
 from pydantic import Field, PrivateAttr, computed_field
 
 from corpusmill.curate.filters.base import Filter, Judgement, UnfitError
+from corpusmill.curate.filters.dependencies import Dependencies
+from corpusmill.curate.filters.user_code import UserCode
 from corpusmill.errors import UsageError
 from corpusmill.schema.census import whole
 
-_LOADING = threading.RLock()
-
 
 class Function(Filter):
+    """A `[[filter]]` with `python = "FILE:FUNCTION"`."""
+
     key = "python"
+    reads_any_column = True
 
     python: str = Field(pattern=r"^.+\.py:\w+$")
-    _code: dict[str, bytes] = PrivateAttr(default_factory=dict)
-    """The file, then the modules beside it that it imports. It is these bytes that run, on any
-    node, so what is hashed is what ran."""
-    _folder: Path = PrivateAttr()
+    _code: UserCode = PrivateAttr()
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def sha256(self) -> str:
-        return hashlib.sha256(repr(self._code).encode()).hexdigest()
+        """Of the code, for the manifest."""
+        return self._code.sha256
 
     @property
     def file(self) -> str:
+        """The file, as the recipe names it."""
         return self.python.rpartition(":")[0]
 
+    @property
+    def dependencies(self) -> Dependencies:
+        return self._code.dependencies
+
+    def cache_key(self) -> str:
+        # Another folder has other data files beside the code.
+        return f"{super().cache_key()} {self._code.path}"
+
     def load(self, path: Path) -> None:
-        self._folder = path.parent
+        """Read and run the file, which lies at this path."""
         try:
-            self._read(path)
-            self._function()
+            self._code = UserCode.read(path)
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+        except (SyntaxError, ValueError) as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise UsageError(f"Cannot load {self.python}: {cause}.") from error
+        try:
+            self._code.function(self.python.rpartition(":")[2])
         except Exception as error:
-            raise UsageError(f"Cannot load {self.python}: {self._describe(error)}.") from error
+            cause = self._code.describe(error)
+            raise UsageError(f"Cannot load {self.python}: {cause}.") from error
 
     def judge(self, rows: pa.Table) -> Judgement:
         batch = pa.record_batch(list(map(whole, rows.columns)), schema=rows.schema)
         try:
-            answer = self._function()(batch)
+            answer = self._code.function(self.python.rpartition(":")[2])(batch)
         except Exception as error:
-            raise UnfitError(self._describe(error)) from error
+            raise UnfitError(self._code.describe(error)) from error
         try:
             keep = whole(answer) if isinstance(answer, pa.ChunkedArray) else pa.array(answer)
         except (TypeError, ValueError):
@@ -62,40 +68,3 @@ class Function(Filter):
         if keep.type != pa.bool_() or len(keep) != len(rows):
             raise UnfitError(f"it should return a boolean for each of its {len(rows):,} rows")
         return Judgement({"": ~keep.fill_null(False).to_numpy(False)})
-
-    def _read(self, path: Path) -> None:
-        self._code[path.stem] = source = path.read_bytes()
-        for node in ast.walk(ast.parse(source, path.name)):
-            names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
-            for name in [node.module or ""] if isinstance(node, ast.ImportFrom) else names:
-                if name not in self._code and (beside := path.with_name(f"{name}.py")).is_file():
-                    self._read(beside)
-
-    def _function(self) -> Callable[[pa.RecordBatch], Any]:
-        module, name = self._module(Path(self.file).stem), self.python.rpartition(":")[2]
-        if not callable(function := getattr(module, name, None)):
-            raise NameError(f"it has no function {name}")
-        return function  # type: ignore[no-any-return]
-
-    def _module(self, name: str) -> ModuleType:
-        def importing(wanted: str, *rest: Any, **options: Any) -> ModuleType:
-            own = wanted in self._code
-            return self._module(wanted) if own else builtins.__import__(wanted, *rest, **options)
-
-        with _LOADING:
-            if (full := f"{name}_{self.sha256}") not in sys.modules:
-                sys.modules[full] = module = ModuleType(full)
-                vars(module)["__builtins__"] = vars(builtins) | {"__import__": importing}
-                vars(module)["__file__"] = str(self._folder / f"{name}.py")
-                try:
-                    exec(compile(self._code[name], f"{name}.py", "exec"), vars(module))
-                except BaseException:
-                    del sys.modules[full]
-                    raise
-            return sys.modules[full]
-
-    def _describe(self, error: Exception) -> str:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if f.filename.removesuffix(".py") in self._code]
-        place = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
-        return f"{place}{type(error).__name__}: {str(error).rstrip('.')}"

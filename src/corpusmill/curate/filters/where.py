@@ -20,6 +20,7 @@ _CLOCK = re.compile("current_(date|time|timestamp|localtime.*)|localtime(stamp)?
 
 class Where(Filter):
     key = "where"
+    reads_any_column = True
 
     where: str
 

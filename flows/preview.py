@@ -1,0 +1,59 @@
+"""Choose the first rows of a large input, on which a recipe is tried before a whole pass."""
+
+from itertools import groupby
+
+import numpy as np
+
+from corpusmill.formats.base import PART_BYTES
+from corpusmill.parts import Part, cut_into_parts
+from corpusmill.sources.inputs import Input
+from corpusmill.sources.listing import Listing
+from corpusmill.sources.unpack import Wave
+from corpusmill.validate.settings import Validate
+
+LARGE_BYTES = 256 << 20
+"""Up to this, a whole pass takes only seconds."""
+SPREAD_FILES = 16
+
+ONLY_A_SAMPLE = (
+    f"This goes by the first rows of up to {SPREAD_FILES} files of each source. If only other rows "
+    "have that column, declare it under [schema], or give their files a [[source]] of their own."
+)
+
+
+def is_large(listings: list[Listing]) -> bool:
+    """Whether a whole pass may take long."""
+    sizes = (found.size or PART_BYTES for each in listings for found in each.files.values())
+    return sum(sizes) > LARGE_BYTES
+
+
+def first_files(listings: list[Listing], workers: int) -> Wave:
+    """Of each source, the files that hold its first few parts."""
+    wave = []
+    for listing in listings:
+        sizes = [found.size or PART_BYTES for found in listing.files.values()]
+        count = int(np.searchsorted(np.cumsum(sizes), PART_BYTES * min(workers, SPREAD_FILES))) + 1
+        wave.append((listing, list(listing.files)[: None if listing.source.dataset else count]))
+    return wave
+
+
+def spread_files(listings: list[Listing]) -> Wave:
+    """Of each source, files from its first to its last."""
+    wave = []
+    for listing in listings:
+        names = list(listing.files)
+        chosen = np.unique(np.linspace(0, len(names) - 1, SPREAD_FILES).astype(int))
+        wave.append((listing, [names[index] for index in chosen]))
+    return wave
+
+
+def sample_parts(inputs: list[Input], workers: int, *, spread: bool) -> list[Part]:
+    """The first part of each input if they are `spread`, or else the first few of each source."""
+    groups = groupby(inputs, lambda each: each.file if spread else each.source)
+    count = 1 if spread else min(workers, SPREAD_FILES)
+    return [part for _, group in groups for part in cut_into_parts(list(group))[:count]]
+
+
+def sample_limits(limits: Validate) -> Validate:
+    """Bad rows may cluster, so a sample fails only if most of it is rejected."""
+    return Validate(max_reject_rate=max(limits.max_reject_rate, 0.5))

@@ -1,0 +1,194 @@
+"""Find the listed rows by their names: ids, URLs, domains and the values of other columns.
+
+Names are matched by their hashes, so a version can store its list without spelling it out. Those
+hashes are part of the stored format.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.curate.takedown.settings import Entry
+from corpusmill.curate.text import hash_texts
+from corpusmill.dedup.tokens import Hashes
+from corpusmill.schema.census import Indices, Path, present, walk
+from corpusmill.schema.types import STRING
+
+_URL = r"(?is)^\s*(?:https?://)?(?:www\.)?(?P<host>[^/?#\s]*)(?P<rest>[^#]*?)/*\s*(?:#.*)?$"
+_HOST = r"^\s*(?:(?:\w+:)?//)?(?:[^/?#\s]*@)?(?P<host>[^/?#\s:]*?)\.?(?:[/?#\s:]|$)"
+
+
+class Names(NamedTuple):
+    """Pairs of a row and a hash. A row may have several."""
+
+    rows: Indices
+    hashes: Hashes
+
+    @classmethod
+    def concat(cls, several: list["Names"]) -> "Names":
+        """All the pairs of several."""
+        rows = np.concatenate([np.empty(0, np.int64), *(each.rows for each in several)])
+        hashes = np.concatenate([np.empty(0, np.uint64), *(each.hashes for each in several)])
+        return cls(rows, hashes)
+
+
+def is_url_field(path: Path, kind: pa.DataType) -> bool:
+    """Whether this is a `url`, at the top or in a struct."""
+    return None not in path and str(path[-1]).lower() == "url" and kind == STRING
+
+
+def is_id_field(path: Path, kind: pa.DataType) -> bool:
+    """Whether this is the column `id`."""
+    is_plain = kind == STRING or pa.types.is_integer(kind)
+    return bool(is_plain and len(path) == 1 and str(path[0]).lower() == "id")
+
+
+def value_column(path: Path, kind: pa.DataType) -> str | None:
+    """How an entry names this field, as in `meta.repo`. The items of a list go by its name."""
+    if pa.types.is_nested(kind) or kind in (pa.null(), pa.large_binary()):
+        return None
+    return ".".join(filter(None, path)).lower()
+
+
+def names_in(table: pa.Table, columns: frozenset[str] = frozenset()) -> Names:
+    """The hashes of each row's id, its URLs, their domains, and its values in these columns."""
+    found = []
+    for path, _, array, row_of in walk(table):
+        is_id, is_url = is_id_field(path, array.type), is_url_field(path, array.type)
+        column = value_column(path, array.type)
+        if not (is_id or is_url or column in columns):
+            continue
+        rows = row_of(np.flatnonzero(present(array)))
+        texts = pc.utf8_trim_whitespace(array.drop_null().cast(STRING))
+        if is_id:
+            found.append(Names(rows, hash_texts(texts)))
+        if is_url:
+            found.append(Names(rows, hash_urls(texts)))
+            found += _domains(rows, texts)
+        if column in columns:
+            found.append(Names(rows, _tagged(f"value {column}", texts)))
+    return Names.concat(found)
+
+
+def hash_urls(urls: pa.Array) -> Hashes:
+    """The scheme, www., the host's letter case, a last slash and a fragment do not count."""
+    return ~hash_texts(_canonical(urls))
+
+
+def _joined(*texts: pa.Array | str) -> pa.Array:
+    scalars = (pa.scalar(each, STRING) if isinstance(each, str) else each for each in (*texts, ""))
+    return pc.binary_join_element_wise(*scalars)
+
+
+def _canonical(urls: pa.Array) -> pa.Array:
+    host, rest = pc.extract_regex(urls, _URL).flatten()
+    return _joined(pc.utf8_lower(host), rest).fill_null("")
+
+
+def _tagged(tag: str, texts: pa.Array) -> Hashes:
+    """Hashes that differ from those of the same texts as another kind of name."""
+    return hash_texts(_joined(f"{tag}\0", texts))
+
+
+def _hosts(urls: pa.Array) -> pa.Array:
+    """In lower case, without www., a user or a port."""
+    (hosts,) = pc.extract_regex(pc.utf8_lower(urls), _HOST).flatten()
+    return pc.replace_substring_regex(hosts.fill_null(""), r"^www\.", "")
+
+
+def _domains(rows: Indices, urls: pa.Array) -> Iterator[Names]:
+    """Each URL's host with www. before it, then every domain that this lies in."""
+    domains = _joined("www.", _hosts(urls))
+    while len(rows):
+        yield Names(rows, _tagged("domain", domains))
+        has_parent = pc.match_substring(domains, ".").to_numpy(zero_copy_only=False)
+        rows = rows[has_parent]
+        domains = pc.replace_substring_regex(domains.filter(has_parent), r"^[^.]*\.(.*)", r"\1")
+
+
+@dataclass(frozen=True)
+class Entries:
+    """A hashed list, as a table with a row for each spelling of each entry.
+
+    Columns: `entry` identifies it, and `name` is the hash that a row must have. A row cannot match
+    unless `names_in` gives its `probe`. A value has a `column`, and a prefix a `length`.
+    """
+
+    table: pa.Table
+
+    @classmethod
+    def of(cls, entries: list[Entry]) -> "Entries":
+        """Hash a list. The table's first rows are those of the entries, in their order."""
+        texts = pa.array([entry.text for entry in entries], STRING)
+        kinds = np.array([entry.kind for entry in entries], np.str_)
+        columns = pa.array([entry.column for entry in entries], STRING)
+        is_name, is_prefix = kinds == "name", kinds == "prefix"
+
+        # Without a path, a prefix ends with its host.
+        ends_folder = pc.match_substring_regex(texts, r"/$|^(\w+://)?[^/?]*$")
+        prefixes = _joined(_canonical(texts), pc.if_else(ends_folder, "/", "").cast(STRING))
+        tags = pc.coalesce(_joined("value ", columns), pa.array(kinds, STRING))
+        names = hash_texts(_joined(tags, "\0", pc.if_else(is_prefix, prefixes, texts)))
+        as_id, as_url = hash_texts(texts), hash_urls(texts)
+        like_url = pc.match_substring_regex(texts, "[./]").to_numpy(zero_copy_only=False)
+        names = np.where(is_name, np.where(like_url, as_url, as_id), names)
+        main = {
+            "entry": names,
+            "name": names,
+            "probe": np.where(is_prefix, _tagged("domain", _hosts(texts)), names),
+            "column": columns,
+            "length": np.where(is_prefix, pc.utf8_length(prefixes).to_numpy(), 0),
+        }
+
+        # An id may be listed as a URL or the reverse, and a domain in Unicode or in Punycode.
+        is_domain = kinds == "domain"
+        others = np.where(like_url, as_id, as_url)
+        respelt = pa.array(map(_other_spelling, texts.filter(is_domain).to_pylist()), STRING)
+        others[is_domain] = _tagged("domain", respelt)
+        second = pa.table(main | {"name": others, "probe": others}).filter(is_name | is_domain)
+        return cls(pa.concat_tables([pa.table(main), second]).combine_chunks())
+
+    @cached_property
+    def columns(self) -> frozenset[str]:
+        """The columns whose values are listed."""
+        return frozenset(self.table["column"].drop_null().unique().to_pylist())
+
+    def relevant_to(self, names: Hashes) -> list[int]:
+        """The entries that could match rows with these names. No other bears on those rows."""
+        may_match = np.isin(self.table["probe"].to_numpy(), names)
+        return list(np.unique(self.table["name"].to_numpy()[may_match]).tolist())
+
+    def match(self, table: pa.Table, names: Names) -> Names:
+        """The listed rows of a table with these `names`, each with its entry."""
+        return self.look_up(Names.concat([names, *self._prefixes(table, names)]))
+
+    def look_up(self, names: Names) -> Names:
+        """The rows whose hashes are listed, each with its entry."""
+        found = pc.index_in(names.hashes, self.table["name"])
+        entries = self.table["entry"].take(found.drop_null()).to_numpy()
+        return Names(names.rows[present(found)], entries)
+
+    def _prefixes(self, table: pa.Table, names: Names) -> Iterator[Names]:
+        """Hashes of the URLs' starts, for the hosts and lengths of the listed prefixes."""
+        listed = self.table.filter(self.table["length"].to_numpy() > 0)
+        listed = listed.filter(np.isin(listed["probe"].to_numpy(), names.hashes))
+        rows = np.unique(names.rows[np.isin(names.hashes, listed["probe"].to_numpy())])
+        for path, _, array, _ in walk(table) if len(rows) else ():
+            if is_url_field(path, array.type):
+                urls = _joined(_canonical(array.take(rows)), "/")
+                for length in listed["length"].unique().to_pylist():
+                    yield Names(rows, _tagged("prefix", pc.utf8_slice_codeunits(urls, 0, length)))
+
+
+def _other_spelling(domain: str) -> str:
+    with suppress(UnicodeError):
+        return (
+            domain.encode().decode("idna") if domain.isascii() else domain.encode("idna").decode()
+        )
+    return domain
