@@ -11,6 +11,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 FAULTS = ("500", "503", "reset", "lost reply", "cut body")
 
 
+def s3_error(status: int, code: str) -> tuple[int, str]:
+    """An answer for `Proxy.answer`."""
+    return status, f"<Error><Code>{code}</Code><Message>Refused by the test</Message></Error>"
+
+
 class Proxy(ThreadingHTTPServer):
     request_queue_size = 128
 
@@ -22,6 +27,8 @@ class Proxy(ThreadingHTTPServer):
         )
         self.choose: Callable[[str, str], str | None] = lambda method, path: None
         """Gives one of FAULTS for a request, or None."""
+        self.answer: Callable[[str, str], tuple[int, str] | None] = lambda method, path: None
+        """Gives a status and an XML body with which to answer a request in S3's place, or None."""
         self.requests: list[tuple[str, str]] = []
         self.injected: Counter[str] = Counter()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -44,6 +51,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _forward(self):
         proxy, body = self.server, self.rfile.read(int(self.headers["Content-Length"] or 0))
         proxy.requests.append((self.command, self.path))
+        if answer := proxy.answer(self.command, self.path):
+            return self._answer(*answer)
         if fault := proxy.choose(self.command, self.path):
             proxy.injected[fault] += 1
         if fault in ("500", "503"):
@@ -69,4 +78,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         return None
 
-    do_GET = do_PUT = do_HEAD = do_DELETE = _forward
+    def _answer(self, status, body):
+        self.send_response_only(status)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = _forward

@@ -1,12 +1,17 @@
 """Real servers for tests, on loopback."""
 
+import os
+import secrets
 import socket
+import ssl
 import subprocess
 import time
 import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+import trustme
 
 PATIENCE = 180
 """Seconds to wait for a server. Prefect migrates a fresh database first."""
@@ -18,9 +23,13 @@ def free_ports(count: int) -> list[int]:
         return [server.getsockname()[1] for server in held]
 
 
-def answers(url: str) -> bool:
+def answers(url: str, ca_bundle: str | None = None) -> bool:
+    handlers = [urllib.request.ProxyHandler({})]
+    if ca_bundle:
+        context = ssl.create_default_context(cafile=ca_bundle)
+        handlers.append(urllib.request.HTTPSHandler(context=context))
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5):
+        with urllib.request.build_opener(*handlers).open(url, timeout=5):
             return True
     except OSError:
         return False
@@ -35,7 +44,7 @@ def serving(
         process = subprocess.Popen(command, env=env, stdout=output, stderr=subprocess.STDOUT)
     try:
         deadline = time.monotonic() + PATIENCE
-        while not answers(health):
+        while not answers(health, env.get("AWS_CA_BUNDLE")):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{' '.join(command)} did not start:\n{log.read_text()}")
             time.sleep(0.1)
@@ -47,3 +56,34 @@ def serving(
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+@contextmanager
+def minio_with_tls(folder: Path, region: str) -> Iterator[dict[str, str]]:
+    """Run a MinIO in a region, with a certificate from a private CA. Yields its AWS_* settings."""
+    authority = trustme.CA()
+    certificate = authority.issue_cert("127.0.0.1")
+    (certs := folder / "certs").mkdir()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    certificate.private_key_pem.write_to_path(certs / "private.key")
+    certificate.cert_chain_pems[0].write_to_path(certs / "public.crt")
+    (port,) = free_ports(1)
+    settings = {
+        "AWS_ENDPOINT_URL": f"https://127.0.0.1:{port}",
+        "AWS_ACCESS_KEY_ID": "corpusmill",
+        "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
+        "AWS_DEFAULT_REGION": region,
+        "AWS_CA_BUNDLE": str(folder / "ca.pem"),
+    }
+    server_settings = {
+        "MINIO_ROOT_USER": settings["AWS_ACCESS_KEY_ID"],
+        "MINIO_ROOT_PASSWORD": settings["AWS_SECRET_ACCESS_KEY"],
+        "MINIO_SITE_REGION": region,
+        "MINIO_BROWSER": "off",
+        "MINIO_UPDATE": "off",
+    }
+    command = ["minio", "server", str(folder / "data"), "--address", f"127.0.0.1:{port}"]
+    command += ["--certs-dir", str(certs)]
+    health = f"{settings['AWS_ENDPOINT_URL']}/minio/health/cluster"
+    with serving(command, os.environ | settings | server_settings, health, folder / "log"):
+        yield settings

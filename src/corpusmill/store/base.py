@@ -1,16 +1,63 @@
 """What every store offers: bytes under keys."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
+
+from corpusmill.errors import StoreError
 
 Bytes = bytes | memoryview
 
 
+class StoreFullError(StoreError):
+    """A write failed for lack of space or quota. Deleting may still work."""
+
+
+class MissingBucketError(StoreError):
+    """The store's bucket does not exist."""
+
+
+class HiddenVersionsError(StoreError):
+    """A bucket keeps old versions of its objects, but refuses to list them."""
+
+
 class Stored(NamedTuple):
+    """An object in a listing. Its name is relative to the listed folder."""
+
     name: str
     size: int
     modified: float
     """By the store's clock."""
+
+
+class ObjectVersion(NamedTuple):
+    """One thing that a store holds under a key. Only a versioned bucket holds more than one."""
+
+    key: str
+    size: int
+    modified: float
+    """By the store's clock."""
+    id: str | None = None
+    """S3's version id. None where the store keeps no versions."""
+    live: bool = True
+    """Whether it is what reading the key gives, and not an old version or a delete marker."""
+    is_marker: bool = False
+
+
+class Refusal(NamedTuple):
+    """Why a store still holds something that it was told to delete."""
+
+    reason: str
+    readable: bool
+    """False if the key reads as deleted, so that only an old version takes space."""
+
+
+Refusals = dict[ObjectVersion, Refusal]
+
+
+def live_versions(store: "Store", folder: str) -> Iterator[ObjectVersion]:
+    """What `walk` finds, in the form that `erase` takes."""
+    for entry in store.walk(folder):
+        yield ObjectVersion(f"{folder}/{entry.name}", entry.size, entry.modified)
 
 
 class Store(Protocol):
@@ -40,8 +87,21 @@ class Store(Protocol):
     def walk(self, folder: str) -> Iterator[Stored]:
         """Every object below a folder, with the drafts of writes that never ended."""
 
+    def walk_versions(self, folder: str) -> Iterator[ObjectVersion]:
+        """As `walk`, with a versioned bucket's old versions and delete markers too.
+
+        Raises:
+            HiddenVersionsError: There may be such versions, but they cannot be listed.
+        """
+
     def delete(self, key: str) -> None:
-        """It is no error if there is no such object."""
+        """Delete an object, if there is one. A versioned bucket keeps it as an old version."""
+
+    def erase(self, versions: Sequence[ObjectVersion]) -> Refusals:
+        """Delete for good, in batches, and return what the store would not let go of.
+
+        Give all of a key's versions in one call. A refusal then never brings an older one back.
+        """
 
     def delete_below(self, folder: str) -> None:
-        """Every object that `walk` finds."""
+        """Erase all that is below a folder. It is an error if any object stays readable."""

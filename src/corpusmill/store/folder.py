@@ -1,17 +1,28 @@
 """A store in a local or network folder."""
 
+import errno
 import os
 import stat
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from corpusmill.errors import NotFoundError, StoreError
-from corpusmill.store.base import Bytes, Stored
+from corpusmill.store.base import (
+    Bytes,
+    ObjectVersion,
+    Refusal,
+    Refusals,
+    Stored,
+    StoreFullError,
+    live_versions,
+)
 
 
 class FolderStore:
+    """A `Store` whose keys are paths below a folder. It makes folders as it needs them."""
+
     near = True
 
     def __init__(self, root: str) -> None:
@@ -64,6 +75,18 @@ class FolderStore:
                         name = path.relative_to(self.root / folder).as_posix()
                         yield Stored(name, status.st_size, status.st_mtime)
 
+    def walk_versions(self, folder: str) -> Iterator[ObjectVersion]:
+        return live_versions(self, folder)
+
+    def erase(self, versions: Sequence[ObjectVersion]) -> Refusals:
+        refusals = {}
+        for version in versions:
+            try:
+                (self.root / version.key).unlink(missing_ok=True)
+            except OSError as error:
+                refusals[version] = Refusal(error.strerror or str(error), readable=True)
+        return refusals
+
     def delete_below(self, folder: str) -> None:
         for entry in list(self.walk(folder)):
             self.delete(f"{folder}/{entry.name}")
@@ -103,4 +126,6 @@ class FolderStore:
         except FileNotFoundError as error:
             raise NotFoundError(f"{self.url(key)} does not exist.") from error
         except OSError as error:
-            raise StoreError(f"Cannot {verb} {self.url(key)}: {error.strerror}.") from error
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            kind = StoreFullError if is_full else StoreError
+            raise kind(f"Cannot {verb} {self.url(key)}: {error.strerror}.") from error

@@ -1,142 +1,79 @@
 """A store on S3 or MinIO, configured as boto3 is."""
 
 import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from http import HTTPStatus
 from typing import TYPE_CHECKING
 
-import boto3
-from botocore import exceptions
-from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.exceptions import ClientError
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from corpusmill.errors import PASSING_STATUSES, NotFoundError, StoreError, UnavailableError
-from corpusmill.store.base import Bytes, Stored
-from corpusmill.store.ranges import Ranges
+from corpusmill.errors import NotFoundError, StoreError, UnavailableError
+from corpusmill.store.base import (
+    Bytes,
+    HiddenVersionsError,
+    ObjectVersion,
+    Refusals,
+    Stored,
+    live_versions,
+)
+from corpusmill.store.s3_client import Connection, connection, explained, split_url, status_of
+from corpusmill.store.s3_erase import Eraser
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-CONFLICT_ATTEMPTS = 6
-READ_ATTEMPTS = 5
-DELETES_AT_ONCE = 1000
-CUT_OFF = (
-    exceptions.ReadTimeoutError,
-    exceptions.ResponseStreamingError,
-    exceptions.IncompleteReadError,
-    exceptions.FlexibleChecksumError,
+_NOT_OFFERED = (HTTPStatus.METHOD_NOT_ALLOWED, HTTPStatus.NOT_IMPLEMENTED)
+
+
+class _ConflictError(UnavailableError):
+    """Another conditional write to the key was in flight, after which S3 asks for a retry."""
+
+
+# botocore retries a request until its headers have come, but not its body. And it stops retrying
+# once many requests fail together, as those of a stream do in a short outage.
+_retry_reads = retry(
+    retry=retry_if_exception_type(UnavailableError),
+    stop=stop_after_attempt(5),
+    wait=wait_exponential(multiplier=0.1, exp_base=3),
+    reraise=True,
 )
-_CREDENTIALS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
-_ADVICE = {
-    "NoSuchBucket": "Create the bucket, or check its name and AWS_ENDPOINT_URL.",
-    "403": _CREDENTIALS,
-    "AccessDenied": _CREDENTIALS,
-    "InvalidAccessKeyId": _CREDENTIALS,
-    "SignatureDoesNotMatch": _CREDENTIALS,
-}
-
-
-def connect() -> "S3Client":
-    """A thread-safe client that retries passing faults with back-off."""
-    settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
-    return _client(settings, os.getpid())
-
-
-@lru_cache(1)
-def _client(settings: object, process: int) -> "S3Client":
-    """A client takes 50 ms to make. Its connections must not cross a fork."""
-    config = Config(
-        retries={"mode": "standard", "max_attempts": 5},
-        max_pool_connections=64,
-        connect_timeout=10,
-        signature_version="s3v4",
-    )
-    return boto3.Session().client("s3", config=config)
-
-
-def split_url(url: str) -> tuple[str, str]:
-    """The bucket and the key."""
-    bucket, _, key = url.removeprefix("s3://").partition("/")
-    return bucket, key
-
-
-@contextmanager
-def explained(verb: str, url: str) -> Iterator[None]:
-    """Turn botocore's failures into ours."""
-    try:
-        yield
-    except ClientError as error:
-        code, message = (error.response["Error"].get(key, "") for key in ("Code", "Message"))
-        if code in ("NoSuchKey", "404"):
-            raise NotFoundError(f"{url} does not exist.") from error
-        advice = _ADVICE.get(str(code), "")
-        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-        passing = status in PASSING_STATUSES or code == "RequestTimeout"
-        kind = UnavailableError if passing else StoreError
-        raise kind(f"Cannot {verb} {url}: {message} ({code}). {advice}".strip()) from error
-    except NoCredentialsError as error:
-        raise StoreError(f"Cannot {verb} {url}: no credentials. {_CREDENTIALS}") from error
-    except (exceptions.ConnectionError, exceptions.HTTPClientError, *CUT_OFF) as error:
-        raise UnavailableError(f"Cannot {verb} {url}: {error}") from error
-    except BotoCoreError as error:
-        raise StoreError(f"Cannot {verb} {url}: {error}") from error
+_retry_conflicts = retry(
+    retry=retry_if_exception_type(_ConflictError),
+    stop=stop_after_attempt(6),
+    wait=wait_exponential(multiplier=0.05),
+    reraise=True,
+)
 
 
 class S3Store:
+    """A `Store` at `s3://bucket/prefix`. It can be pickled, and used after a fork."""
+
     near = False
 
     def __init__(self, url: str) -> None:
         self.bucket, prefix = split_url(url)
         self.prefix = "".join(f"{name}/" for name in prefix.split("/") if name)
         with explained("reach", url):
-            self._connect()
+            self._connection = connection()
 
     def __reduce__(self) -> tuple[type["S3Store"], tuple[str]]:
         return S3Store, (self.url(),)
 
-    def _connect(self) -> None:
-        self._client = connect()
-        self._ranges, self._process = Ranges(self._client, self.bucket), os.getpid()
-
     @property
     def client(self) -> "S3Client":
-        if self._process != os.getpid():
-            self._connect()
-        return self._client
+        """This process's boto3 client."""
+        return self._connected().client
 
     def url(self, key: str = "") -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}".rstrip("/")
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
-        # botocore retries a request until its headers have come, but not its body. And it stops
-        # retrying once many fail together, as those of a stream do in a short outage.
-        for attempt in range(READ_ATTEMPTS - 1):
-            with suppress(UnavailableError), explained("read", self.url(key)):
-                return self._get(key, span)
-            time.sleep(0.1 * 3**attempt)
-        with explained("read", self.url(key)):
-            return self._get(key, span)
-
-    def _get(self, key: str, span: tuple[int, int] | None) -> bytes:
         if span is None:
-            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
-        client, (start, stop) = self.client, span
-        if start < stop and (data := self._ranges.get(self.prefix + key, start, stop)):
-            return data
-        try:
-            # HTTP has no empty range, and S3 answers a malformed one with the whole object.
-            reply = client.get_object(
-                Bucket=self.bucket,
-                Key=self.prefix + key,
-                Range=f"bytes={start}-{max(start, stop - 1)}",
-            )
-        except ClientError as error:
-            if error.response["Error"].get("Code") == "InvalidRange":
-                return b""
-            raise
-        return reply["Body"].read()[: stop - start]
+            return self._get_object(key)
+        return self._connected().ranges.get(self.url(key), *span, partial(self._get_object, key))
 
     def size(self, key: str) -> int | None:
         with suppress(NotFoundError), explained("read", self.url(key)):
@@ -148,51 +85,119 @@ class S3Store:
         with explained("write", self.url(key)):
             self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=bytes(data))
 
+    @_retry_conflicts
     def create(self, key: str, data: Bytes) -> bool:
         with explained("write", self.url(key)):
-            for attempt in range(CONFLICT_ATTEMPTS):
-                try:
-                    self.client.put_object(
-                        Bucket=self.bucket, Key=self.prefix + key, Body=bytes(data), IfNoneMatch="*"
-                    )
-                    return True
-                except ClientError as error:
-                    status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-                    if status == 412:
-                        return False
-                    if status != 409:
-                        raise
-                # 409: another write to the key was in flight, and S3 asks for a retry.
-                time.sleep(0.05 * 2**attempt)
-        raise UnavailableError(
-            f"Cannot write {self.url(key)}: other writers keep it busy. Try again."
-        )
+            try:
+                self.client.put_object(
+                    Bucket=self.bucket, Key=self.prefix + key, Body=bytes(data), IfNoneMatch="*"
+                )
+            except ClientError as error:
+                if status_of(error) == HTTPStatus.PRECONDITION_FAILED:
+                    return False
+                if status_of(error) == HTTPStatus.CONFLICT:
+                    raise _ConflictError(
+                        f"Cannot write {self.url(key)}: other writers keep it busy. Try again."
+                    ) from error
+                raise
+        return True
 
     def names(self, folder: str) -> Iterator[str]:
-        return (entry.name for entry in self._list(folder, "/"))
+        return (entry.name for entry in self._list(f"{folder}/", delimiter="/"))
 
     def walk(self, folder: str) -> Iterator[Stored]:
-        return self._list(folder, "")
+        return self._list(f"{folder}/")
+
+    def walk_versions(self, folder: str) -> Iterator[ObjectVersion]:
+        # Calls that name versions need permissions of their own, so make them only where needed.
+        return self._list_versions(folder) if self._is_versioned else live_versions(self, folder)
 
     def delete(self, key: str) -> None:
         with explained("delete", self.url(key)):
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
 
-    def delete_below(self, folder: str) -> None:
-        keys = [f"{self.prefix}{folder}/{entry.name}" for entry in self.walk(folder)]
-        with explained("delete", self.url(folder)):
-            for start in range(0, len(keys), DELETES_AT_ONCE):
-                some = keys[start : start + DELETES_AT_ONCE]
-                self.client.delete_objects(
-                    Bucket=self.bucket,
-                    Delete={"Objects": [{"Key": key} for key in some], "Quiet": True},
-                )
+    def erase(self, versions: Sequence[ObjectVersion]) -> Refusals:
+        with explained("delete from", self.url()):
+            return Eraser(self.client, self.bucket, self.prefix).erase(versions)
 
-    def _list(self, folder: str, delimiter: str) -> Iterator[Stored]:
-        prefix = f"{self.prefix}{folder}/"
-        with explained("list", self.url(folder)):
+    def delete_below(self, folder: str) -> None:
+        try:
+            versions = list(self.walk_versions(folder))
+        except HiddenVersionsError:
+            versions = list(live_versions(self, folder))
+        for version, refusal in self.erase(versions).items():
+            if refusal.readable:
+                raise StoreError(f"Cannot delete {self.url(version.key)}: {refusal.reason}.")
+
+    def _connected(self) -> Connection:
+        if self._connection.process != os.getpid():
+            self._connection = connection()
+        return self._connection
+
+    @_retry_reads
+    def _get_object(self, key: str) -> bytes:
+        with explained("read", self.url(key)):
+            try:
+                reply = self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)
+            except ClientError as error:
+                if status_of(error) == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                    return b""  # `RangeReader` has asked for a range past the end.
+                raise
+            return reply["Body"].read()
+
+    @cached_property
+    def _is_versioned(self) -> bool:
+        """Whether the bucket has ever kept versions. One that has suspended them still has some."""
+        with explained("list", self.url()):
+            try:
+                return bool(self.client.get_bucket_versioning(Bucket=self.bucket).get("Status"))
+            except ClientError as error:
+                if status_of(error) in _NOT_OFFERED:
+                    return False
+                if status_of(error) != HTTPStatus.FORBIDDEN:
+                    raise
+        # Few policies allow that question. But whoever may read an object sees its version id.
+        for entry in sorted(self._list(""), key=lambda entry: entry.modified, reverse=True):
+            with suppress(NotFoundError), explained("read", self.url(entry.name)):
+                reply = self.client.head_object(Bucket=self.bucket, Key=self.prefix + entry.name)
+                return "VersionId" in reply
+        return False
+
+    def _list(self, below: str, delimiter: str = "") -> Iterator[Stored]:
+        prefix = self.prefix + below
+        with explained("list", self.url(below)):
             pages = self.client.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self.bucket, Prefix=prefix, Delimiter=delimiter):
                 for entry in page.get("Contents", []):
-                    name, modified = entry["Key"].removeprefix(prefix), entry["LastModified"]
-                    yield Stored(name, entry["Size"], modified.timestamp())
+                    name = entry["Key"].removeprefix(prefix)
+                    yield Stored(name, entry["Size"], entry["LastModified"].timestamp())
+
+    def _list_versions(self, folder: str) -> Iterator[ObjectVersion]:
+        pages = self.client.get_paginator("list_object_versions")
+        with explained("list", self.url(folder)):
+            try:
+                for page in pages.paginate(Bucket=self.bucket, Prefix=f"{self.prefix}{folder}/"):
+                    for version in page.get("Versions", []):
+                        yield ObjectVersion(
+                            key=version["Key"].removeprefix(self.prefix),
+                            size=version["Size"],
+                            modified=version["LastModified"].timestamp(),
+                            id=version["VersionId"],
+                            live=version["IsLatest"],
+                        )
+                    for marker in page.get("DeleteMarkers", []):
+                        yield ObjectVersion(
+                            key=marker["Key"].removeprefix(self.prefix),
+                            size=0,
+                            modified=marker["LastModified"].timestamp(),
+                            id=marker["VersionId"],
+                            live=False,
+                            is_marker=True,
+                        )
+            except ClientError as error:
+                if status_of(error) not in (HTTPStatus.FORBIDDEN, *_NOT_OFFERED):
+                    raise
+                raise HiddenVersionsError(
+                    f"s3://{self.bucket} keeps old versions of objects, but will not list them. "
+                    "Allow s3:ListBucketVersions and s3:DeleteObjectVersion."
+                ) from error

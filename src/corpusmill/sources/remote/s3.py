@@ -23,7 +23,7 @@ from corpusmill.sources.names import split_glob
 from corpusmill.sources.remote.base import CUT_OFF_CAUSE, TransientError
 from corpusmill.sources.remote.stream import Reply, complete_from
 from corpusmill.sources.settings import Source
-from corpusmill.store.s3 import CUT_OFF, connect, explained, split_url
+from corpusmill.store.s3_client import CUT_OFF, connect, explained, split_url
 
 
 def list_files(source: Source, url: str, corpus: str) -> Listing:
