@@ -19,6 +19,7 @@ from corpusmill.errors import CorpusmillError, StoreError
 from corpusmill.flows.corpus import Options, build_corpus
 from corpusmill.flows.logs import console_quiet, logs_recorded
 from corpusmill.flows.notices import announce, report_failure, report_gc, report_version
+from corpusmill.history.collection import raise_if_incomplete
 from corpusmill.history.gc import collect, open_corpus_store
 from corpusmill.manifest import Manifest, newest_version
 from corpusmill.recipe import Recipe, load_recipe
@@ -64,7 +65,9 @@ def gc_corpus_flow(
 ) -> None:
     """Clear orphans and stale work, and expire versions under a retention if one is given."""
     with logs_recorded():
-        report_gc(collect(open_corpus_store(corpus), keep, keep_days, apply, purge))
+        found = collect(open_corpus_store(corpus), keep, keep_days, apply, purge)
+        report_gc(found)
+        raise_if_incomplete(found)
 
 
 @flow(name="train-model", persist_result=False)

@@ -6,8 +6,8 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
 from corpusmill.history.card import code_block
+from corpusmill.history.collection import Collection, describe_collection
 from corpusmill.history.diff import describe_changes
-from corpusmill.history.gc import Collection, describe_collection
 from corpusmill.history.summary import accounts, first_rejects
 from corpusmill.manifest import read_manifest
 from corpusmill.reader import Corpus

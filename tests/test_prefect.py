@@ -8,9 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from prefect.logging.handlers import APILogHandler
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 import corpusmill
 from corpusmill import DataError
+from corpusmill.flows.deployment import gc_corpus_flow
+from corpusmill.tags import set_tag
 from mill import QUICKSTART, run
 from servers import answers, free_ports, serving
 from website import Fault
@@ -132,6 +136,18 @@ def test_a_run_shows_its_accounts_rejects_and_changes_and_announces_its_version(
         return len(found) >= 2 and found
 
     assert eventually(versions) == [("corpusmill.version.published", n) for n in (1, 2)]
+
+
+def test_a_purge_that_leaves_the_text_fails_its_run(mill, prefect_api):
+    mill.write("a.jsonl", [{"id": 1, "text": "taken down"}, {"id": 2, "text": "kept"}])
+    set_tag(mill.build().corpus.store, "stable", 1, move=True)
+    corpus = mill.build("[takedown]\nids = 1\n").corpus.store.url()
+    with temporary_settings({PREFECT_API_URL: prefect_api}):
+        state = gc_corpus_flow(corpus, apply=True, purge=True, return_state=True)
+        APILogHandler.flush()
+    assert state.is_failed()
+    shown = artifacts(prefect_api, {"id": str(state.state_details.flow_run_id)})
+    assert "it is tagged stable" in shown["corpusmill-gc"]
 
 
 def test_only_passing_faults_are_retried(mill, site, prefect_api, monkeypatch):

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from corpusmill import NotFoundError
-from corpusmill.history.gc import collect, describe_collection
+from corpusmill.history.collection import describe_collection
+from corpusmill.history.gc import collect
 from corpusmill.lease import ReadLease, readers
 from corpusmill.manifest import all_versions
 from corpusmill.store import open_store

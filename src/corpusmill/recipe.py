@@ -28,6 +28,7 @@ from corpusmill.sources.names import split_glob
 from corpusmill.sources.remote import read_small
 from corpusmill.sources.settings import Source
 from corpusmill.sources.urls import below, is_url, is_web, last_name, public
+from corpusmill.store.locations import own_location
 from corpusmill.tokens.settings import Tokenize
 from corpusmill.tokens.tokenizer import Tokenizer
 from corpusmill.validate.settings import Carve, Rules, Validate
@@ -75,7 +76,10 @@ class Recipe(Settings):
 
     @property
     def work_location(self) -> str:
-        return f"{self.work.rstrip('/')}/{self.name}/work" if self.work else f"{self.corpus}/work"
+        """Where its builds keep what they reuse. No other corpus uses the same place."""
+        if not self.work:
+            return f"{self.corpus}/work"
+        return own_location(f"{self.work.rstrip('/')}/{self.name}/work", self.corpus)
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:

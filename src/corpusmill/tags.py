@@ -1,4 +1,4 @@
-"""Tags: names for versions. `gc` never expires a version that has one."""
+"""Tags: names for versions. No retention expires a version that has one."""
 
 import json
 import re
@@ -9,7 +9,8 @@ from corpusmill.manifest import read_manifest
 from corpusmill.store import Store
 
 
-def _key(name: str) -> str:
+def tag_key(name: str) -> str:
+    """The key of a tag in its corpus's store. A name that cannot be a tag is a `UsageError`."""
     if not re.fullmatch(r"\w[\w.-]{0,99}", name) or name.isdecimal():
         raise UsageError(
             f"{name!r} cannot be a tag. Use letters, digits, - . and _, and not only digits."
@@ -18,7 +19,8 @@ def _key(name: str) -> str:
 
 
 def read_tag(store: Store, name: str) -> int:
-    key = _key(name)
+    """The version that a tag names."""
+    key = tag_key(name)
     try:
         return int(json.loads(store.get(key))["version"])
     except NotFoundError:
@@ -28,13 +30,15 @@ def read_tag(store: Store, name: str) -> int:
 
 
 def all_tags(store: Store) -> dict[str, int]:
+    """Every tag of a corpus with its version, in order of name."""
     names = sorted(name.removesuffix(".json") for name in store.names("tags"))
     return {name: read_tag(store, name) for name in names}
 
 
 def set_tag(store: Store, name: str, version: int, *, move: bool) -> int:
-    """The version that the tag then has: its old one, if it had one and may not `move`."""
-    key, data = _key(name), json.dumps({"version": version}).encode()
+    """Tag a version. Returns the tag's version: its old one, if it had one and may not `move`."""
+    key = tag_key(name)
+    data = json.dumps({"version": version}).encode()
     with Lease(store, "use"):
         read_manifest(store, version)  # gc may have expired it since it was chosen
         if move:
@@ -43,6 +47,7 @@ def set_tag(store: Store, name: str, version: int, *, move: bool) -> int:
 
 
 def delete_tag(store: Store, name: str) -> int:
+    """Remove a tag, and return the version that it named."""
     version = read_tag(store, name)
-    store.delete(_key(name))
+    store.delete(tag_key(name))
     return version

@@ -115,15 +115,19 @@ def gc(
 ) -> None:
     """Clear orphans and stale work, and expire old versions. A dry run without --apply.
 
+    Exits 1 if an object cannot be deleted, or if a purge may have left taken-down text.
+
     Args:
         corpus: STORE/NAME.
-        keep: Expire all but this many versions. The newest and tagged ones always stay.
+        keep: Expire all but this many versions. Tagged ones and those being read stay too.
         keep_days: Expire versions older than this. With --keep too, either one keeps a version.
         purge: Also expire the versions that hold rows which the newest has taken down.
         apply: Delete.
         json: Print one object.
     """
-    from corpusmill.history.gc import collect, describe_collection, open_corpus_store
+    from corpusmill.history.collection import describe_collection, raise_if_incomplete
+    from corpusmill.history.gc import collect, open_corpus_store
 
     found = collect(open_corpus_store(corpus), keep, keep_days, apply, purge)
     print(dumps(asdict(found)) if json else "\n".join(describe_collection(found)))
+    raise_if_incomplete(found)

@@ -1,50 +1,33 @@
-"""Delete what no version needs: orphans, stale work, and versions that a retention expires."""
+"""Delete what no version needs: expired versions, orphaned files and stale work."""
 
-import json
 import re
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from contextlib import nullcontext
 
-from corpusmill import shared_work
-from corpusmill.errors import NotFoundError, UsageError
-from corpusmill.kept import FOLDER, LATEST, Kept
+from corpusmill import kept
+from corpusmill.errors import NotFoundError
+from corpusmill.history.collection import Collection
+from corpusmill.history.expiry import Retention, Version, expire, survey
+from corpusmill.history.stale_work import clear_leases, clear_work, note_work_locations
+from corpusmill.history.sweeper import Sweeper
 from corpusmill.lease import Lease
-from corpusmill.lease.readers import find_readers
-from corpusmill.manifest import Manifest, all_versions, card_key, manifest_key, read_manifest
+from corpusmill.manifest import all_versions, card_key, manifest_key, read_manifest
 from corpusmill.store import Store, open_store
-from corpusmill.tags import all_tags
 
-DAY = 24 * 3600
 _DRAFT = r"\.[0-9a-f]{32}\.tmp"
-_OURS = {"data": rf"[0-9a-f]{{64}}\.(parquet|json)|{_DRAFT}"} | dict.fromkeys(
-    ("manifests", "cards", "tags"), _DRAFT
-)
-"""A file with any other name is not ours to delete."""
-
-
-@dataclass
-class Collection:
-    corpus: str
-    applied: bool
-    expired: list[int] = field(default_factory=list)
-    spared: dict[int, list[str]] = field(default_factory=dict)
-    """Versions past the retention that tags keep."""
-    purged: list[int] = field(default_factory=list)
-    """The expired versions that held rows which are taken down."""
-    holding: dict[int, list[str]] = field(default_factory=dict)
-    """Versions that hold such rows, but that tags keep."""
-    reading: dict[int, int] = field(default_factory=dict)
-    """Versions that stay because they are being read, with the number of processes that do."""
-    files: dict[str, int] = field(default_factory=dict)
-    work: dict[str, int] = field(default_factory=dict)
-    """These two have the size of each object, by its URL."""
+_OUR_NAMES = {
+    "manifests": rf"[0-9]{{6,}}\.json|{_DRAFT}",
+    "cards": rf"[0-9]{{6,}}\.md|{_DRAFT}",
+    "data": rf"[0-9a-f]{{64}}\.(parquet|json)|{_DRAFT}",
+    "tags": _DRAFT,
+}
+"""For each folder of a corpus, the names that `gc` may delete. Any other file is not ours."""
 
 
 def open_corpus_store(location: str) -> Store:
-    """A corpus may have only the leavings of builds that never published."""
+    """The store of a corpus, which may have only what builds left that never published."""
     store = open_store(location)
-    if not all_versions(store) and not any(store.walk(f"work/{FOLDER}")):
+    if not all_versions(store) and not any(store.walk(f"work/{kept.FOLDER}")):
         raise NotFoundError(
             f"There is no corpus at {store.url()}. Name it as STORE/NAME, with no version."
         )
@@ -52,96 +35,66 @@ def open_corpus_store(location: str) -> Store:
 
 
 def check_retention(keep: int | None, keep_days: float | None) -> None:
-    if (keep is not None and keep < 1) or (keep_days is not None and not keep_days >= 0):
-        raise UsageError("--keep should be 1 or more, and --keep-days 0 or more.")
+    """Raise `UsageError` unless these are valid limits."""
+    Retention(keep, keep_days)
 
 
 def collect(
     store: Store, keep: int | None, keep_days: float | None, apply: bool, purge: bool = False
 ) -> Collection:
-    """A version expires only if some retention is given, and none of those given keeps it.
+    """Expire versions, and delete all that the others do not need.
 
-    With `purge`, so does any that holds a row which the newest has taken down.
+    An object that cannot be deleted does not stop it. Report the result, and then pass it to
+    `raise_if_incomplete`.
+
+    Args:
+        store: The corpus's store.
+        keep: How many of the newest versions stay.
+        keep_days: For how long a version stays. With neither limit, every version does.
+        apply: Whether to delete. Otherwise it is a dry run.
+        purge: Also expire the versions that hold a row which the newest has taken down.
     """
-    check_retention(keep, keep_days)
-    if not apply:
-        return _collect(store, keep, keep_days, purge, None)
-    with Lease(store, "gc") as lease:
-        return _collect(store, keep, keep_days, purge, lease)
+    retention = Retention(keep, keep_days)
+    found = Collection(store.url(), applied=apply, purge=purge)
+    with Lease(store, "gc") if apply else nullcontext() as lease:
+        now = lease.now if lease else time.time()
+        sweeper = Sweeper(store, lease, found)
+        # Everything is read before anything is deleted, so a damaged manifest or tag stops it all.
+        versions, needed = survey(store, retention, purge, now)
+        work_locations = {version.work for version in versions if version.work}
+        newest_work = versions[-1].work if versions else None
 
-
-def _collect(
-    store: Store, keep: int | None, keep_days: float | None, purge: bool, lease: Lease | None
-) -> Collection:
-    found, now = Collection(store.url(), bool(lease)), lease.now if lease else time.time()
-    versions, tags, needed = all_versions(store), all_tags(store), set()
-    recent = set(versions[-(keep or 1) :] if keep or keep_days is not None else versions)
-    newest: Manifest | None = None
-    takedown = None
-    if purge and versions:
-        from corpusmill.history.purge import TakenDown  # it brings Numba
-
-        takedown = TakenDown(store, read_manifest(store, versions[-1]))
-    readers = find_readers(store, now)
-    # Everything is read before anything is deleted, so a damaged manifest or tag stops it all.
-    for version in versions:
-        newest = read_manifest(store, version)
-        young = keep_days is not None and now - newest.created.timestamp() < keep_days * DAY
-        holds = bool(takedown and version != versions[-1] and takedown.is_in(newest))
-        if holds or (version not in recent and not young):
-            if names := [name for name, tagged in tags.items() if tagged == version]:
-                (found.holding if holds else found.spared)[version] = names
-            elif version in readers.running:
-                found.reading[version] = readers.running[version]
-            else:
-                found.expired.append(version)
-                found.purged += [version] * holds
-                continue
-        needed |= {file.path for file in newest.files()}
-
-    def sweep(place: Store, folder: str, doomed: Callable[[str, float], bool]) -> dict[str, int]:
-        sizes = {}
-        for entry in list(place.walk(folder)):
-            if doomed(key := f"{folder}/{entry.name}", entry.modified):
-                sizes[place.url(key)] = entry.size
-                if lease:
-                    lease.check()
-                    place.delete(key)
-        return sizes
-
-    def is_orphan(key: str, modified: float) -> bool:
-        folder, _, name = key.partition("/")
-        return key in expired or (key not in needed and bool(re.fullmatch(_OURS[folder], name)))
-
-    # Manifests first, so that a version is absent before it stops being whole.
-    expired = {*map(manifest_key, found.expired), *map(card_key, found.expired)}
-    for folder in ("manifests", "cards", "data", "tags"):
-        found.files |= sweep(store, folder, is_orphan)
-    found.work = sweep(store, "work/readers", lambda key, _: key in readers.void)
-    work = open_store(newest.work if newest and newest.work else store.url("work"))
-    latest = Kept(work).get(LATEST)
-    used = {LATEST, *(json.loads(latest[1]) if latest else ())}
-    found.work |= sweep(work, FOLDER, lambda key, _: key not in used)
-    found.work |= sweep(work, shared_work.FOLDER, lambda *_: True)
-    found.work |= sweep(store, "work/jobs", lambda _, modified: now - modified > DAY)
+        # Manifests go first, so that a version is absent before it stops being whole.
+        expire(sweeper, store, versions, now)
+        if apply:
+            staying = {each.work for each in versions if each.number not in found.expired}
+            note_work_locations(store, work_locations - staying)
+        _clear_orphans(sweeper, store, versions, needed)
+        clear_work(sweeper, store, work_locations, newest_work, now)
+        clear_leases(sweeper, store, now)
     return found
 
 
-def describe_collection(found: Collection) -> Iterator[str]:
-    expire, delete = ("Expired", "Deleted") if found.applied else ("Would expire", "Would delete")
-    yield f"{expire} versions: {', '.join(map(str, found.expired)) or 'none'}."
-    for version, names in found.spared.items():
-        yield f"Version {version} stays, as it is tagged {', '.join(names)}."
-    for version, processes in found.reading.items():
-        yield f"Version {version} stays, as it is being read (processes: {processes:,})."
-    if found.purged:
-        yield f"Of those, these hold rows that are taken down: {', '.join(map(str, found.purged))}."
-    for version, names in found.holding.items():
-        yield (
-            f"Version {version} still holds rows that are taken down, as it is tagged "
-            f"{', '.join(names)}. Move or delete the tag, and purge again."
-        )
-    for what, sizes in (("files that no version needs", found.files), ("stale work", found.work)):
-        yield f"{delete} {what}: {len(sizes):,}, {sum(sizes.values()) / 1e6:,.1f} MB."
-    if not found.applied:
-        yield "This was a dry run. Add --apply to delete."
+def _clear_orphans(
+    sweeper: Sweeper, store: Store, versions: list[Version], files: set[str]
+) -> None:
+    """Delete the files that no remaining version needs, with all their object versions.
+
+    `files` are those of the versions that were not due. Old object versions of a file that is
+    needed stay, since they are the way to restore it.
+    """
+    expired = set(sweeper.found.expired)
+    needed = set(files)
+    for version in versions:
+        # Not even an expired version's manifest is an orphan: `expire` has dealt with it.
+        needed.add(manifest_key(version.number))
+        if version.number in expired:
+            continue
+        needed.add(card_key(version.number))
+        if version.is_due:
+            needed.update(file.path for file in read_manifest(store, version.number).files())
+    for folder, names in _OUR_NAMES.items():
+        is_ours = re.compile(rf"{folder}/({names})").fullmatch
+        listing = sweeper.listing(store, folder)
+        orphans = [each for each in listing if each.key not in needed and is_ours(each.key)]
+        sweeper.delete(store, orphans, sweeper.found.files)

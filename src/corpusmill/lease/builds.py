@@ -1,54 +1,61 @@
-"""Leases, by which builds and `gc` keep out of each other's way.
+"""Leases by which builds and `gc` keep out of each other's way.
 
 A build may reuse a shard of any age, so no age makes a file safe to delete. Instead each side first
 writes its lease and then looks for the other's: of two that start at once, at least one sees the
 other. A build then waits, and `gc` gives way. Ages are by the store's clock alone.
+
+A lease is an empty object, which most full disks still take. Where even that fails, no build can
+start either, so `gc` goes on without its lease until it has freed the room for it.
 """
 
 import logging
-import os
 import threading
 import time
-import uuid
 from contextlib import suppress
-from pathlib import Path
+from itertools import count
 from typing import Literal, Self
 
-from corpusmill.errors import NotFoundError, StoreError, UnavailableError
+from corpusmill.errors import StoreError, UnavailableError
+from corpusmill.lease.holder import LIFE, has_died, new_holder
 from corpusmill.store import Store
+from corpusmill.store.base import StoreFullError
 
 log = logging.getLogger(__name__)
 
 FOLDER = "work/leases"
-LIFE = 120.0
-"""Seconds that a lease lasts unless it is renewed."""
-
-
-def _machine() -> str:
-    """What two processes share if their ids mean the same. Empty where that is not known."""
-    with suppress(OSError):
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
-    return ""
+RENEWALS_IN_A_LIFE = 12
+TRUSTED_SHARE = 0.75
+"""The share of its life for which a holder relies on a lease. The rest is for the guarded step."""
+FIRST_WAIT = 0.02
+LONGEST_WAIT = 2.0
+"""Seconds between a build's looks at a running `gc`."""
 
 
 class Lease:
-    """Any number of `use` leases may be held at once, or one `gc` lease."""
+    """A context in which a build or `gc` is safe from the other.
+
+    Any number of `use` leases may be held at once, or one `gc` lease.
+    """
 
     def __init__(self, store: Store, kind: Literal["use", "gc"]) -> None:
-        self._store, self._kind = store, kind
-        self._name = f"{kind}-{uuid.uuid4().hex}"
-        self._key, self._holder = f"{FOLDER}/{self._name}", f"{_machine()} {os.getpid()}".encode()
-        self._done, self._lapsed, self._renewed = threading.Event(), False, time.time()
+        self._store = store
+        self._kind = kind
+        self._name = f"{kind}-{new_holder()}"
+        self._key = f"{FOLDER}/{self._name}"
+        self._done = threading.Event()
+        self._lapsed = False
+        self._renewed = time.time()
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
         self.now = 0.0
         """The store's time when the lease was last looked at."""
+        self.is_written = False
+        """False while the store is too full for a `gc` lease. Call `check` before each deletion."""
 
     def __enter__(self) -> Self:
-        self._store.create(self._key, self._holder)
+        self._write()
         self._renewer.start()
         try:
-            if self._store.create(self._key, self._holder):
+            if self._kind == "use" and self._store.create(self._key, b""):
                 raise StoreError(
                     f"{self._store.url()} ignores put-if-absent (If-None-Match), so one version "
                     "could overwrite another. Use S3, a recent MinIO or a folder."
@@ -62,58 +69,74 @@ class Lease:
     def __exit__(self, *_: object) -> None:
         self._done.set()
         self._renewer.join()
-        with suppress(StoreError):  # it then runs out by itself
+        with suppress(StoreError):  # It then runs out by itself.
             self._store.delete(self._key)
 
     def check(self) -> None:
-        """Call it right before a step that is safe only under the lease."""
-        if self._lapsed or time.time() - self._renewed > 0.75 * LIFE:
+        """Raise unless the lease still holds. Call it right before a step that relies on it."""
+        if not self.is_written:
+            self._write()
+            self._await_turn()
+        elif self._lapsed or self._is_overdue():
             raise UnavailableError(
                 f"The lease on {self._store.url()} ran out: this process was stopped, or cut off "
                 "from the store. No version is harmed. Run it again; finished work is kept."
             )
 
+    def _is_overdue(self) -> bool:
+        return time.time() - self._renewed > TRUSTED_SHARE * LIFE
+
+    def _write(self) -> None:
+        self._renewed = time.time()
+        try:
+            self._store.put(self._key, b"", durable=False)
+        except StoreFullError:
+            if self._kind != "gc":
+                raise
+        else:
+            self.is_written = True
+
     def _keep_renewing(self) -> None:
-        while not self._done.wait(LIFE / 12):
-            with suppress(StoreError):
-                before = time.time()
-                self._store.put(self._key, self._holder, durable=False)
-                self._lapsed |= time.time() - self._renewed > 0.75 * LIFE
-                self._renewed = before
+        while not self._done.wait(LIFE / RENEWALS_IN_A_LIFE):
+            if self.is_written:
+                self._renew()
+
+    def _renew(self) -> None:
+        started = time.time()
+        try:
+            self._store.put(self._key, b"", durable=False)
+        except StoreError as error:
+            if isinstance(error, StoreFullError) and self._kind == "gc":
+                self.is_written = False
+            return
+        self._lapsed |= self._is_overdue()
+        self._renewed = started
 
     def _await_turn(self) -> None:
-        waits = 0
-        while rivals := self._rivals():
+        for look in count(1):
+            rivals = self._rivals()
+            if not rivals:
+                return
             if self._kind == "gc":
                 raise UnavailableError(
                     f"{self._store.url()} is in use by a build or another gc ({len(rivals)} in "
-                    "all), so nothing was deleted. Try again later."
+                    "all), so gc gave way. Try again later."
                 )
-            if not waits:
+            if look == 1:
                 log.info("Waiting for gc to finish.")
-            waits += 1
-            time.sleep(min(0.02 * waits, 2))
+            time.sleep(min(FIRST_WAIT * look, LONGEST_WAIT))
 
     def _rivals(self) -> list[str]:
-        times = {entry.name: entry.modified for entry in self._store.walk(FOLDER)}
-        self.now = times.pop(self._name, time.time())
+        """The leases that exclude this one. Void ones are deleted."""
+        renewals = {entry.name: entry.modified for entry in self._store.walk(FOLDER)}
+        self.now = renewals.pop(self._name, time.time())
         rivals = []
-        for name, modified in times.items():
-            if name.startswith(".") or (self._kind == "use" and name.startswith("use")):
+        for name, renewed in renewals.items():
+            is_draft = name.startswith(".")
+            if is_draft or (self._kind == "use" and name.startswith("use")):
                 continue
-            if self.now - modified < LIFE and not self._has_died(name):
+            if self.now - renewed < LIFE and not has_died(name):
                 rivals.append(name)
             else:
                 self._store.delete(f"{FOLDER}/{name}")
         return rivals
-
-    def _has_died(self, name: str) -> bool:
-        try:
-            machine, _, process = self._store.get(f"{FOLDER}/{name}").decode().partition(" ")
-            if machine and machine == _machine():
-                os.kill(int(process), 0)
-        except (NotFoundError, ProcessLookupError):
-            return True
-        except PermissionError:
-            pass
-        return False
