@@ -144,7 +144,7 @@ def test_a_purge_that_leaves_the_text_fails_its_run(mill, prefect_api):
     corpus = mill.build("[takedown]\nids = 1\n").corpus.store.url()
     with temporary_settings({PREFECT_API_URL: prefect_api}):
         state = gc_corpus_flow(corpus, apply=True, purge=True, return_state=True)
-        APILogHandler.flush()
+        APILogHandler().flush()  # or it sends its logs after the server has ended
     assert state.is_failed()
     shown = artifacts(prefect_api, {"id": str(state.state_details.flow_run_id)})
     assert "it is tagged stable" in shown["corpusmill-gc"]
