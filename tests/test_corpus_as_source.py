@@ -13,6 +13,8 @@ import pytest
 import corpusmill
 from corpusmill import CorpusmillError, UsageError
 from corpusmill.cli import app
+from corpusmill.lease import Lease
+from corpusmill.store import open_store
 from hub import Hub
 from mill import Mill, jsonl, tarred, zipped
 
@@ -138,6 +140,17 @@ def test_the_work_of_an_unfinished_first_build_is_no_source(mill, corpus):
     mill.write("a.txt", "a row of my own")
     assert mill.build('format = "text"').column("text") == ["a row of my own"]
     assert_refused(mill, source(mill.data / "c", 'format = "text"'))
+
+
+def test_a_lease_and_a_shared_work_folder_are_no_source(mill):
+    mill.write("a.txt", "a row of my own")
+    recipe = 'work = "data/shared"\n[[source]]\npath = "data"\nformat = "text"\n'
+    mill.build(recipe)
+    mill.write("b.txt", "another")
+    with Lease(open_store(str(mill.data / "starting")), "use"):
+        built = mill.build(recipe)
+    assert built.column("text") == ["a row of my own", "another"]
+    assert set(built.manifest.sources[0].skipped) == {"shared/corpus", "starting"}
 
 
 @pytest.mark.parametrize("pack", [zipped, tarred])

@@ -22,6 +22,7 @@ from corpusmill.formats.spans import Span
 from corpusmill.manifest import PROVENANCE
 from corpusmill.sources.listing import Found, Listing
 from corpusmill.sources.urls import public
+from corpusmill.store.locations import OWN_FOLDER_NAME
 
 NamesIn = Callable[[str], Iterable[str]]
 """Gives the names of the files and folders in a folder, and none if that cannot be listed."""
@@ -35,7 +36,7 @@ ADVICE = (
 
 _DATA_NAME = re.compile(r"[0-9a-f]{64}\.(?:parquet|json)")
 _MANIFEST_NAME = re.compile(r"\d{6,}\.json")
-_LEASE_NAME = re.compile(r"[a-z]+-[0-9a-f]{32}")
+_LEASE_NAME = re.compile(r"[a-z]+-(?:\w+-\d+-)?[0-9a-f]{32}")
 _KEPT_NAME = re.compile(r"[0-9a-f]{40}")
 _BEFORE_OWN_FILE = re.compile(
     rf"/(?=work/|(?:data/{_DATA_NAME.pattern}|manifests/{_MANIFEST_NAME.pattern}"
@@ -69,6 +70,8 @@ class CorpusFinder:
         work = set(self._names_in(f"{folder}work/"))
         has_leases = "leases" in work
         if has_leases and holds("work/leases/", _LEASE_NAME):
+            return True
+        if any(map(OWN_FOLDER_NAME.fullmatch, work)):
             return True
         if "kept" in work and holds("work/kept/inputs/", _KEPT_NAME):
             return True

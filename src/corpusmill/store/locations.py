@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 _DIGITS = 16
-_OWN_FOLDER = re.compile(rf"/for-[0-9a-f]{{{_DIGITS}}}$")
+OWN_FOLDER_NAME = re.compile(rf"for-[0-9a-f]{{{_DIGITS}}}")
+"""The last name of what `own_location` returns."""
 
 
 def canonical(location: str) -> str:
@@ -24,4 +25,5 @@ def own_location(shared: str, corpus: str) -> str:
 
 def shared_location(location: str) -> str:
     """The inverse of `own_location`. Any other location comes back as it is."""
-    return _OWN_FOLDER.sub("", location)
+    parent, _, name = location.rpartition("/")
+    return parent if OWN_FOLDER_NAME.fullmatch(name) else location
