@@ -21,6 +21,7 @@ from corpusmill.manifest import (
     manifest_key,
     newest_version,
 )
+from corpusmill.schema.types import type_name
 from corpusmill.store import Store, open_store
 
 Layout = list[list[int]]
@@ -81,7 +82,7 @@ def lay_out(
         version=newest_version(store) + 1,
         created=datetime.now(UTC),
         counts=Counts(read=total, published=total),
-        columns={name: str(kind) for name, kind in own.items()},
+        columns={name: type_name(kind) for name, kind in own.items()},
         splits={split: SplitEntry(rows=total, shards=shards)},
         rejects=[],
         removed=[],

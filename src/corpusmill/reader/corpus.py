@@ -25,6 +25,14 @@ from corpusmill.store import Store
 
 log = logging.getLogger(__name__)
 
+_ADDED_COLUMNS = {
+    "_file": "string",
+    "_line": "int64",
+    "input_ids": "list<int32>",
+    "loss_mask": "list<bool>",
+}
+"""The types of the columns that a build adds to the user's own."""
+
 
 def open(
     ref: str | os.PathLike[str],
@@ -167,7 +175,8 @@ class Corpus:
                 f"{self.name}@{self.version} has no split {split!r}. "
                 f"It has: {', '.join(self.splits) or 'none'}."
             )
-        types = {name: self.manifest.columns.get(name, name) for name in self._columns(columns)}
+        known = _ADDED_COLUMNS | self.manifest.columns
+        types = {name: known[name] for name in self._columns(columns)}
         return Source(
             self.store, self._cache, self.name, self.version, name, entry.shards, types, None, 1
         )

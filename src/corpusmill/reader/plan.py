@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
+import pyarrow as pa
+
 from corpusmill.errors import UsageError
 from corpusmill.manifest import Shard
 from corpusmill.reader.cache import DiskCache
@@ -13,6 +15,7 @@ from corpusmill.reader.lanes import LANES, mixed_lanes, plain_lanes
 from corpusmill.reader.order import Order, Share, Visit
 from corpusmill.reader.packing import COLUMNS, Packing
 from corpusmill.reader.steps import ENDLESS
+from corpusmill.schema.types import parse_type, stored
 from corpusmill.store import Store
 
 
@@ -65,7 +68,13 @@ class Plan:
         if any(source.packing != first.packing for source in sources):
             raise UsageError("Streams of a mix need one seq_len, one pad and one tokenizer.")
         self.sources, self.packing = sources, first.packing
-        self.columns = COLUMNS if self.packing else _joined_columns(sources)
+        types = {} if self.packing else _joined_columns(sources)
+        self.columns = COLUMNS if self.packing else list(types)
+        self._partial_columns = {
+            name: stored(parse_type(kind))
+            for name, kind in types.items()
+            if any(source.columns.get(name) != kind for source in sources)
+        }
         if len(sources) == 1:
             lanes = [plain_lanes(1 if first.seed is None else LANES)]
         else:
@@ -81,8 +90,17 @@ class Plan:
     def visits(self, epoch: int, share: Share) -> Iterator[Visit]:
         return heapq.merge(*(order.visits(share, epoch) for order in self._orders))
 
+    def with_column_types(self, rows: pa.Table) -> pa.Table:
+        """Give a mix's column its type where all of these rows are from sources that lack it."""
+        for name, kind in self._partial_columns.items():
+            index = rows.schema.get_field_index(name)
+            if pa.types.is_null(rows.field(index).type):
+                rows = rows.set_column(index, name, pa.nulls(rows.num_rows, kind))
+        return rows
 
-def _joined_columns(sources: Sequence[Source]) -> list[str]:
+
+def _joined_columns(sources: Sequence[Source]) -> dict[str, str]:
+    """The columns of all sources, with their types."""
     types: dict[str, str] = {}
     for source in sources:
         for name, kind in source.columns.items():
@@ -93,4 +111,4 @@ def _joined_columns(sources: Sequence[Source]) -> list[str]:
                     f"`{name}` is {kind} in {source.corpus}, but {types[name]} in another "
                     "stream of the mix. Leave it out with `columns`."
                 )
-    return list(types)
+    return types

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from corpusmill.errors import UsageError
 from corpusmill.reader import state
 from corpusmill.reader.arguments import positive_weights, whole_number
+from corpusmill.reader.arrays import to_arrays
 from corpusmill.reader.feed import Feed
 from corpusmill.reader.order import Share
 from corpusmill.reader.plan import Plan
@@ -22,18 +22,10 @@ log = logging.getLogger(__name__)
 Format = Literal["python", "arrow", "numpy"]
 
 
-def _to_numpy(batch: pa.Table) -> dict[str, Any]:
-    # Arrow lends its memory read-only, which tensor libraries warn about or refuse.
-    return {
-        name: np.require(column.to_numpy(), requirements="W")
-        for name, column in zip(batch.column_names, batch.columns, strict=True)
-    }
-
-
 _FORMATS: dict[Format, Callable[[pa.Table], Any]] = {
     "python": lambda batch: batch.to_pydict(),
     "arrow": lambda batch: batch,
-    "numpy": _to_numpy,
+    "numpy": to_arrays,
 }
 
 
@@ -155,7 +147,7 @@ class Stream:
                     rows = feed.take(count) if count else self._stand_in(epoch, step)
                     if number % workers != worker:
                         continue
-                    batch = convert(rows)
+                    batch = convert(self._plan.with_column_types(rows))
                 except BaseException:
                     self._cursor = Cursor(epoch, step.start)  # it was not handed over
                     raise

@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from corpusmill.errors import UsageError
 from corpusmill.reader.stream import Stream
 
@@ -20,6 +23,18 @@ def checked(options: dict[str, Any]) -> dict[str, Any]:
     if options.get("persistent_workers") or options.get("in_order") is False:
         raise UsageError("With persistent_workers or in_order=False, a stream could not resume.")
     return options
+
+
+def with_tensors(value: Any, to_tensor: Callable[[NDArray[Any]], Any]) -> Any:
+    """Turn a batch's arrays of numbers into tensors. A masked array stays: no tensor has nulls."""
+    if isinstance(value, np.ndarray):
+        is_numeric = value.dtype.kind in "biuf"
+        return to_tensor(value) if is_numeric and not np.ma.isMaskedArray(value) else value
+    if isinstance(value, dict):
+        return {key: with_tensors(each, to_tensor) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(with_tensors(each, to_tensor) for each in value)
+    return value
 
 
 class Batches:

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from paddle import to_tensor
 from paddle.io import DataLoader, IterableDataset, get_worker_info
 
-from corpusmill.reader.loaders import Batches, checked
+from corpusmill.reader.loaders import Batches, checked, with_tensors
 from corpusmill.reader.stream import Stream
 
 
@@ -34,16 +35,13 @@ class _Dataset(Batches, IterableDataset):  # type: ignore[misc]
             yield [np.zeros(1), _Parcel(error=error)]
 
 
-def _with_tensors(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        # Paddle reads uint16 as bfloat16, and has no wider unsigned types.
-        widen = value.dtype.kind == "u" and value.itemsize > 1
-        return to_tensor(value.astype(np.int64) if widen else value)
-    if isinstance(value, dict):
-        return {key: _with_tensors(each) for key, each in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(_with_tensors, value))
-    return value
+def _to_tensor(array: NDArray[Any]) -> Any:
+    """Paddle reads uint16 as bfloat16, and has no wider unsigned types."""
+    if array.dtype == np.uint64:
+        return array  # No tensor holds all of its values.
+    if array.dtype in (np.uint16, np.uint32):
+        array = array.astype(np.int64)
+    return to_tensor(array)
 
 
 class Loader(DataLoader):  # type: ignore[misc]
@@ -64,4 +62,4 @@ class Loader(DataLoader):  # type: ignore[misc]
         for _, parcel in super().__iter__():
             if parcel.error:
                 raise parcel.error
-            yield _with_tensors(parcel.batch)
+            yield with_tensors(parcel.batch, _to_tensor)

@@ -1,11 +1,13 @@
 """A stream as PyTorch's data loader."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from corpusmill.reader.loaders import Batches, checked
+from corpusmill.reader.loaders import Batches, checked, with_tensors
 from corpusmill.reader.stream import Stream
 
 
@@ -15,6 +17,9 @@ class _Dataset(Batches, IterableDataset):  # type: ignore[misc]
 
 class Loader(DataLoader):  # type: ignore[misc]
     def __init__(self, stream: Stream, **options: Any) -> None:
+        if options.get("collate_fn") is None:
+            # PyTorch's own conversion fails on dates.
+            options["collate_fn"] = partial(with_tensors, to_tensor=torch.as_tensor)
         super().__init__(_Dataset(stream, get_worker_info), batch_size=None, **checked(options))
 
     def __len__(self) -> int:
