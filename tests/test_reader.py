@@ -5,7 +5,6 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -179,13 +178,6 @@ def test_only_the_last_batch_of_an_epoch_is_short(
     stream = corpus.stream(batch_size=400, epochs=2, drop_last=drop_last)
     assert [len(batch["id"]) for batch in stream] == sizes * 2
     assert len(stream) == len(sizes) * 2
-
-
-def test_a_loop_goes_on_after_a_break_and_starts_again_after_the_end(
-    corpus: corpusmill.Corpus,
-) -> None:
-    stream = corpus.stream(batch_size=100)
-    assert [*islice(stream, 3), *stream] == list(stream) != []
 
 
 def test_an_empty_split_has_no_batches(tmp_path: Path) -> None:

@@ -38,5 +38,9 @@ def export(corpus: str, /, *, format: Literal["mmap", "jsonl", "knover"], out: P
     """
     from corpusmill import export as exporting
     from corpusmill import reader
+    from corpusmill.lease import ReadLease
 
-    print(*exporting.export(reader.open(corpus), format, out), sep="\n")
+    opened = reader.open(corpus)
+    # Each split's stream has a lease too, but gc could come between two of them.
+    with ReadLease(opened.store, opened.version):
+        print(*exporting.export(opened, format, out), sep="\n")

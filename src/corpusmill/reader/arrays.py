@@ -45,7 +45,7 @@ def _arrow_would_change(array: pa.Array) -> bool:
         return any(map(_arrow_would_change, array.flatten()))
     if pa.types.is_nested(kind):
         return _arrow_would_change(array.flatten())
-    return array.null_count > 0 and (pa.types.is_integer(kind) or pa.types.is_boolean(kind))
+    return bool(array.null_count) and bool(pa.types.is_integer(kind) or pa.types.is_boolean(kind))
 
 
 def _items(lists: pa.Array) -> pa.Array:

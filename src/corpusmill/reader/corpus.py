@@ -4,13 +4,14 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
 from corpusmill.chat import is_chat
 from corpusmill.errors import UsageError
-from corpusmill.manifest import PROVENANCE, Manifest
+from corpusmill.lease import ReadLease
+from corpusmill.manifest import PROVENANCE, DataFile, Manifest
 from corpusmill.reader.arguments import positive_weights, whole_number
 from corpusmill.reader.cache import DiskCache
 from corpusmill.reader.feed import Feed
@@ -45,7 +46,8 @@ def open(
     """Open `STORE/NAME` (its newest version), `STORE/NAME@3` or `@TAG`, or a manifest.
 
     With a stream's `state`, it is the version that the state was saved from. All ranks of a job
-    get one version. `pin` tags it, so that `gc` spares it; if that tag exists, it is its version.
+    get one version. `pin` tags it, so that `gc` spares it even while no stream reads it; if that
+    tag exists, it is its version.
     `cache` is a folder that keeps up to `cache_size` of what streams fetch.
     """
     disk = None if cache is None else DiskCache(cache, cache_size)
@@ -107,7 +109,7 @@ class Corpus:
         columns: Sequence[str] | None = None,
         sources: Mapping[str, float] | None = None,
         shuffle: bool = True,
-        epochs: int | None = 1,
+        epochs: int | Literal["per_loop"] | None = "per_loop",
         drop_last: bool = False,
         rank: int | None = None,
         world_size: int | None = None,
@@ -117,6 +119,7 @@ class Corpus:
     ) -> Stream:
         """This rank's batches. The ranks together get every row once an epoch.
 
+        Each loop gives the next epoch, or as many as `epochs` says; with None it never ends.
         For one version, seed and global batch size, each step holds the same rows on any number of
         ranks. Rank and world size are the launcher's unless they are given. `sources` mixes the
         recipe's sources by weight, as `mix` does. With `seq_len`, it gives blocks of tokens in the
@@ -135,10 +138,13 @@ class Corpus:
             raise UsageError("pad=True needs a seq_len to pad to.")
         else:
             source = self._source(split, columns)
+        is_open_ended = epochs == "per_loop"
+        epochs = 1 if epochs == "per_loop" else epochs
         whole = replace(
             source,
             seed=whole_number("seed", seed) if shuffle else None,
             epochs=None if epochs is None else whole_number("epochs", epochs, least=1),
+            is_open_ended=is_open_ended,
         )
         plan = Plan([whole] if sources is None else _by_weight(whole, sources))
         return Stream(
@@ -157,11 +163,19 @@ class Corpus:
 
     def rejects(self) -> Iterator[pa.Table]:
         """The rows that failed validation, as tables of `file, line, reason, raw`."""
-        return (read_whole(self.store, file) for file in self.manifest.rejects)
+        return self._tables(self.manifest.rejects)
 
     def removed(self) -> Iterator[pa.Table]:
         """The removals, as tables of `file, line, reason, kept_file, kept_line, similarity`."""
-        return (read_whole(self.store, file) for file in self.manifest.removed)
+        return self._tables(self.manifest.removed)
+
+    def _tables(self, files: Sequence[DataFile]) -> Iterator[pa.Table]:
+        """Each file as a table. `gc` spares the version until the last is read."""
+        if not files:
+            return
+        with ReadLease(self.store, self.version):
+            for file in files:
+                yield read_whole(self.store, file)
 
     def _source(self, split: str, columns: Sequence[str] | None) -> Source:
         """In file order, once."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from corpusmill.errors import NotFoundError, UsageError
-from corpusmill.manifest import Manifest, newest_version, read_manifest
+from corpusmill.manifest import Manifest, manifest_key, newest_version, read_manifest
 from corpusmill.reader.agreement import version_for_job
 from corpusmill.reader.state import version_in
 from corpusmill.store import Store, open_store
@@ -32,6 +32,11 @@ def locate(ref: str, state: Mapping[str, Any] | None, pin: str | None) -> tuple[
         # A tag may have moved since the job began, so only a number can disagree.
         if version not in (None, saved):
             raise UsageError(f"This state is from {name}@{saved}, not from {ref}.")
+        if store.size(manifest_key(saved)) is None:
+            raise NotFoundError(
+                f"This state is from {name}@{saved}, which {store.url()} no longer has. gc may "
+                "expire a version while no job reads it, unless the version has a tag."
+            )
         version = saved
     if version is not None:
         return store, _read(store, _pinned(store, pin, version, exact=True))

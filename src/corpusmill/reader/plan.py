@@ -18,6 +18,9 @@ from corpusmill.reader.steps import ENDLESS
 from corpusmill.schema.types import parse_type, stored
 from corpusmill.store import Store
 
+_PASSES_PER_MIX_EPOCH = 1 << 40
+"""A source of a mix may make many passes in one epoch. No two of them may share a number."""
+
 
 @dataclass(frozen=True)
 class Source:
@@ -37,6 +40,8 @@ class Source:
     weight: float = 1
     packing: Packing | None = None
     """With this, `shards` count blocks and not rows."""
+    is_open_ended: bool = False
+    """Whether no `epochs` were given, so that the caller's loops decide how many there are."""
 
     @property
     def rows(self) -> int:
@@ -61,13 +66,17 @@ class Source:
 
 
 class Plan:
-    """A lone source has its own epochs. A mix has one, which ends when a source has had all its."""
+    """The sources of a stream, and the rows and epochs of one loop over them.
+
+    A lone source has its own epochs. A mix has one, which ends when a source has had all its.
+    """
 
     def __init__(self, sources: Sequence[Source]) -> None:
         first = sources[0]
         if any(source.packing != first.packing for source in sources):
             raise UsageError("Streams of a mix need one seq_len, one pad and one tokenizer.")
         self.sources, self.packing = sources, first.packing
+        self.is_open_ended = any(source.is_open_ended for source in sources)
         types = {} if self.packing else _joined_columns(sources)
         self.columns = COLUMNS if self.packing else list(types)
         self._partial_columns = {
@@ -88,7 +97,9 @@ class Plan:
             self.rows, self.epochs = min(ends, default=ENDLESS), 1
 
     def visits(self, epoch: int, share: Share) -> Iterator[Visit]:
-        return heapq.merge(*(order.visits(share, epoch) for order in self._orders))
+        """The row groups that hold a share of an epoch, in the order in which they are needed."""
+        first_pass = epoch if len(self.sources) == 1 else epoch * _PASSES_PER_MIX_EPOCH
+        return heapq.merge(*(order.visits(share, first_pass) for order in self._orders))
 
     def with_column_types(self, rows: pa.Table) -> pa.Table:
         """Give a mix's column its type where all of these rows are from sources that lack it."""

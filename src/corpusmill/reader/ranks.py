@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Any
 
 from corpusmill.errors import UsageError
 from corpusmill.reader.arguments import whole_number
@@ -27,9 +28,27 @@ def launched_as() -> tuple[int, int]:
     return 0, 1
 
 
+def _data_parallel_rank() -> tuple[int, int]:
+    """The launcher's rank and world size, unless Paddle's fleet has split a model over processes.
+
+    Those that hold parts of one model need the same batch, so they count as one rank.
+    """
+    launched = launched_as()
+    fleet: Any = sys.modules.get("paddle.distributed.fleet")
+    try:
+        groups = fleet.get_hybrid_communicate_group()
+        shards = groups.get_sharding_parallel_world_size()
+    except (AttributeError, AssertionError):
+        return launched  # fleet is not imported, or not initialised.
+    rank = groups.get_data_parallel_rank() * shards + groups.get_sharding_parallel_rank()
+    world_size = groups.get_data_parallel_world_size() * shards
+    return (rank, world_size) if world_size < launched[1] else launched
+
+
 def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """A stream's rank and world size: those that it was given, or else the job's."""
     if rank is None and world_size is None:
-        return launched_as()
+        return _data_parallel_rank()
     if world_size is None or (rank is None and world_size != 1):
         raise UsageError("Pass both rank and world_size, or neither to take the launcher's.")
     rank, world_size = whole_number("rank", rank or 0, 0), whole_number("world_size", world_size, 1)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 from corpusmill.errors import UsageError
 from corpusmill.reader.lanes import LANES
 from corpusmill.reader.plan import Plan
+from corpusmill.reader.progress import Bookmark
 from corpusmill.reader.steps import Cursor
 
 FORMAT_VERSION = 1
@@ -35,15 +36,20 @@ class _State(BaseModel):
     sources: list[_Source]
     epoch: NonNegativeInt
     position: NonNegativeInt
+    loop_start: NonNegativeInt = 0
+    loop_ended: bool = False
 
 
-def save(plan: Plan, cursor: Cursor) -> dict[str, Any]:
+def save(plan: Plan, bookmark: Bookmark) -> dict[str, Any]:
+    """The state of a stream with this plan, as JSON values."""
     sources = [source.describe() for source in plan.sources]
     return {
         "format_version": FORMAT_VERSION,
         "lanes": LANES,
         "sources": sources,
-        **cursor._asdict(),
+        **bookmark.cursor._asdict(),
+        "loop_start": bookmark.loop_start,
+        "loop_ended": bookmark.loop_ended,
     }
 
 
@@ -59,8 +65,11 @@ def _parse(state: Mapping[str, Any]) -> _State:
     return parsed
 
 
-def restore(plan: Plan, state: Mapping[str, Any]) -> Cursor:
-    """Another version will do if the shards are the very same, since the order is then too."""
+def restore(plan: Plan, state: Mapping[str, Any]) -> Bookmark:
+    """The place that a state records, once it is checked against the plan.
+
+    Another version will do if the shards are the very same, since the order is then too.
+    """
     parsed = _parse(state)
     theirs, ours = parsed.sources, [_Source(**source.describe()) for source in plan.sources]
     if [source.shards for source in theirs] != [source.shards for source in ours]:
@@ -79,7 +88,8 @@ def restore(plan: Plan, state: Mapping[str, Any]) -> Cursor:
             raise UsageError(
                 f"This state is from a stream with {key} {was}, but this one has {now}."
             )
-    return Cursor(parsed.epoch, min(parsed.position, plan.rows))
+    cursor = Cursor(parsed.epoch, min(parsed.position, plan.rows))
+    return Bookmark(cursor, parsed.loop_start, parsed.loop_ended)
 
 
 def version_in(state: Mapping[str, Any], corpus: str) -> int:

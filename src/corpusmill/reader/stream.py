@@ -2,25 +2,28 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import pyarrow as pa
 
-from corpusmill.errors import UsageError
+from corpusmill.errors import NotFoundError, UsageError
 from corpusmill.reader import state
 from corpusmill.reader.arguments import positive_weights, whole_number
 from corpusmill.reader.arrays import to_arrays
 from corpusmill.reader.feed import Feed
 from corpusmill.reader.order import Share
 from corpusmill.reader.plan import Plan
+from corpusmill.reader.progress import Progress
+from corpusmill.reader.protection import Protection
 from corpusmill.reader.ranks import resolve_rank
 from corpusmill.reader.steps import ENDLESS, Cursor, Steps
 
 log = logging.getLogger(__name__)
 
 Format = Literal["python", "arrow", "numpy"]
-
 
 _FORMATS: dict[Format, Callable[[pa.Table], Any]] = {
     "python": lambda batch: batch.to_pydict(),
@@ -59,48 +62,83 @@ def batching(
 
 
 class Stream:
-    """The batches of `Corpus.stream` or `mix`. `len` counts all of them.
+    """The batches of `Corpus.stream` or `mix`. `len` counts those of one whole loop.
 
-    A loop goes on from where the stream is. After one has run to the end, the next starts again.
+    A loop goes on from where the stream is. After one has run to the end, the next gives the next
+    epoch. The stream keeps `gc` from its version until it has had the `epochs` that it was given,
+    or is closed or dropped.
     """
 
     def __init__(self, plan: Plan, batching: Batching) -> None:
-        self._plan, self._batching = plan, batching
-        size, self.rank, self.world_size, drop_last, _ = batching
-        self.global_batch_size = size
-        self._steps = Steps(plan.rows, plan.epochs, size, self.world_size, drop_last)
-        self._cursor, self._spent = Cursor(), False
+        self._plan = plan
+        self._batching = batching
+        self.rank = batching.rank
+        self.world_size = batching.world_size
+        self.global_batch_size = batching.global_batch_size
         self.repeated = 0
         """The rows that this rank has handed over a second time, so as not to miss a step."""
+        steps = Steps(
+            plan.rows, plan.epochs, self.global_batch_size, self.world_size, batching.drop_last
+        )
+        self._progress = Progress(steps)
+        self._protection = Protection(plan.sources)
+        self._protection.start()
 
     def __len__(self) -> int:
         if ENDLESS in (self._plan.rows, self._plan.epochs):
             raise TypeError("A stream with epochs=None has no length.")
-        return self._steps.left(Cursor())
+        return self._progress.steps_per_loop
 
     def __bool__(self) -> bool:
         return True
 
+    def __copy__(self) -> "Stream":
+        """A stream at the same place, which moves on by itself."""
+        twin = object.__new__(Stream)
+        vars(twin).update(vars(self), _progress=copy(self._progress))
+        return twin
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Any]:
+        with self._loop():
+            yield from self._batches(worker=0, workers=1)
+
+    def close(self) -> None:
+        """Let `gc` expire the stream's version. Another loop would protect it again."""
+        self._protection.close()
+
     @property
     def epoch(self) -> int:
-        """That of the next batch."""
-        return self._cursor.epoch
+        """The epoch of the next batch, counted from 0 over all loops."""
+        return self._progress.cursor.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next loop give this epoch. If the stream is partway through it, it stays there.
+
+        Loops move on to the next epoch without it. So it is harmless after `load_state_dict`.
+        """
+        self._progress.set_epoch(whole_number("epoch", epoch, least=0))
 
     def state_dict(self) -> dict[str, Any]:
         """Small JSON that counts the batches handed over. It is the same on all ranks."""
-        return state.save(self._plan, self._cursor)
+        return state.save(self._plan, self._progress.bookmark())
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Go on from a state, on any number of ranks and with any batch size."""
-        self._cursor, self._spent = state.restore(self._plan, saved), False
+        bookmark = state.restore(self._plan, saved)
+        if not self._plan.is_open_ended:
+            # `epochs` is the job's length, so a finished job that is started again does nothing.
+            bookmark = bookmark._replace(loop_ended=False)
+        self._progress.restore(bookmark)
 
     def skip(self, batches: int) -> None:
         """Jump over batches without reading them, inside a loop or before it."""
-        self._rewind_if_spent()
-        self._cursor = self._steps.after(self._cursor, whole_number("batches", batches, least=0))
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._batches(0, 1)
+        self._progress.skip(whole_number("batches", batches, least=0))
 
     def paddle_loader(self, **options: Any) -> Any:
         """A `paddle.io.DataLoader` of these batches. `options` are its own: `num_workers`, …"""
@@ -114,17 +152,19 @@ class Stream:
 
         return Loader(self, **options)
 
-    def _rewind_if_spent(self) -> None:
-        if self._spent:
-            self._cursor, self._spent = Cursor(), False
-
-    def _advance(self) -> Iterator[tuple[int, range]]:
-        """Each step's epoch and positions. The cursor is past a step by the time it is seen."""
-        self._rewind_if_spent()
-        while step := self._steps.next(self._cursor):
-            epoch, positions, self._cursor = step
-            yield epoch, positions
-        self._spent = True
+    @contextmanager
+    def _loop(self) -> Iterator[None]:
+        """The span of one loop, in the process that receives the batches."""
+        self._protection.start()
+        try:
+            with self._progress.loop():
+                yield
+        except NotFoundError:
+            self._protection.confirm()  # It tells if gc is why a shard is missing.
+            raise
+        finally:
+            if self._progress.is_between_loops and not self._plan.is_open_ended:
+                self.close()
 
     def _own(self, step: range) -> range:
         return step[(self.rank - step.start) % self.world_size :: self.world_size]
@@ -134,7 +174,7 @@ class Stream:
         feed, reached, packing = None, None, self._plan.packing
         convert = packing.batch if packing else _FORMATS[self._batching.format]
         try:
-            for number, (epoch, step) in enumerate(self._advance()):
+            for number, (epoch, step) in enumerate(self._progress.advance()):
                 try:
                     if feed is None or reached != (epoch, step.start):
                         if feed:
@@ -148,8 +188,11 @@ class Stream:
                     if number % workers != worker:
                         continue
                     batch = convert(self._plan.with_column_types(rows))
+                    if number == 0:
+                        # Only now, so that the leases were written while the rows were fetched.
+                        self._protection.confirm()
                 except BaseException:
-                    self._cursor = Cursor(epoch, step.start)  # it was not handed over
+                    self._progress.cursor = Cursor(epoch, step.start)  # it was not handed over
                     raise
                 if not count:
                     self._report(epoch, step)
@@ -188,7 +231,7 @@ def mix(streams: Mapping[Stream, float]) -> Stream:
         for name, ours, theirs in zip(Batching._fields, first, stream._batching, strict=True):
             if ours != theirs:
                 raise UsageError(f"Streams of a mix need one {name}, not {ours!r} and {theirs!r}.")
-        if stream._cursor != Cursor() and not stream._spent:
+        if stream._progress.cursor != Cursor() and not stream._progress.is_between_loops:
             raise UsageError(
                 "A mix starts its streams anew. Call load_state_dict or skip on the mix."
             )

@@ -51,16 +51,17 @@ class Batches:
     def follow(self, start_loading: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         """The loader's batches. The stream's state moves on as each is handed over."""
         stream = self.stream
-        stream._rewind_if_spent()
-        while stream._steps.left(stream._cursor):
-            self._start = copy(stream)
-            # Batches first, so that a step counts only once its batch has arrived.
-            for batch, (epoch, step) in zip(start_loading(), stream._advance(), strict=True):
-                stream._report(epoch, step)
-                reached = stream._cursor
-                yield batch
-                if stream._cursor != reached:  # it was told to skip, so the workers start anew
-                    break
-            else:
-                return
-        stream._spent = True
+        progress = stream._progress
+        with stream._loop():
+            while True:
+                self._start = copy(stream)
+                batches = start_loading() if progress.steps_left else ()
+                # Batches first, so that a step counts only once its batch has arrived.
+                for batch, (epoch, step) in zip(batches, progress.advance(), strict=True):
+                    stream._report(epoch, step)
+                    reached = progress.cursor
+                    yield batch
+                    if progress.cursor != reached:  # it was told to skip, so the workers start anew
+                        break
+                else:
+                    return
