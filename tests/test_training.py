@@ -10,13 +10,17 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from hashlib import sha256
 from importlib.util import find_spec
 
+import httpx
 import pytest
 
 import corpusmill
 from corpusmill.export import export
-from corpusmill.tags import all_tags
+from corpusmill.history.gc import collect
+from corpusmill.lease.readers import find_readers
+from corpusmill.tags import all_tags, set_tag
 from letters import END, TOKENIZE, with_tokenizer
 from mill import KEEP_ALL, QUICKSTART, ROOT, Mill, run
 from servers import free_ports, serving
@@ -48,17 +52,30 @@ def unbroken(tmp_path_factory):
     return mill, text, train(mill.store / "corpus", mill.folder / "unbroken")
 
 
-def test_dev_loss_falls_well_below_the_unigram_entropy_and_the_version_is_pinned(unbroken):
+def test_dev_loss_falls_well_below_the_unigram_entropy_and_the_version_is_let_go(unbroken):
     mill, text, result = unbroken
     entropy = -sum(n / len(text) * math.log(n / len(text)) for n in Counter(text).values())
     assert json.loads(result.stdout)["dev_loss"] < 0.6 * entropy
     assert "Training on the CPU" in result.stderr
-    assert 1 in all_tags(corpusmill.open(mill.store / "corpus").store).values()
+    store = corpusmill.open(mill.store / "corpus").store
+    assert not all_tags(store) and not find_readers(store, time.time()).running
+
+
+@pytest.mark.parametrize(
+    "names", [("RANK", "WORLD_SIZE"), ("PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM")]
+)
+def test_a_rank_that_cannot_reach_the_others_is_refused(unbroken, tmp_path, names):
+    env = os.environ | dict(zip(names, ("1", "2"), strict=True))
+    result = run("train", unbroken[0].store / "corpus", "--out", tmp_path, "--steps", 1, env=env)
+    assert result.returncode == 2
+    assert "started as rank 1 of 2" in result.stderr
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("fate", [signal.SIGTERM, signal.SIGKILL])
 def test_a_job_that_is_killed_and_resumed_has_the_same_losses(unbroken, tmp_path, fate):
     mill = unbroken[0]
+    store = corpusmill.open(mill.store / "corpus").store
     command = [
         sys.executable,
         "-m",
@@ -72,17 +89,23 @@ def test_a_job_that_is_killed_and_resumed_has_the_same_losses(unbroken, tmp_path
         [*command, *SMALL], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     ) as job:
         assert any(b"step 30" in line for line in job.stderr)
+        assert 1 in find_readers(store, time.time()).running
         job.send_signal(fate)
         job.communicate()
+    assert job.returncode == (128 + fate if fate == signal.SIGTERM else -fate)
+    assert not find_readers(store, time.time()).running
     reached = len((tmp_path / "metrics.jsonl").read_text().splitlines())
     saved = reached if fate == signal.SIGTERM else reached // 20 * 20
     mill.write("b.txt", "a refresh")
+    pin_of_first_release = f"train-{sha256(bytes(tmp_path)).hexdigest()[:8]}-1"
+    set_tag(store, pin_of_first_release, 1, move=False)
     mill.build("[split]\ndev = 0.1")
     assert (
         f"from step {saved} of {mill.store}/corpus@1"
         in train(mill.store / "corpus", tmp_path).stderr
     )
     assert metrics(tmp_path, "step", "loss") == metrics(mill.folder / "unbroken", "step", "loss")
+    assert not all_tags(store)
 
 
 def test_two_ranks_resumed_on_one_see_the_same_tokens_and_losses(unbroken, tmp_path):
@@ -150,6 +173,36 @@ def test_a_published_version_triggers_training(tmp_path, prefect_api):
             assert time.monotonic() < deadline, (tmp_path / "log").read_text()
             time.sleep(0.2)
     assert metrics(tmp_path / "models/quickstart@1", "step") == [[1], [2]]
+
+
+def test_a_run_that_sigterm_stops_has_crashed_and_says_why_it_cannot_resume_after_gc(
+    mill, prefect_api
+):
+    mill.write("a.txt", "river stone")
+    store = mill.build().corpus.store
+    code = (
+        "import sys; from corpusmill.flows.deployment import train_model_flow as flow; "
+        "flow(*sys.argv[1:], {'steps': 10**6, 'batch_size': 2})"
+    )
+    out = mill.folder / "corpus@1"
+    env = os.environ | {"PREFECT_API_URL": prefect_api}
+    with subprocess.Popen([sys.executable, "-c", code, store.url(), mill.folder], env=env) as job:
+        while not ((out / "metrics.jsonl").exists() and (out / "metrics.jsonl").stat().st_size):
+            assert job.poll() is None
+            time.sleep(0.1)
+        job.terminate()
+    runs = httpx.post(f"{prefect_api}/flow_runs/filter", json={}).json()
+    states = [
+        each["state_type"] for each in runs if each["parameters"].get("corpus") == store.url()
+    ]
+    assert states == ["CRASHED"]
+
+    mill.write("a.txt", "river stone\nmarket")
+    mill.build()
+    assert collect(store, keep=1, keep_days=None, apply=True).expired == [1]
+    result = run("train", store.url(), "--out", out)
+    assert result.returncode == 1
+    assert re.search(r"cannot resume\..* corpus@1, .* no longer has.* --init", result.stderr)
 
 
 @pytest.mark.skipif(not find_spec("paddleformers"), reason="no paddleformers")

@@ -1,10 +1,10 @@
 """The training loop. It uses only the reader's public interface: copy it for your own model."""
 
-import hashlib
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,12 @@ import numpy as np
 import paddle
 
 import corpusmill.reader
-from corpusmill.errors import StoreError, UsageError
+from corpusmill.errors import NotFoundError, UsageError
 from corpusmill.reader import Corpus, Stream
 from corpusmill.training.folder import add_metrics, load_checkpoint, rewind_metrics, save_checkpoint
-from corpusmill.training.machine import Machine, stop_signal
+from corpusmill.training.machine import Machine, StoppedError, stop_signal
 from corpusmill.training.model import Transformer
+from corpusmill.training.old_pins import remove_old_pin
 from corpusmill.training.settings import Training
 
 log = logging.getLogger(__name__)
@@ -28,18 +29,48 @@ Batch = dict[str, np.typing.NDArray[Any]]
 
 
 def train(ref: str, out: Path, options: Training) -> dict[str, Any]:
-    """Train up to `options.steps`, from the checkpoint in `out` if any. Returns the job's state."""
-    machine, saved = Machine(), load_checkpoint(out)
-    corpus = open_pinned(ref, out, saved and saved["stream"])
-    size = options.size(corpus.has_dialogues)
-    blocks = {
-        "global_batch_size": size.batch_size,
-        "seq_len": size.seq_len,
-        "pad": corpus.has_dialogues,
-    }
-    stream = corpus.stream("train", seed=options.seed, epochs=None, **blocks)  # type: ignore[arg-type]
-    dev = corpus.stream("dev", **blocks) if "dev" in corpus.splits else None  # type: ignore[arg-type]
+    """Train up to `options.steps`, from the checkpoint in `out` if any. Returns the job's state.
 
+    Raises:
+        StoppedError: SIGTERM came before the last step. The step that was running is saved.
+    """
+    machine = Machine()
+    saved = load_checkpoint(out)
+    corpus = open_version(ref, out, saved)
+    # As long as the job runs, and no longer, its streams keep gc from the version.
+    with ExitStack() as streams:
+        size = options.size(corpus.has_dialogues)
+        blocks = partial(
+            corpus.stream,
+            global_batch_size=size.batch_size,
+            seq_len=size.seq_len,
+            pad=corpus.has_dialogues,
+            rank=machine.rank,
+            world_size=machine.world_size,
+        )
+        stream = streams.enter_context(blocks("train", seed=options.seed, epochs=None))
+        dev = streams.enter_context(blocks("dev")) if "dev" in corpus.splits else None
+        job = run_steps(corpus, stream, dev, out, options, machine, saved)
+    if job["step"] < options.steps:
+        raise StoppedError(
+            f"SIGTERM stopped the job at step {job['step']} of {options.steps}. That step is saved "
+            f"in {out}. Start the job again to resume it."
+        )
+    remove_old_pin(corpus, out)
+    return job
+
+
+def run_steps(
+    corpus: Corpus,
+    stream: Stream,
+    dev: Stream | None,
+    out: Path,
+    options: Training,
+    machine: Machine,
+    saved: dict[str, Any] | None,
+) -> dict[str, Any]:
+    """Set the model up, and train it until the last step or SIGTERM. Returns the job's state."""
+    size = options.size(corpus.has_dialogues)
     paddle.seed(options.seed)
     with paddle.utils.unique_name.guard():  # the optimizer's state goes by the parameters' names
         model = Transformer(size, corpus.vocab_size)
@@ -64,6 +95,8 @@ def train(ref: str, out: Path, options: Training) -> dict[str, Any]:
     if saved:
         stream.load_state_dict(saved["stream"])
         optimizer.set_state_dict(saved["optimizer"])
+        if scaler := saved.get("scaler"):
+            machine.scaler.load_state_dict(scaler)
         job["step"] = saved["step"]
     if machine.rank == 0:
         rewind_metrics(out, job["step"])
@@ -115,22 +148,23 @@ def train(ref: str, out: Path, options: Training) -> dict[str, Any]:
                 if due or step % LOG_EVERY == 0:
                     log.info("%s", describe(metrics))
                 if due or stopping:
-                    save_checkpoint(out, model, optimizer, job)
+                    save_checkpoint(out, model, optimizer, job | {"scaler": machine.scaler_state()})
             if stopping:
-                log.info("Asked to stop. Step %s is saved.", step)
                 break
     return job
 
 
-def open_pinned(ref: str, out: Path, state: dict[str, Any] | None) -> Corpus:
-    """Tag the version where the store allows it, so that `gc` spares it."""
-    corpus = corpusmill.reader.open(ref, state=state)
-    job = hashlib.sha256(bytes(out.absolute())).hexdigest()[:8]
-    with suppress(StoreError):
-        exact, pin = f"{corpus.store.url()}@{corpus.version}", f"train-{job}-{corpus.version}"
-        return corpusmill.reader.open(exact, pin=pin)
-    log.warning("The store cannot be written, so version %s is not pinned.", corpus.version)
-    return corpus
+def open_version(ref: str, out: Path, saved: dict[str, Any] | None) -> Corpus:
+    """Open the version that the checkpoint was trained on, or else the one that `ref` names."""
+    if not saved:
+        return corpusmill.reader.open(ref)
+    try:
+        return corpusmill.reader.open(ref, state=saved["stream"])
+    except NotFoundError as error:
+        raise NotFoundError(
+            f"The job in {out} cannot resume. {error} To go on from its weights on another "
+            f"version, pass --init {out} and a new --out."
+        ) from error
 
 
 def load_weights(model: Any, weights: dict[str, Any]) -> None:

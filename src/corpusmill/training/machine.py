@@ -6,17 +6,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle import distributed
 
+from corpusmill.errors import CorpusmillError, UsageError
+from corpusmill.reader.ranks import launched_as
+
+_LAUNCH = "python -m paddle.distributed.launch --nproc_per_node N -m corpusmill train …"
+
+
+class StoppedError(CorpusmillError):
+    """SIGTERM ended a job before its last step. It can be resumed."""
+
+    exit_code = 128 + signal.SIGTERM
+
 
 class Machine:
+    """This rank's device and precision, and its link to the job's other ranks."""
+
     def __init__(self) -> None:
         self.has_gpu = paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
         paddle.set_device("gpu" if self.has_gpu else "cpu")
-        self.rank, self.world_size = distributed.get_rank(), distributed.get_world_size()
-        if self.world_size > 1:
-            distributed.init_parallel_env()
+        self.rank, self.world_size = _join_ranks()
         modern = self.has_gpu and paddle.amp.is_bfloat16_supported()
         self.precision = "bfloat16" if modern else "float16" if self.has_gpu else "float32"
         self.scaler = paddle.amp.GradScaler(enable=self.precision == "float16")
@@ -31,6 +43,10 @@ class Machine:
             self.has_gpu, dtype=self.precision if self.has_gpu else "float16"
         )
 
+    def scaler_state(self) -> dict[str, Any]:
+        """The loss scale of float16 and its counters, as JSON values. Empty in other precisions."""
+        return {key: np.asarray(value).tolist() for key, value in self.scaler.state_dict().items()}
+
     def total(self, *numbers: float) -> list[float]:
         """Each summed over the ranks."""
         if self.world_size == 1:
@@ -41,6 +57,30 @@ class Machine:
     def sum_gradients(self, model: Any) -> None:
         for parameter in model.parameters() if self.world_size > 1 else ():
             distributed.all_reduce(parameter.grad)
+
+
+def _join_ranks() -> tuple[int, int]:
+    """Connect to the other ranks, and return this one's rank and the world size.
+
+    A process that was launched as one of several, but that Paddle cannot connect to the others, is
+    refused: each would train a model of its own, and all would write to one folder.
+    """
+    rank, world_size = launched_as()
+    if world_size == 1:
+        return rank, world_size
+    refusal = f"This process was started as rank {rank} of {world_size}, but"
+    if (distributed.get_rank(), distributed.get_world_size()) != (rank, world_size):
+        raise UsageError(
+            f"{refusal} not by Paddle's launcher, so it cannot reach the other ranks. Start the "
+            f"job with `{_LAUNCH}`, or unset RANK and WORLD_SIZE to train on one rank."
+        )
+    try:
+        distributed.init_parallel_env()
+    except ValueError as error:
+        raise UsageError(
+            f"{refusal} cannot reach the other ranks: {error} Start the job with `{_LAUNCH}`."
+        ) from error
+    return rank, world_size
 
 
 @contextmanager
