@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 import ray
@@ -16,6 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from corpusmill.errors import CorpusmillError, UnavailableError, UsageError
 from corpusmill.flows.placing import Placing
+from corpusmill.flows.reach import can_reach_api
 from corpusmill.flows.runner import Runner, count_workers, is_recorded
 from corpusmill.kept import Kept, digest
 from corpusmill.tasks import Task, log
@@ -147,15 +148,23 @@ class Cluster(Runner):
         return None
 
     def _through_prefect(self) -> Callable[..., Any]:
-        """Each Ray task is then a task run too."""
+        """Each Ray task is then a task run too, on the nodes that can reach the Prefect API."""
         import prefect
         from prefect.cache_policies import NO_CACHE
+        from prefect.settings import get_current_settings
         from prefect_ray import RayTaskRunner
         from prefect_ray.context import remote_options
 
         runner = self.enter_context(RayTaskRunner())
+        api_url = get_current_settings().api.url
+
+        @cache
+        def reaches_api(node: str) -> bool:
+            return any(can_reach_api(n, api_url) for n in ray.nodes() if n["NodeID"] == node)
 
         def submit(name: str, node: str, code: str, stage: Any, items: bytes) -> Any:
+            if not reaches_api(node):
+                return _directly(name, node, code, stage, items)
             recorded = prefect.task(name=name, cache_policy=NO_CACHE, persist_result=False)(
                 run_items
             )

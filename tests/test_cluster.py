@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ from timing import is_isolated, isolated
 
 import corpusmill
 from corpusmill.datasets import DATASETS
+from corpusmill.flows.reach import can_reach_api
 from corpusmill.layouts import FORMATS
 from letters import TOKENIZE, with_tokenizer
 from mill import LENIENT, Built, jsonl, prose, run
@@ -32,7 +34,7 @@ def test_on_a_real_cluster():
     command = isolated([sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", "nodes"])
     env = os.environ | {"CORPUSMILL_TEST_CLUSTER": "1"}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.returncode == 0 and "4 passed" in done.stdout, done.stdout[-6000:]
+    assert done.returncode == 0 and "5 passed" in done.stdout, done.stdout[-6000:]
 
 
 def test_a_cluster_needs_a_store_that_it_can_share(mill):
@@ -45,6 +47,16 @@ def test_a_cluster_needs_a_store_that_it_can_share(mill):
 def test_every_format_can_travel_between_processes():
     for format in (*FORMATS.values(), *(each.format for each in DATASETS.values())):
         assert pickle.loads(pickle.dumps(format)).name == format.name
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::1]", "0.0.0.0"])
+def test_a_loopback_api_is_for_this_machine_alone(host):
+    here = {"NodeManagerHostname": socket.gethostname(), "NodeManagerAddress": "127.0.0.1"}
+    others = [here | {"NodeManagerHostname": "other"}, here | {"NodeManagerAddress": "192.0.2.7"}]
+    assert can_reach_api(here, f"http://{host}:4200/api")
+    for node in others:
+        assert not can_reach_api(node, f"http://{host}:4200/api")
+        assert can_reach_api(node, "http://192.0.2.1:4200/api")
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +138,22 @@ def test_a_flow_run_records_the_tasks_of_its_nodes(mill, s3, ray, prefect_api):
     while httpx.post(f"{prefect_api}/task_runs/count", json=query).json() < 3:
         assert time.monotonic() < deadline, "one for the stage, and one or more for each node"
         time.sleep(0.2)
+
+
+@inside
+def test_nodes_on_other_machines_are_not_sent_to_a_loopback_api(mill, s3, ray, prefect_api):
+    # To this driver, both nodes are on another machine, and handing them a task run is an error.
+    driver = (
+        "import socket, prefect_ray; socket.gethostname = lambda: 'driver'; "
+        "prefect_ray.RayTaskRunner.submit = None; "
+        "from corpusmill.cli import main; main()"
+    )
+    recipe = sources(mill, 2)
+    command = [sys.executable, "-c", driver, "build", mill.recipe(recipe), "--store", s3]
+    env = ray[0] | {"PREFECT_API_URL": prefect_api}
+    done = subprocess.run([*command, "--ray", ADDRESS], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert Built(corpusmill.open(f"{s3}/corpus")).checksums == mill.build(recipe).checksums
 
 
 @inside
