@@ -1,26 +1,26 @@
 """The flows as Prefect knows them."""
 
-import hashlib
 import json
 import os
+import signal
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from prefect import flow
+import httpx
+from prefect import flow, get_run_logger
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.actions import GlobalConcurrencyLimitCreate
-from prefect.concurrency.sync import concurrency
-from prefect.exceptions import ObjectAlreadyExists
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from corpusmill import reader
-from corpusmill.errors import CorpusmillError, StoreError
+from corpusmill.errors import CorpusmillError, StoreError, UnavailableError
+from corpusmill.flows.announcing import announce_new_versions
 from corpusmill.flows.corpus import Options, build_corpus
 from corpusmill.flows.logs import console_quiet, logs_recorded
-from corpusmill.flows.notices import announce, report_failure, report_gc, report_version
+from corpusmill.flows.notices import report_failure, report_gc, report_version
 from corpusmill.history.collection import raise_if_incomplete
 from corpusmill.history.gc import collect, open_corpus_store
+from corpusmill.lease.turns import take_turn
 from corpusmill.manifest import Manifest, newest_version
 from corpusmill.recipe import Recipe, load_recipe
 from corpusmill.sources.urls import public
@@ -29,9 +29,6 @@ from corpusmill.training.settings import Training
 
 SERVED_NAME = "CORPUSMILL_SERVED_NAME"
 """`serve --name` is for the served recipe alone, so it is not a default of the deployment."""
-
-SLOT_SECONDS = 60
-"""How long a killed run keeps the next one waiting."""
 
 _WITH_CREDENTIALS: ContextVar[str | None] = ContextVar("recipe", default=None)
 """Prefect stores a flow's parameters, so a signed URL goes round them."""
@@ -74,11 +71,18 @@ def gc_corpus_flow(
 def train_model_flow(corpus: str, out: str, options: Training | None = None) -> None:
     """Train on a version, in the folder `out/NAME@VERSION`. Another run resumes it."""
     from corpusmill.training.loop import train
+    from corpusmill.training.machine import StoppedError
 
     with logs_recorded():
         opened = reader.open(corpus)
         folder = Path(out, f"{opened.name}@{opened.version}")
-        train(f"{opened.store.url()}@{opened.version}", folder, options or Training())
+        try:
+            train(f"{opened.store.url()}@{opened.version}", folder, options or Training())
+        except StoppedError as error:
+            get_run_logger().warning("%s", error)
+            # The job held the signal back to save its step. Now Prefect may end the run for it.
+            signal.raise_signal(signal.SIGTERM)
+            raise
 
 
 def _load(recipe: str, store: str | None, name: str | None) -> Recipe:
@@ -89,24 +93,23 @@ def _load(recipe: str, store: str | None, name: str | None) -> Recipe:
 
 def _build(recipe: Recipe, options: Options) -> Manifest:
     store = open_store(recipe.corpus)
-    slot = f"corpusmill-{hashlib.sha256(store.url().encode()).hexdigest()[:16]}"
-    with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
-        client.create_global_concurrency_limit(GlobalConcurrencyLimitCreate(name=slot, limit=1))
-    with concurrency(slot, lease_duration=SLOT_SECONDS):
-        before = newest_version(store)
-        try:
+    try:
+        with take_turn(store):
+            # Those that an earlier run could not announce. A refusal must not hold up the build.
+            with suppress(httpx.HTTPError):
+                announce_new_versions(store)
+            before = newest_version(store)
             manifest = build_corpus(recipe, options)
-        except CorpusmillError as error:
-            report_failure(error)
-            raise
-    corpus = reader.Corpus(store, manifest)
-    if manifest.version > before:
-        announce(corpus)
-    report_version(corpus, before)
+            announce_new_versions(store)
+    except CorpusmillError as error:
+        report_failure(error)
+        raise
+    report_version(reader.Corpus(store, manifest), before)
     return manifest
 
 
 def run_recorded(recipe: str, store: str | None, name: str | None, options: Options) -> Manifest:
+    """Build a corpus in this process, as a flow run on the server at PREFECT_API_URL."""
     # Prefect reads its settings once, on import, and the variable may have been set since.
     with temporary_settings({PREFECT_API_URL: os.environ["PREFECT_API_URL"]}):
         check_server()
@@ -114,11 +117,21 @@ def run_recorded(recipe: str, store: str | None, name: str | None, options: Opti
         try:
             with console_quiet():
                 return build_corpus_flow(public(recipe), store, name, *options)
+        except httpx.HTTPError as error:
+            # The text of a status error has the URL, with any password in it.
+            cause = (
+                error.response.status_code if isinstance(error, httpx.HTTPStatusError) else error
+            )
+            raise UnavailableError(
+                f"The Prefect server failed during the run ({cause}). Build again once it is up: "
+                "finished work is kept, and a version that was published is announced then."
+            ) from error
         finally:
             _WITH_CREDENTIALS.reset(token)
 
 
 def check_server() -> None:
+    """Raise a `StoreError` unless the configured Prefect server answers."""
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
             raise StoreError(

@@ -1,9 +1,8 @@
-"""What a run shows in Prefect: artifacts for people, and an event for automations."""
+"""The artifacts that a run shows in Prefect."""
 
 from collections.abc import Iterable
 
 from prefect.artifacts import create_markdown_artifact
-from prefect.events import emit_event
 
 from corpusmill.history.card import code_block
 from corpusmill.history.collection import Collection, describe_collection
@@ -12,7 +11,6 @@ from corpusmill.history.summary import accounts, first_rejects
 from corpusmill.manifest import read_manifest
 from corpusmill.reader import Corpus
 
-PUBLISHED = "corpusmill.version.published"
 REJECTS_SHOWN = 20
 
 
@@ -21,6 +19,7 @@ def _show(key: str, title: str, lines: Iterable[str]) -> None:
 
 
 def report_version(corpus: Corpus, before: int) -> None:
+    """Show a version's rows, its first rejects, and what has changed since version `before`."""
     manifest = corpus.manifest
     _show("corpusmill-rows", "Rows", accounts(corpus))
     if manifest.counts.rejected:
@@ -31,21 +30,10 @@ def report_version(corpus: Corpus, before: int) -> None:
 
 
 def report_failure(error: Exception) -> None:
+    """Show why a build failed."""
     _show("corpusmill-failure", "Why the build failed", [str(error)])
 
 
 def report_gc(collection: Collection) -> None:
+    """Show what `gc` has deleted, or would."""
     _show("corpusmill-gc", "Garbage collection", describe_collection(collection))
-
-
-def announce(corpus: Corpus) -> None:
-    url = corpus.store.url()
-    emit_event(
-        PUBLISHED,
-        {"prefect.resource.id": f"corpusmill.corpus.{corpus.name}", "prefect.resource.name": url},
-        payload={
-            "corpus": f"{url}@{corpus.version}",
-            "version": corpus.version,
-            "splits": corpus.splits,
-        },
-    )

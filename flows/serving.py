@@ -18,6 +18,7 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 from prefect.types.entrypoint import EntrypointType
 
 from corpusmill.errors import StoreError, UsageError
+from corpusmill.flows.announcing import PUBLISHED
 from corpusmill.flows.deployment import (
     SERVED_NAME,
     build_corpus_flow,
@@ -25,7 +26,6 @@ from corpusmill.flows.deployment import (
     gc_corpus_flow,
     train_model_flow,
 )
-from corpusmill.flows.notices import PUBLISHED
 from corpusmill.history.gc import check_retention
 from corpusmill.recipe import load_recipe
 from corpusmill.sources.urls import is_url, public

@@ -12,7 +12,7 @@ import pytest
 
 from mill import Mill
 from proxy import Proxy
-from servers import free_ports, serving
+from servers import PrefectServer, free_ports, serving
 from website import Site
 
 
@@ -111,16 +111,18 @@ def proxy(s3: str, monkeypatch: pytest.MonkeyPatch) -> Iterator[tuple[str, Proxy
 
 
 @pytest.fixture(scope="session")
-def prefect_api(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
-    """The API URL of a real Prefect server. A test sets PREFECT_API_URL where it wants it used."""
-    home = tmp_path_factory.mktemp("prefect")
-    (port,) = free_ports(1)
-    url = f"http://127.0.0.1:{port}/api"
-    command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui"]
-    command += ["--host", "127.0.0.1", "--port", str(port)]
-    env = os.environ | {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
-    with serving(command, env, f"{url}/health", home / "log"):
-        yield url
+def prefect_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[PrefectServer]:
+    """A real Prefect server. A test that stops it starts it again."""
+    server = PrefectServer(tmp_path_factory.mktemp("prefect"))
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def prefect_api(prefect_server: PrefectServer) -> str:
+    """The server's API URL. A test sets PREFECT_API_URL where it wants it used."""
+    return prefect_server.url
 
 
 @pytest.fixture

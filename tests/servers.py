@@ -5,6 +5,7 @@ import secrets
 import socket
 import ssl
 import subprocess
+import sys
 import time
 import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
@@ -87,3 +88,23 @@ def minio_with_tls(folder: Path, region: str) -> Iterator[dict[str, str]]:
     health = f"{settings['AWS_ENDPOINT_URL']}/minio/health/cluster"
     with serving(command, os.environ | settings | server_settings, health, folder / "log"):
         yield settings
+
+
+class PrefectServer:
+    """A Prefect server with default settings, which keeps its port and database over a restart."""
+
+    def __init__(self, home: Path) -> None:
+        (self._port,) = free_ports(1)
+        self.url = f"http://127.0.0.1:{self._port}/api"
+        self._home = home
+        self._env = os.environ | {"PREFECT_HOME": str(home), "PREFECT_API_URL": self.url}
+        self._running = ExitStack()
+
+    def start(self) -> None:
+        command = [sys.executable, "-m", "prefect", "server", "start", "--no-ui"]
+        command += ["--host", "127.0.0.1", "--port", str(self._port)]
+        server = serving(command, self._env, f"{self.url}/health", self._home / "log")
+        self._running.enter_context(server)
+
+    def stop(self) -> None:
+        self._running.close()

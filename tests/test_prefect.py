@@ -1,10 +1,12 @@
 """Against a real Prefect server."""
 
+import json
 import os
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 
 import httpx
 import pytest
@@ -12,8 +14,10 @@ from prefect.logging.handlers import APILogHandler
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 import corpusmill
-from corpusmill import DataError
+from corpusmill import DataError, UnavailableError
 from corpusmill.flows.deployment import gc_corpus_flow
+from corpusmill.lease.turns import take_turn
+from corpusmill.store import open_store
 from corpusmill.tags import set_tag
 from mill import QUICKSTART, run
 from servers import answers, free_ports, serving
@@ -129,13 +133,138 @@ def test_a_run_shows_its_accounts_rejects_and_changes_and_announces_its_version(
     assert "published  rejected" in changed["corpusmill-rows"]
     assert "\n        ```<b>[x](y)\n" in changed["corpusmill-rejects"]
 
-    def versions():
-        query = {"filter": {"resource": {"id": ["corpusmill.corpus.announced"]}}}
-        events = httpx.post(f"{prefect_api}/events/filter", json=query).json()["events"]
-        found = sorted((event["event"], event["payload"]["version"]) for event in events)
-        return len(found) >= 2 and found
+    assert announced(prefect_api, mill.store / "announced", 2) == [1, 2]
 
-    assert eventually(versions) == [("corpusmill.version.published", n) for n in (1, 2)]
+
+def announced(api, corpus, count):
+    """The versions in a corpus's events, once the server has recorded that many."""
+
+    def versions():
+        query = {"filter": {"resource": {"labels": {"prefect.resource.name": str(corpus)}}}}
+        events = httpx.post(f"{api}/events/filter", json=query).json()["events"]
+        assert all(event["event"] == "corpusmill.version.published" for event in events)
+        assert all(event["related"] for event in events), "each names its flow run"
+        return len(events) >= count and sorted(event["payload"]["version"] for event in events)
+
+    return eventually(versions)
+
+
+def test_each_version_is_announced_once_whatever_becomes_of_its_run(mill, prefect_api, monkeypatch):
+    from prefect.client.orchestration import SyncPrefectClient
+
+    from corpusmill.flows import announcing, deployment
+
+    real_build, real_request = deployment.build_corpus, SyncPrefectClient.request
+
+    def publish(version):
+        mill.write("a.txt", "".join(f"line {n}\n" for n in range(9 + version)))
+        assert mill.build().manifest.version == version
+
+    def dies_after_publishing(*arguments):
+        real_build(*arguments)
+        raise RuntimeError("killed")
+
+    def server_is_down(client, method, path, **options):
+        if path == "/events":
+            raise httpx.ConnectError("refused")
+        return real_request(client, method, path, **options)
+
+    def server_loses_it(client, method, path, **options):
+        return None if path == "/events" else real_request(client, method, path, **options)
+
+    publish(1)  # before Prefect knew of this corpus
+    monkeypatch.setenv("PREFECT_API_URL", prefect_api)
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="killed"):
+        patch.setattr(deployment, "build_corpus", dies_after_publishing)
+        publish(2)
+    with monkeypatch.context() as patch:
+        patch.setattr(SyncPrefectClient, "request", server_is_down)
+        with pytest.raises(UnavailableError, match="is announced then"):
+            publish(3)
+        patch.setattr(SyncPrefectClient, "request", server_loses_it)
+        publish(4)
+    publish(4)
+    assert announced(prefect_api, mill.store / "corpus", 3) == [2, 3, 4]
+
+    # Neither an event that the server has, nor one that it has deleted as old, is sent again.
+    monkeypatch.setattr(SyncPrefectClient, "request", server_is_down)
+    publish(4)
+    long_ago = {"settled": 0, "sent": 4, "sent_at": "2020-01-01T00:00:00Z"}
+    (mill.store / "corpus" / announcing.LEDGER).write_text(json.dumps(long_ago))
+    publish(4)
+
+
+PAUSED_BUILD = """
+from corpusmill.cli import main
+from corpusmill.flows import deployment
+
+def build(*arguments, real=deployment.build_corpus):
+    input("building\\n")
+    return real(*arguments)
+
+deployment.build_corpus = build
+main()
+"""
+
+
+def test_a_server_that_stops_during_a_build_blocks_nothing_and_misses_no_version(
+    mill, prefect_server, recorded
+):
+    arguments = ["build", mill.write("restart.txt", "one"), "--store", mill.store]
+    env = recorded() | {"PREFECT_CLIENT_MAX_RETRIES": "0"}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [sys.executable, "-c", PAUSED_BUILD, *arguments]
+    with subprocess.Popen(command, env=env, text=True, **pipes) as job:
+        assert "building\n" in job.stdout
+        prefect_server.stop()
+        try:
+            _, errors = job.communicate("\n", timeout=120)
+        finally:
+            job.kill()
+            prefect_server.start()
+    assert job.returncode == 1
+    assert "The Prefect server failed during the run" in errors
+    assert corpusmill.open(mill.store / "restart").version == 1
+    assert run(*arguments, env=env).returncode == 0
+    assert announced(prefect_server.url, mill.store / "restart", 1) == [1]
+
+
+def test_neither_a_stuck_slot_of_the_first_release_nor_a_dead_run_blocks_a_build(
+    mill, prefect_api, monkeypatch
+):
+    corpus = mill.store / "corpus"
+    slot = f"corpusmill-{sha256(bytes(corpus)).hexdigest()[:16]}"
+    stuck = {"name": slot, "limit": 1, "active_slots": 1}
+    httpx.post(f"{prefect_api}/v2/concurrency_limits/", json=stuck).raise_for_status()
+    killed = (
+        "import os, sys; from corpusmill.lease.turns import take_turn; "
+        "from corpusmill.store import open_store\n"
+        "with take_turn(open_store(sys.argv[1])): os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", killed, corpus]).returncode == 9
+    (elsewhere := corpus / "work/turns/a-run-on-another-machine").touch()
+    os.utime(elsewhere, (0, 0))
+    monkeypatch.setenv("PREFECT_API_URL", prefect_api)
+    mill.write("a.txt", "one")
+    assert mill.build().manifest.version == 1
+    assert not list(elsewhere.parent.iterdir())
+
+
+@pytest.mark.parametrize("kind", ["folder", "s3"])
+def test_runs_that_start_at_once_take_turns(tmp_path, request, kind):
+    store = request.getfixturevalue("s3") if kind == "s3" else tmp_path
+    inside = []
+
+    def run_once(number):
+        with take_turn(open_store(f"{store}/corpus")):
+            inside.append(number)
+            time.sleep(0.05)
+            alone = inside == [number]
+            inside.remove(number)
+        return alone
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(run_once, range(4)))
 
 
 def test_a_purge_that_leaves_the_text_fails_its_run(mill, prefect_api):

@@ -15,7 +15,7 @@ from contextlib import suppress
 from corpusmill import kept, shared_work
 from corpusmill.errors import StoreError
 from corpusmill.history.sweeper import Sweeper
-from corpusmill.lease import builds, readers
+from corpusmill.lease import builds, readers, turns
 from corpusmill.store import Store, open_store
 from corpusmill.store.base import MissingBucketError, ObjectVersion, StoreFullError
 from corpusmill.store.locations import canonical, own_location, shared_location
@@ -40,7 +40,7 @@ def clear_leases(sweeper: Sweeper, corpus: Store, now: float) -> None:
     """Delete void leases, and old notes by which ranks agreed. They hold no text."""
     void = set(readers.find_readers(corpus, now).void)
     doomed = []
-    for folder in (builds.FOLDER, readers.FOLDER, JOBS):
+    for folder in (builds.FOLDER, readers.FOLDER, turns.FOLDER, JOBS):
         for version in sweeper.listing(corpus, folder):
             is_old = now - version.modified > DAY
             if not version.live or version.key in void or (folder == JOBS and is_old):
