@@ -9,11 +9,11 @@ import json
 import sys
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
-import regex
 from xxhash import xxh3_64_digest
 
 from corpusmill.errors import NotFoundError
@@ -22,6 +22,9 @@ from corpusmill.store import Store
 FOLDER = "kept"
 LATEST = f"{FOLDER}/latest"
 
+_LIBRARIES = ("duckdb", "jinja2", "pyarrow", "pycld2", "python-calamine", "regex", "tokenizers")
+"""Those whose next release may give other rows."""
+
 
 @cache
 def _code() -> str:
@@ -29,7 +32,7 @@ def _code() -> str:
     package = Path(__file__).parent
     files = sorted({*package.rglob("*.py"), *package.glob("*/*.py")})
     source = b"".join(path.read_bytes() for path in files)
-    libraries = pa.__version__, regex.__version__, sys.version_info[:2]
+    libraries = [*map(version, _LIBRARIES), sys.version_info[:2]]
     return f"{hashlib.sha256(source).hexdigest()} {libraries}"
 
 
