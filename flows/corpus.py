@@ -20,7 +20,10 @@ from corpusmill.publish import draft_manifest
 from corpusmill.recipe import Recipe
 from corpusmill.refresh import dependencies_of
 from corpusmill.shared_work import open_shared
-from corpusmill.store import open_store
+from corpusmill.sources.cache_notes import note_downloads
+from corpusmill.sources.listing import Listing
+from corpusmill.sources.urls import is_url
+from corpusmill.store import Store, open_store
 from corpusmill.tasks.curate import record
 from corpusmill.tasks.download import find, leave
 from corpusmill.tasks.publish import Claim, compare, publish, shard
@@ -49,7 +52,8 @@ def build_corpus(recipe: Recipe, options: Options) -> Manifest:
             return same
     with Lease(corpus, "use") as lease, _machines(recipe, options, kept) as (run, work):
         supply = Supply(run, prepared_rules(run, recipe, listings, work), listings, work, kept)
-        settled = supply.validate(partial(_check_columns, recipe, work))
+        with _noting_downloads(supply, listings, corpus, work):
+            settled = supply.validate(partial(_check_columns, recipe, work))
         checked = supply.checked
         run.one(admit, checked, recipe.limits, work, settled.places)
         tokens = _check_columns(recipe, work, settled)
@@ -73,6 +77,19 @@ def _check_columns(recipe: Recipe, work: Work, settled: Settled) -> Tokenizing |
     return (
         Tokenizing(recipe.tokenizer, settled.schema.columns, contents) if recipe.tokenizer else None
     )
+
+
+@contextmanager
+def _noting_downloads(
+    supply: Supply, listings: list[Listing], corpus: Store, work: Work
+) -> Iterator[None]:
+    """Tell later purges what the block has downloaded, also if it fails."""
+    try:
+        yield
+    finally:
+        if any(is_url(found.location) for each in listings for found in each.files.values()):
+            inputs = {each.sha256: each.size for each in supply.inputs}
+            note_downloads(corpus, work.downloads, inputs)
 
 
 @contextmanager

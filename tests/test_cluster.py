@@ -18,8 +18,11 @@ import corpusmill
 from corpusmill.datasets import DATASETS
 from corpusmill.flows.reach import can_reach_api
 from corpusmill.layouts import FORMATS
+from corpusmill.shared_work import open_shared
+from corpusmill.store import open_store
+from corpusmill.work import open_work
 from letters import TOKENIZE, with_tokenizer
-from mill import LENIENT, Built, jsonl, prose, run
+from mill import LENIENT, Built, jsonl, prose, run, stored_bytes
 
 INSIDE = "CORPUSMILL_TEST_CLUSTER" in os.environ
 inside = pytest.mark.skipif(not INSIDE, reason="run by test_on_a_real_cluster")
@@ -42,6 +45,18 @@ def test_a_cluster_needs_a_store_that_it_can_share(mill):
     mill.write("a.jsonl", [{"text": "a"}])
     with pytest.raises(corpusmill.UsageError, match="needs one at s3://"):
         mill.build(ray=ADDRESS)
+
+
+def test_an_uploaded_source_is_unreadable_in_the_store(mill, monkeypatch):
+    pytest.importorskip("prefect_ray")
+    monkeypatch.setattr("corpusmill.shared_work.CHUNK_BYTES", 1000)
+    source = mill.write("a.jsonl", [{"text": "write to ann@example.org"}] * 100)
+    store = open_store(str(mill.store))
+    with open_work(None) as own, open_shared(own, store, None) as work:
+        work.share_file(str(source))
+        stored = stored_bytes(mill.store)
+        assert len(stored) > source.stat().st_size and b"example" not in stored
+        assert work.local_file(str(source)).read_bytes() == source.read_bytes()
 
 
 def test_every_format_can_travel_between_processes():

@@ -6,6 +6,7 @@ import re
 import pytest
 
 import corpusmill
+from letters import TOKENIZE, with_tokenizer
 from mill import KEEP_ALL, prose, run
 from texts import ENGLISH
 
@@ -88,6 +89,14 @@ def test_documents_match_across_layouts(mill):
     mill.write("web.jsonl", [{"text": text(1)}])
     mill.write("chat.jsonl", [{"content": text(n), "path": "a.py"} for n in (1, 2)])
     assert reasons(mill.build(TWO)) == [("chat.jsonl", 1, "duplicate")]
+
+
+def test_each_source_is_tokenized_by_its_own_text(mill):
+    mill.write("web/a.jsonl", [{"text": "ab"}])
+    mill.write("code/a.jsonl", [{"content": "cd", "path": "a.py"}])
+    sources = '[[source]]\npath = "data/web"\n[[source]]\npath = "data/code"\n'
+    built = with_tokenizer(mill).build(sources + TOKENIZE)
+    assert built.column("input_ids") == [list(b"ab"), list(b"cd")]
 
 
 def test_an_empty_document_is_accounted_for_and_left_out_but_an_empty_cell_of_a_record_is_not(mill):

@@ -53,6 +53,14 @@ def test_copies_that_the_first_release_took_down_stay_down(mill):
     assert mill.build("[takedown]\nids = 4").column("id") == [2, 3]
 
 
+def test_a_stored_record_keeps_its_copies_down(mill):
+    """Its page 1 was listed by its domain, and is gone."""
+    shutil.copytree(ROOT / "tests" / "stored" / "format1-record", mill.store / "corpus")
+    assert run("verify", mill.store / "corpus").returncode == 0
+    mill.write("a.jsonl", [page(2, SECRET), page(3), page(4), page(5, "new " + SECRET)])
+    assert mill.build('[takedown]\ndomains = "private.example"').column("id") == [3, 4]
+
+
 def test_pages_that_only_share_a_template_with_a_listed_one_stay(mill):
     template = " ".join(prose("template", 330))
     mill.write("a.jsonl", [page(n, f"{template} {' '.join(prose(n, 73))}") for n in range(1500)])

@@ -102,8 +102,8 @@ class InputEntry(Entry):
     bytes: int
     sha256: str
     splits: list[str]
-    takedown: bool = False
-    """Whether it holds text that is taken down."""
+    takedown: bool | None = None
+    """Whether it holds text that is taken down. None if the version does not say."""
 
 
 class DedupEntry(Entry):

@@ -37,7 +37,7 @@ def draft_manifest(
     takedown: DataFile | None,
 ) -> Manifest:
     """All but its version's number, which `commit` gives it."""
-    entries = _input_entries(inputs, checked, written)
+    entries = _input_entries(inputs, checked, written, has_takedowns=bool(takedown))
     against = {
         prefix: f"{other.store.url()}@{other.version}"
         for prefix, other in recipe.references.against.items()
@@ -94,7 +94,7 @@ def draft_manifest(
 
 
 def _input_entries(
-    inputs: list[Input], checked: list[Checked], written: list[Written]
+    inputs: list[Input], checked: list[Checked], written: list[Written], *, has_takedowns: bool
 ) -> dict[str, list[InputEntry]]:
     """For each source."""
     splits: dict[str, set[str]] = defaultdict(set)
@@ -114,7 +114,7 @@ def _input_entries(
             bytes=origin.size,
             sha256=origin.sha256,
             splits=[split for split in SPLITS if split in splits[origin.file]],
-            takedown=origin.file in with_takedowns,
+            takedown=origin.file in with_takedowns if has_takedowns else None,
         )
         entries[origin.source].append(entry)
     return entries

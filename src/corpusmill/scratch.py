@@ -11,6 +11,9 @@ import platformdirs
 
 from corpusmill.errors import StoreError
 
+DOWNLOADS = "downloads"
+"""The download cache, in the folder that holds the scratch folders."""
+
 
 @contextmanager
 def writing_scratch(folder: Path) -> Iterator[None]:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 from corpusmill.errors import DataError, StoreError
-from corpusmill.scratch import clear_abandoned, remove, scratch_folder, writing_scratch
+from corpusmill.scratch import DOWNLOADS, clear_abandoned, remove, scratch_folder, writing_scratch
 from corpusmill.store import Store
 from corpusmill.work import PASSING, Work
 
@@ -128,7 +128,8 @@ def _made(
     root: Path, started: float, store: Store, build: str, scratch: str | None, secret: bytes
 ) -> SharedWork:
     node = xxh3_64_intdigest(f"{socket.gethostname()} {root}".encode()) | 1
-    downloads = root.parent / "downloads"
+    # A purge could not reach the caches of a cluster's nodes, so theirs end with the build.
+    downloads = root / DOWNLOADS
     return SharedWork(
         root,
         downloads,

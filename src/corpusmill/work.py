@@ -16,7 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_128_hexdigest
 
-from corpusmill.scratch import open_scratch, writing_scratch
+from corpusmill.scratch import DOWNLOADS, open_scratch, writing_scratch
 
 T = TypeVar("T")
 
@@ -178,4 +178,4 @@ def _as_table(rows: NDArray[np.void]) -> pa.Table:
 @contextmanager
 def open_work(scratch: str | None) -> Iterator[Work]:
     with open_scratch(scratch) as root:
-        yield Work(root, root.parent / "downloads")
+        yield Work(root, root.parent / DOWNLOADS)

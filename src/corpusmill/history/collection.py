@@ -29,6 +29,8 @@ class Collection:
     """The bytes freed of files that no version needs, by URL. Old object versions count."""
     work: dict[str, int] = field(default_factory=dict)
     """The same for stale work."""
+    downloads: dict[str, int] = field(default_factory=dict)
+    """The same for the cached downloads that a purge deletes, by path."""
     undeleted: dict[str, str] = field(default_factory=dict)
     """Why an object or a folder that should have gone can still be read, by URL."""
     retained: dict[str, str] = field(default_factory=dict)
@@ -47,7 +49,10 @@ def describe_collection(found: Collection) -> Iterator[str]:
     for version, processes in found.reading.items():
         yield f"Version {version} stays, as it is being read (processes: {processes:,})."
     yield from _describe_holding(found)
-    for what, sizes in (("files that no version needs", found.files), ("stale work", found.work)):
+    deleted = {"files that no version needs": found.files, "stale work": found.work}
+    if found.purge:
+        deleted["cached downloads"] = found.downloads
+    for what, sizes in deleted.items():
         yield f"{delete} {what}: {len(sizes):,}, {sum(sizes.values()) / MEGABYTE:,.1f} MB."
     yield from _describe_remains("Not deleted", found.undeleted)
     yield from _describe_remains("Not freed", found.retained)

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from corpusmill import kept
 from corpusmill.errors import NotFoundError
 from corpusmill.history.collection import Collection
+from corpusmill.history.downloads import purge_downloads
 from corpusmill.history.expiry import Retention, Version, expire, survey
 from corpusmill.history.stale_work import clear_leases, clear_work, note_work_locations
 from corpusmill.history.sweeper import Sweeper
@@ -64,6 +65,8 @@ def collect(
         work_locations = {version.work for version in versions if version.work}
         newest_work = versions[-1].work if versions else None
 
+        if purge:
+            purge_downloads(store, found)
         # Manifests go first, so that a version is absent before it stops being whole.
         expire(sweeper, store, versions, now)
         if apply:

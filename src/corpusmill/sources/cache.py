@@ -83,6 +83,13 @@ def entry_folders(cache: Path) -> list[Path]:
     return []
 
 
+def readable_entries(cache: Path) -> Iterator[CacheEntry]:
+    """All entries but those of other users."""
+    for folder in entry_folders(cache):
+        with suppress(OSError):
+            yield CacheEntry.read(folder)
+
+
 def _content_paths(folder: Path) -> Iterator[str]:
     with suppress(FileNotFoundError), os.scandir(folder) as children:
         for child in children:

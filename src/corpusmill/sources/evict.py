@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from corpusmill.errors import UsageError
-from corpusmill.sources.cache import CacheEntry, InUseError, claimed, delete, entry_folders
+from corpusmill.sources.cache import CacheEntry, InUseError, claimed, delete, readable_entries
 
 SIZE_VARIABLE = "CORPUSMILL_DOWNLOAD_CACHE_SIZE"
 SHARE_OF_DISK = 0.2
@@ -68,7 +68,7 @@ class Evictor:
     def trim(self) -> None:
         """Evict down to the limit, or until only entries that builds are using are left."""
         with self._mutex:
-            entries = list(self._entries())
+            entries = list(readable_entries(self._folder))
             cached = sum(entry.size for entry in entries)
             limit = size_limit(self._folder, cached)
             cached += self._incoming
@@ -78,11 +78,6 @@ class Evictor:
                     cached -= _evict(entry)
             # Where pinned files exceed the limit, scans thin out as those grow.
             self._until_scan = GROWTH_BETWEEN_SCANS * max(limit, cached)
-
-    def _entries(self) -> Iterator[CacheEntry]:
-        for folder in entry_folders(self._folder):
-            with suppress(OSError):  # another user's, which is not ours to evict
-                yield CacheEntry.read(folder)
 
 
 def _evict(entry: CacheEntry) -> int:

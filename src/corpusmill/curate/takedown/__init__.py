@@ -1,4 +1,4 @@
-"""Take down listed rows and their copies, and keep them down. docs/curation.md is the guide.
+"""Take down listed rows and their copies, and keep them down. docs/takedowns.md is the guide.
 
 `names` finds the listed rows. Their `content` goes into the `record`, which each version stores
 and hands on to the next. `copies` matches all other rows with that record, so it makes no
