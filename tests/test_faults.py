@@ -58,7 +58,10 @@ def test_a_killed_build_leaves_the_last_version_whole_and_the_next_finishes(mill
                 continue
             time.sleep(draw.uniform(0, span))
             build.kill()
-        killed += build.returncode == -9
+        if build.returncode == -9:
+            killed += 1
+        else:
+            span /= 2  # The first build may have been slow, as it compiled the kernels.
         assert_whole(f"{s3}/corpus")
         assert mill.build(SOURCES, store=s3).column("id") == expected
     collect(open_store(f"{s3}/corpus"), 2, None, True)
