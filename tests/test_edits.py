@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 
 import pyarrow as pa
@@ -51,6 +52,137 @@ def test_private_values_are_masked_in_any_setting_and_look_alikes_are_not(form):
 def test_any_mix_of_values_is_masked_row_by_row(rows):
     texts, expected = ([", ".join(pair[n] for pair in row) for row in rows] for n in (0, 1))
     assert mask(texts) == expected
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        pytest.param(
+            [
+                *("version 1.2.3.4", "Version: 10.0.2.1", '__version__ = "4.10.0.84"', "v1.2.3.4"),
+                *("opencv-python==4.10.0.84", "zlib-1.2.3.4.tar.gz", "dash (0.5.10.2-6) unstable"),
+                *("Upgrade to 1.2.3.4 or 1.2.3.5", "Chrome/120.0.0.0 Safari", "lib@1.2.3.4"),
+                *("版本 1.2.3.4", "版本号：2.0.1.108", "升级到1.2.3.4", "1.2.3.4版"),
+            ],
+            id="versions",
+        ),
+        pytest.param(
+            [
+                *("section 3.2.1.1", "RFC 7540 § 8.1.2.1", "3.2.1.1. name", "## 3.2.1.1 Scope"),
+                *("10.2.1 Scope\n10.2.1.1 terms", "见第3.2.1.1节", "3.2.1.1 总则"),
+                *("49.6.4.1. Startup Callback", "F.28.3.8.2. compress-algo"),
+                *('ObjectIdentifier("1.3.101.113")', 'OID_COMMON_NAME = "2.5.4.3"'),
+            ],
+            id="sections and identifiers",
+        ),
+        pytest.param(
+            [
+                *("icon@2x.png", "<email@1.5x.webp>", "图标icon@3x.jpg", "getty@tty1.service"),
+                *("po/sr@latin.po", "vue@3.0.0-beta.rc1", "pkg@1.2.3.tgz", "libgomp@8.5.0-28.el8"),
+                *("git@example.org:team/repo.git", r'"\n@pytest.fixture"', "f'@app.route'"),
+            ],
+            id="files, packages and decorators",
+        ),
+        pytest.param(
+            [
+                *("y = W@self.weight", "return x@self.fc", "h = x@self.net(y)", "x@layer.weight.T"),
+                *("q@k.transpose(-2, -1)", "A@np.linalg.inv(B)", "y = X@model.coef_"),
+                *("y = x@w.to(device)", "out = hidden@head.kernel", "计算W@x.data的值"),
+            ],
+            id="matrix products",
+        ),
+        pytest.param(
+            [
+                *("17179869184", "n = 15000000000", "read_bytes=18626220032", "13421772812 bytes"),
+                *("lo+4294967296*hi", "1e+1000000000", "U+2282-2287", "+2147483647", "+12345678"),
+                *("1:11~++20200123111717", "8b 83 3c 01 00 00 89 44", "+1980-02-29 01"),
+                *("a[2000::2]", "rust_2021::*", "x:1000:1000::/home", "Face::add", "::1"),
+                *("published at example.org", "look at os.path", "Tel: 2024-01-05"),
+            ],
+            id="numbers and words",
+        ),
+    ],
+)
+def test_look_alikes_are_kept(texts):
+    assert mask(texts) == texts
+
+
+@pytest.mark.parametrize(
+    ("token", "texts"),
+    [
+        pytest.param(
+            "<EMAIL>",
+            [
+                *("to = «ann@self.com»", "«ann@np.edu.sg»", "«ann@tf.uni.de»", "«ann@2x.io»"),
+                *("owner = «me@firm.solutions»", "user=«ann@corp.local»", "«ann@example.to»(Ann)"),
+                *("x = «ann@gmail.con»", "«ann@example.orgPhone»", "«ann@example.de.json»"),
+                *("Write to «ann@firm.newtld».", "<«ann@firm.data»>", "«13800138000@163.com»"),
+                *("«git@example.org», a list", r'"«ann\@example.org»"', "«ann&#64;example.org»"),
+                *("«ann [at] example.org»", "«ann(at)example(dot)de»", "<«ann at example.org»>"),
+                *("Ask «ann dot lee at example dot org».", "«ann AT example.org»"),
+                *(
+                    "邮箱：«ann＠example.org»。",
+                    "是«ａｎｎ＠ｅｘａｍｐｌｅ．ｏｒｇ»，",
+                    "—«a@b.cn»",
+                ),
+            ],
+            id="email",
+        ),
+        pytest.param(
+            "<IP>",
+            [
+                *("«1.2.3.4»", "«8.8.8.8» is down", "«10.1.2.3» Printer", "«1.2.3.4»:80 since May"),
+                *("version 1.2.3 runs on host «1.2.3.4»", "version 1.2.3.4 on «203.0.113.7»"),
+                *("DHCP release «10.0.0.5»", "IP version «203.0.113.7»", "see http://«5.9.1.2»/"),
+                *("See «35.12.8.20» for the update", "«45.33.12.7» Berlin", "A.«203.0.113.7». B"),
+                *("ssh ann@«5.9.1.2»", "if addr == «5.9.1.2»", "«5.9.1.2»-«5.9.1.9»"),
+                *("更新服务器地址为«1.2.3.4»", "«1.2.3.4»节点", "1．«192.168.1.1»"),
+                *(
+                    "«１９２．１６８．１．１»",
+                    "[«2001::1»]:80",
+                    "«::ffff:c000:280»",
+                    "«64:ff9b::c000:221»",
+                ),
+                *("IPv6:«2001:db8::7»", "地址：«fd12:3456::1»", "«::ffff:203.0.113.7»"),
+            ],
+            id="ip",
+        ),
+        pytest.param(
+            "<PHONE>",
+            [
+                *(
+                    "Ann«+447700900149»",
+                    "(«+14155550132»)",
+                    "«(+86) 138 0013 8000»",
+                    "«+683 4002 1»",
+                ),
+                *("phone = «13800000000»", "account: «13800138000»", "Max «13800138000»"),
+                "Ann * «13812345678» * Beijing",
+                *("Tel: «2155550132»", "Fax: «33 (0)1 99 00 12 34»", "电话：«87654321»"),
+                *(
+                    "«010-12345678» «010-12345679»",
+                    "1．«13800138000»",
+                    "«13800138000»–«13900139000»",
+                ),
+                *("«１３８００１３８０００»", "«（010）12345678»", "«０３－１２３４－５６７８»"),
+            ],
+            id="phone",
+        ),
+    ],
+)
+def test_values_in_a_look_alikes_setting_or_in_another_spelling_are_masked(token, texts):
+    """What has to go is between « and »."""
+    plain = [re.sub("[«»]", "", text) for text in texts]
+    assert mask(plain) == [re.sub("«.*?»", token, text) for text in texts]
+
+
+@quick
+@given(st.lists(st.none() | st.text("aZ1２．－–\xa0é中😀@: \n")), st.ip_addresses(v=4))
+def test_text_around_a_value_keeps_its_bytes_in_a_slice_of_any_rows(rows, address):
+    texts = [row and f"{row}\nhost {address}，\n{row}" for row in rows]
+    expected = [row and f"{row}\nhost <IP>，\n{row}" for row in mask(rows)]
+    sliced = pa.array(["１０．０．０．１", *texts], pa.large_string())[1:]
+    assert masked(KINDS, Counter(), sliced).to_pylist() == expected
 
 
 def test_masked_values_survive_nowhere_in_the_store_or_the_report(mill):
