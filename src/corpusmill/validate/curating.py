@@ -71,7 +71,8 @@ def curate(good: Good, part: Part, curation: Curation, work: Work, *, settled: b
         sifted.spared[listed.rows.rows] = True
     _drop_empty(sifted, plan)
     edit.apply(sifted, good.used.schema)
-    remove_lines(sifted, edit.column_in(plan), common_lines(part, curation, work))
+    if len(common := common_lines(part, curation, work)):
+        remove_lines(sifted, edit.column_in(plan), common, file_names(good, part))
     unfit = False
     try:
         filters = [each.reading(plan.content) for each in curation.filters_for(part.source)]

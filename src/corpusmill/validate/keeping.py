@@ -21,7 +21,7 @@ from corpusmill.schema.choose import Schema
 from corpusmill.schema.sparse import MOST_CELLS, TooSparseError
 from corpusmill.schema.types import parse_type
 from corpusmill.splits import SPLITS
-from corpusmill.validate.curating import common_lines, lines_key
+from corpusmill.validate.curating import common_lines, file_names, lines_key
 from corpusmill.validate.good import Agreement, good_rows
 from corpusmill.validate.listed import entries_of
 from corpusmill.validate.part import Checked, stamped, validate_part
@@ -125,7 +125,8 @@ def _list_lines(part: Part, rules: Rules, work: Work, kept: Kept) -> Lines:
     else:
         good = good_rows(part, rules, work, None)
         edit.apply(sifted := Sifted(good.table, np.zeros(len(good.at), np.bool_)), good.used.schema)
-        kept.put(key, pack(lines := list_lines(sifted.table, edit.column_in(good.used.plan))))
+        lines = list_lines(sifted.table, edit.column_in(good.used.plan), file_names(good, part))
+        kept.put(key, pack(lines))
     work.put_sorted(lines_key(part), lines := enough_of(lines, edit.boilerplate or 1))
     return Lines(part, len(lines))
 
