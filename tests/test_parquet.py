@@ -47,10 +47,12 @@ def test_a_file_that_is_cut_off_fails_the_build(mill):
     assert "a.parquet is not a whole Parquet file" in mill.refusal()
 
 
-def test_shards_can_be_the_source_of_another_corpus(mill):
+def test_rows_with_a_file_and_line_of_their_own_get_new_ones(mill):
     mill.write("a.jsonl", ROWS)
     (shard,) = mill.build().corpus.files()
-    assert mill.build(f"[[source]]\npath = '{shard}'", name="again").rows() == ROWS
+    pq.write_table(pq.read_table(shard), mill.folder / "copy.parquet")
+    again = mill.build("[[source]]\npath = 'copy.parquet'", name="again")
+    assert again.rows() == ROWS and set(again.column("_file")) == {"copy.parquet"}
 
 
 @needs_samples

@@ -17,6 +17,7 @@ def test_planted_uie_rows_are_counted_exactly_and_stream_whole_from_smaller_shar
     mill, monkeypatch
 ):
     monkeypatch.setattr("corpusmill.shard.ROW_GROUP_BYTES", 1 << 17)
+    monkeypatch.setattr("corpusmill.shard.LEAST_CHUNK_BYTES", 1)
     mill.data.mkdir()
     synthetic.write(mill.data, synthetic.uie_rows, 30_000, 10_000)
     built = mill.build('format = "uie"')

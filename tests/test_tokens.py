@@ -32,7 +32,7 @@ def test_documents_get_their_tokens_and_the_corpus_its_tokenizer(mill):
     with_tokenizer(mill).write("a.jsonl", [{"text": text} for text in texts])
     built = mill.build(TOKENIZE)
     found = duckdb.execute("SELECT text, input_ids FROM read_parquet(?)", [built.corpus.files()])
-    assert found.fetchall() == [(text, list(text.encode())) for text in dict.fromkeys(texts)]
+    assert found.fetchall() == [(text, list(text.encode())) for text in texts[:2]]
     assert built.manifest.splits["train"].tokens == 27
     collect(built.corpus.store, 1, None, True)
     assert built.corpus.tokenizer_json() == (mill.folder / "tokenizer.json").read_text()
