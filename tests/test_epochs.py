@@ -128,3 +128,12 @@ def test_blocks_come_in_a_new_order_too(mill):
     first, second = ([row for b in stream for row in b["input_ids"].tolist()] for _ in range(2))
     assert first != second
     assert sorted(first) == sorted(second)
+
+
+def test_set_epoch_rewinds_a_loop_that_was_left_early(mill):
+    mill.write("a.jsonl", [{"n": n} for n in range(40)])
+    stream, firsts = mill.build().corpus.stream(batch_size=10), []
+    for _ in range(3):
+        stream.set_epoch(0)
+        firsts.append(next(iter(stream)))
+    assert firsts[0] == firsts[1] == firsts[2]

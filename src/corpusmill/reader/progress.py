@@ -67,9 +67,10 @@ class Progress:
         self._phase = _Phase.LEFT if bookmark.loop_ended else _Phase.READY
 
     def set_epoch(self, epoch: int) -> None:
-        """Go to the start of an epoch, unless the current loop has already reached it."""
+        """Go to the start of an epoch, unless a running or resumed loop has already reached it."""
         reached = min(self.cursor.epoch, self._steps.epochs - 1)
-        if self.is_between_loops or not self._loop_start <= epoch <= reached:
+        is_over = self.is_between_loops or self._phase is _Phase.LEFT
+        if is_over or not self._loop_start <= epoch <= reached:
             self.restore(Bookmark(Cursor(epoch), loop_start=epoch))
 
     def skip(self, steps: int) -> None:

@@ -118,9 +118,9 @@ class Stream:
         return self._progress.cursor.epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next loop give this epoch. If the stream is partway through it, it stays there.
+        """Make the next loop give this epoch from its start. Without it, each loop gives the next.
 
-        Loops move on to the next epoch without it. So it is harmless after `load_state_dict`.
+        After `load_state_dict` has placed the stream in that epoch, it stays where it is.
         """
         self._progress.set_epoch(whole_number("epoch", epoch, least=0))
 
