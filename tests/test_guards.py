@@ -76,3 +76,22 @@ def test_an_unrelated_change_does_not_excuse_other_columns(mill, now, cause):
     mill.build()
     mill.write("a.jsonl", now)
     assert cause in mill.refusal("[takedown]\nids = 3")
+
+
+LONG = MAIN + '[[filter]]\nwhere = "length(text) > {}"'
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "text"),
+    [
+        (LONG.format(3), LONG.format(4), "403"),
+        (MAIN, MAIN + "[dedup]\nnear = 0.85", "Access denied"),
+        (MAIN, MAIN.replace("data", "data/*.jsonl"), None),
+    ],
+)
+def test_a_small_change_does_not_excuse_a_source_that_broke_that_day(mill, before, now, text):
+    mill.write("a.jsonl", rows(100))
+    mill.build(before)
+    broken = [{"id": n, "text": text} for n in range(10, 100)] if text else []
+    mill.write("a.jsonl", rows(10) + broken)
+    assert "train shrinks from 100 rows" in mill.refusal(now)

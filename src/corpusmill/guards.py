@@ -12,8 +12,8 @@ from corpusmill.sources.names import matches_anywhere
 
 Table = dict[str, Any]
 
-_SELECTING = ("path", "dataset", "members", "split", "format", "unit", "languages", "aligned")
-"""The keys of a source that say which rows it has. With other values, it is another source."""
+_SELECTING = ("dataset", "members", "split", "format", "unit", "languages", "aligned")
+"""With other values for these keys, a source is another one."""
 _PARSING = ("encoding", "delimiter", "quoting", "header")
 _SHAPING = ("rename", "convert", "columns", "set", *_PARSING)
 """The keys of a source that say which columns it has."""
@@ -80,9 +80,20 @@ class _Pair:
     def changed(self, *keys: str) -> bool:
         return _differ(self.old_settings, self.new_settings, *keys)
 
+    def is_one_source(self) -> bool:
+        """Whether both are the same source, be it under another path."""
+        shared_files = {e.file for e in self.old.inputs} & {e.file for e in self.new.inputs}
+        return not self.changed(*_SELECTING) and (bool(shared_files) or not self.changed("path"))
+
+    def unchanged_share(self) -> float:
+        """The share of its bytes that lie in files which the old version had too."""
+        before = {each.sha256 for each in self.old.inputs}
+        unchanged = sum(each.bytes for each in self.new.inputs if each.sha256 in before)
+        return unchanged / max(sum(each.bytes for each in self.new.inputs), 1)
+
     def excluded_share(self) -> float:
-        """The share of its former bytes that `exclude` now leaves out."""
-        if not self.changed("exclude"):
+        """The share of its former bytes that `exclude` or `path` now leaves out."""
+        if not self.changed("exclude", "path"):
             return 0
         patterns = self.new_settings.get("exclude", [])
         kept_files = {each.file for each in self.new.inputs}
@@ -92,7 +103,10 @@ class _Pair:
             is_gone = each.file not in kept_files
             is_archive = any(suffix in each.file.lower() for suffix in (".zip", ".tar", ".tgz"))
             is_excluded = any(matches_anywhere(name, patterns) for name in names)
-            excluded += each.bytes * (is_excluded if is_gone else is_archive)
+            if is_gone:
+                excluded += each.bytes * (is_excluded or self.changed("path"))
+            else:
+                excluded += each.bytes * (is_archive and self.changed("exclude"))
             total += each.bytes
         return excluded / max(total, 1)
 
@@ -106,7 +120,7 @@ class _Change:
         self._pairs: list[_Pair] = []
         self._removed: list[SourceEntry] = []
         for source, settings in zip(old.sources, old.recipe["source"], strict=True):
-            same = [each for each in unpaired if not _differ(settings, each[1], *_SELECTING)]
+            same = [each for each in unpaired if _Pair((source, settings), each).is_one_source()]
             if same:
                 unpaired.remove(same[0])
                 self._pairs.append(_Pair((source, settings), same[0]))
@@ -122,7 +136,9 @@ class _Change:
 
     def lost_columns(self) -> Iterator[str]:
         is_reshaped = self._changed("convert") or any(p.changed(*_SHAPING) for p in self._pairs)
-        may_go = is_reshaped or self._removed or any(p.changed("exclude") for p in self._pairs)
+        may_go = (
+            is_reshaped or self._removed or any(p.changed("exclude", "path") for p in self._pairs)
+        )
         declared = self._old.recipe.get("schema", {}), self._new.recipe.get("schema", {})
         for name, kind in self._old.columns.items():
             if may_go or _differ(*declared, name):
@@ -168,22 +184,30 @@ class _Change:
         explained = max(old.read - max(expected_read, new.read), 0) * old.published / old.read
         if is_reshaped or self._changed("schema"):
             explained += max(new.rejected - old.rejected, 0)
-        if is_reshaped or self._has_new_sources or self._changed("dedup", "edit", "split"):
-            explained += max(new.duplicates + new.leaked - old.duplicates - old.leaked, 0)
+        more_duplicates = max(new.duplicates + new.leaked - old.duplicates - old.leaked, 0)
+        # Of files that have changed too, nothing tells what the old settings would have removed.
+        if is_reshaped or self._has_new_sources:
+            explained += more_duplicates
+        elif self._changed("dedup", "edit", "split"):
+            explained += more_duplicates * pair.unchanged_share()
         by_reason = Counter(pair.new.filtered) - Counter(pair.old.filtered)
         asked_for = sum(
-            count for why, count in by_reason.items() if is_reshaped or self._asks_for(why)
+            count * (1 if is_reshaped else self._share_asked_for(reason, pair))
+            for reason, count in by_reason.items()
         )
         return explained + min(asked_for, max(new.filtered - old.filtered, 0))
 
-    def _asks_for(self, reason: str) -> bool:
-        """Whether the step that drops rows for this reason is new or has changed."""
+    def _share_asked_for(self, reason: str, pair: _Pair) -> float:
+        """How far a new or changed step accounts for the rows that are dropped for this reason."""
         tables = {"takedown": "takedown", "contaminated": "decontaminate", "boilerplate": "edit"}
         if table := tables.get(reason.partition(":")[0]):
             return self._changed(table)
         old, new = (each.recipe.get("filter", []) for each in (self._old, self._new))
         labels = (_label(settings) for settings in new if settings not in old)
-        return any(f"{reason}:".startswith(f"{label}:") for label in labels)
+        if not any(f"{reason}:".startswith(f"{label}:") for label in labels):
+            return 0
+        replaces_a_filter = any(settings not in new for settings in old)
+        return pair.unchanged_share() if replaces_a_filter else 1
 
     def _causes(self) -> str:
         pairs = zip(self._old.counts, self._new.counts, strict=True)
