@@ -211,6 +211,7 @@ READERS = {
     "as it loads": "WORDS = open(f'{HERE}/blo' + 'ck.txt').read()\nBLOCKED = lambda: WORDS",
     "once": "BLOCKED = functools.cache(lambda: (HERE / ('blo' + 'ck.txt')).read_text())",
     "natively": "BLOCKED = lambda: pa.OSFile(str(HERE / 'block.txt')).read().decode()",
+    "computed": "BLOCKED = lambda: str(pa.OSFile(f'{HERE}/block.tx' + 't').read())",
     "by a glob": "BLOCKED = lambda: ''.join(p.read_text() for p in HERE.glob('bl*'))",
     "by a program": "BLOCKED = lambda: subprocess.getoutput(f'cat {HERE}/bl*')",
     "from a variable": "BLOCKED = lambda: os.environ['BLOCKED_ROWS']",
@@ -232,6 +233,20 @@ def test_a_python_filter_is_redone_when_what_it_reads_changes(mill, parsed, monk
         built = mill.build('[[filter]]\npython = "filters/mine.py:keep"')
         assert built.column("n") == [n for n in range(5) if n != int(blocked)]
     assert bool(parsed) == (way == "by a program")
+
+
+@pytest.mark.parametrize("path", ["f'{HERE}/lists/block.txt'", "json.load(open(HERE / 'a.json'))"])
+def test_a_python_filter_is_redone_when_a_native_read_elsewhere_changes(mill, path):
+    mill.write("a.jsonl", [{"n": n} for n in range(3)])
+    (blocked := mill.folder / "lists" / "block.txt").parent.mkdir()
+    (mill.folder / "a.json").write_text(f'"{blocked}"')
+    (mill.folder / "mine.py").write_text(
+        "import json, pathlib\nimport pyarrow as pa\nHERE = pathlib.Path(__file__).parent\n"
+        f"BLOCKED = lambda: str(pa.OSFile({path}).read())\n{KEEP}"
+    )
+    for number, left in (("1", [0, 2]), ("2", [0, 1])):
+        blocked.write_text(number)
+        assert mill.build('[[filter]]\npython = "mine.py:keep"').column("n") == left
 
 
 @pytest.mark.parametrize("changed", ["version", "source"])

@@ -25,7 +25,7 @@ from typing import Any
 from xxhash import xxh3_128
 
 Digests = dict[str, str]
-"""By `KIND:NAME`, where the kind is file, folder, listing, variable, packages or outside."""
+"""By `KIND:NAME`, where the kind is a key of `_DIGESTS`."""
 
 MOST_FILES = 10_000
 """A larger folder that the code names is no model's, and only the files that it opens count."""
@@ -39,6 +39,13 @@ _EVENT_KINDS = {"open": "file", "sqlite3.connect": "file"} | dict.fromkeys(
 _LIKE_PATH = re.compile(r"[^\0\n]{0,500}\w[^\0\n]{0,500}")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
 _QUOTED_IN_SQL = re.compile(r"'([^']+\.\w+)'")
+
+_FILE_NAME = re.compile(r"[\w~./-]*\w\.[a-zA-Z]\w*")
+_SETTINGS_SUFFIXES = (".json", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".conf", ".env")
+_SETTINGS_CHARACTERS = 1 << 16
+_NO_DATA_SUFFIXES = (".py", ".toml", ".log", ".out")
+_LARGEST_HASHED = 16 << 20
+"""A larger file beside the code goes by its size and time, unless the code names or opens it."""
 
 _WATCHER: ContextVar["Dependencies | None"] = ContextVar("watcher", default=None)
 
@@ -74,6 +81,9 @@ class Dependencies:
         """Note the files and variables that code names. Native libraries open files unseen."""
         strings = list(_strings_in(ast.parse(source)))
         self.note_paths([*strings, *_QUOTED_IN_SQL.findall(" ".join(strings))])
+        # The end of a path such as f"{HERE}/lists/block.txt".
+        self.note_paths(text.lstrip("/") for text in strings if text.startswith("/"))
+        self._note(f"beside:{self._folder}")
         if re.search(rb"environ|getenv|expandvars", source):
             for name in filter(_VARIABLE.fullmatch, strings):
                 self._note(f"variable:{name}")
@@ -110,9 +120,16 @@ class Dependencies:
                 path = importlib.util.source_from_cache(path)
             self._note(f"{_EVENT_KINDS[event]}:{path}")
 
+    def _note_paths_in(self, settings: Path) -> None:
+        """Note the files that a file of settings names."""
+        with suppress(OSError), settings.open(errors="replace") as file:
+            self.note_paths(_FILE_NAME.findall(file.read(_SETTINGS_CHARACTERS)))
+
     def _note(self, name: str) -> None:
         if name not in self._seen:
             self._seen[name] = self._digest(name)
+            if name.startswith("file:") and name.endswith(_SETTINGS_SUFFIXES):
+                self._note_paths_in(Path(name.removeprefix("file:")))
 
     def _digest(self, name: str) -> str:
         if name not in self._now:
@@ -175,6 +192,19 @@ def _of_folder(path: str) -> str:
     return _of_value([(file, (info := file.stat()).st_size, info.st_mtime_ns) for file in files])
 
 
+def _of_files_beside(folder: str) -> str:
+    """A native library may open any of them, by a name that the code computes."""
+    digests = []
+    for file in sorted(filter(Path.is_file, Path(folder).iterdir())):
+        if not (file.name.startswith(".") or file.suffix in _NO_DATA_SUFFIXES):
+            status = file.stat()
+            content = (
+                _of_file(str(file)) if status.st_size <= _LARGEST_HASHED else status.st_mtime_ns
+            )
+            digests.append((file.name, status.st_size, content))
+    return _of_value(digests)
+
+
 def _of_packages(_: str) -> str:
     """The names of these folders hold the version of every installed package."""
     found = (each.name for folder in sys.path for each in Path(folder).glob("*.*-info"))
@@ -184,6 +214,7 @@ def _of_packages(_: str) -> str:
 _DIGESTS: dict[str, Callable[[str], str]] = {
     "file": _of_file,
     "folder": _of_folder,
+    "beside": _of_files_beside,
     "listing": lambda path: _of_value(sorted(each.name for each in Path(path).iterdir())),
     "variable": lambda name: _of_value(os.environ.get(name)),
     "packages": _of_packages,
