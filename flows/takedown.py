@@ -7,7 +7,13 @@ from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
 from corpusmill.kept import Kept
 from corpusmill.store import Store
-from corpusmill.taken import new_entries, previous_record, put_indices, shards_gone_upstream
+from corpusmill.taken import (
+    new_entries,
+    previous_record,
+    put_indices,
+    record_removed,
+    shards_gone_upstream,
+)
 from corpusmill.tasks import curate as tasks
 from corpusmill.validate.listed import entries_of
 from corpusmill.work import Work
@@ -23,5 +29,6 @@ def take_down(run: Runner, supply: Supply, corpus: Store, work: Work, kept: Kept
     if len((added := new_entries(entries, previous)).table):
         shards = shards_gone_upstream(corpus, supply.inputs)
         records += run.each(tasks.record_published, shards, added, corpus)
+        records.append(record_removed(corpus, supply.inputs, added))
     put_indices(record := merged(records), checked, rules, work)
     return merged([record, *run.each(tasks.find_copies, checked, rules, work, kept)])

@@ -43,13 +43,55 @@ def test_a_row_that_went_upstream_before_it_was_listed_is_found_in_an_older_vers
     assert purged(mill) == [1]
 
 
-def test_copies_that_the_first_release_took_down_stay_down(mill):
+@pytest.mark.parametrize("copy", [SECRET, SECRET + " more"])
+def test_a_removed_duplicate_that_went_upstream_takes_the_row_that_was_kept(mill, copy):
+    mill.write("a.jsonl", [page(1, copy), page(4), page(5)])
+    mill.write("b.jsonl", [page(2, SECRET), page(6)])
+    assert mill.build().counts.duplicates == 1
+    mill.write("b.jsonl", [page(6)])
+    assert mill.build('[takedown]\nurls = "example.org/2"').column("id") == [4, 5, 6]
+    assert purged(mill) == [1]
+
+
+@pytest.mark.parametrize(
+    "content", [lambda t: {"text": t}, lambda t: {"messages": [{"role": "user", "content": t}]}]
+)
+def test_a_copy_goes_whatever_its_other_columns_hold(mill, content):
+    texts = [SECRET, SECRET, "public"]
+    mill.write("a.jsonl", [{"id": n, "by": f"bot {n}"} | content(t) for n, t in enumerate(texts)])
+    assert mill.build("[takedown]\nids = 0").column("id") == [2]
+
+
+def test_records_that_share_only_a_short_text_with_a_listed_one_stay(mill):
+    mill.write(
+        "a.jsonl", [{"id": n, "question": f"Is it {n % 2}?", "text": "yes"} for n in range(3)]
+    )
+    assert mill.build("[takedown]\nids = 0").column("id") == [1]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ['urls = "p.org/~ann/café"', 'urls = "p.org/%7eann/caf%C3%A9"', 'prefixes = "p.org/~ann/"'],
+)
+def test_percent_encoding_and_default_ports_do_not_count(mill, entry):
+    urls = [
+        "p.org/~ann/café",
+        "p.org/%7Eann/caf%C3%A9",
+        "p.org:443/~ann/café",
+        "p.org:8443/~ann/café",
+    ]
+    mill.write("a.jsonl", [page(n, url=f"https://{url}") for n, url in enumerate(urls)])
+    assert mill.build(f"[takedown]\n{entry}").column("id") == [3]
+
+
+def test_copies_that_the_first_release_took_down_stay_down(mill, caplog):
     """Its page 1 was listed, and is gone. Its page 2 was a near-copy."""
     shutil.copytree(ROOT / "tests" / "stored" / "format1-takedown", mill.store / "corpus")
     mill.write("a.jsonl", [page(2, SECRET + " more"), page(3), page(4), page(5, "new " + SECRET)])
     for extra in ("", ", 99", ", 4"):
         assert 2 not in (ids := mill.build(f"[takedown]\nids = [1{extra}]").column("id"))
         assert 5 not in ids and 3 in ids
+    assert "older version: 1" not in caplog.text
     assert mill.build("[takedown]\nids = 4").column("id") == [2, 3]
 
 

@@ -31,6 +31,8 @@ class Losses:
     near: Indices
     shown: Indices
     """The near-duplicates among those, and the ones that get a long excerpt."""
+    exact: Indices
+    """The exact duplicates among them."""
     filtered: dict[str, int]
     withheld: Indices
     """The `at` of the duplicates of what is taken down, also those that a filter has dropped."""
@@ -83,7 +85,8 @@ class Fates:
         )
         shown = close[firsts[np.lexsort((firsts, -sizes))[: excerpts.NEAR_SAMPLES]]]
         filtered = {each["values"]: each["counts"] for each in reasons}
-        return Losses(table.sort_by("at"), rows, close, np.sort(shown), filtered, withheld)
+        exact = rows[: len(removals)][~near]
+        return Losses(table.sort_by("at"), rows, close, np.sort(shown), exact, filtered, withheld)
 
     def counts(
         self, part: Part, shards: dict[str, list[Shard]], losses: Losses
@@ -111,6 +114,7 @@ class Fates:
                 samples.filter(~np.isin(samples["at"].to_numpy(), losses.withheld)),
                 excerpts.excerpts(rows, losses.shown, at, plan, excerpts.NEAR_CHARACTERS),
                 excerpts.excerpts(rows, others, at, plan, excerpts.START_CHARACTERS),
+                excerpts.names_only(rows, losses.exact, at),
             ]
         ).sort_by("at")
         files, lines = places.locate(part.base + table["at"].to_numpy())

@@ -68,7 +68,7 @@ def write_part(
     splits[losses.rows] = -1
 
     identity = tokens and tokens.tokenizer.identity()
-    marks = splits, losses.near, losses.shown, losses.withheld
+    marks = splits, losses.near, losses.shown, losses.exact, losses.withheld
     outcome = [hashlib.sha256(each.data).hexdigest() for each in marks]
     types = settled.schema.type_names()
     key = key_for(

@@ -1,8 +1,8 @@
 """Take down the copies of what is listed, in the parts of a build."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from corpusmill.curate.takedown.record import (
     EMPTY,
     UNKNOWN_ENTRY,
     Kind,
+    merged,
     of_kind,
     record_listed,
     record_rows,
@@ -22,7 +23,15 @@ from corpusmill.curate.takedown.salvage import salvage
 from corpusmill.curate.takedown.stored import plan_of
 from corpusmill.dedup.plan import DEFAULT_NEAR
 from corpusmill.kept import Kept, key_for, pack, unpacked
-from corpusmill.manifest import Manifest, Shard, all_versions, newest_version, read_manifest
+from corpusmill.manifest import (
+    PROVENANCE,
+    DataFile,
+    Manifest,
+    Shard,
+    all_versions,
+    newest_version,
+    read_manifest,
+)
 from corpusmill.reader.fetch import read_whole
 from corpusmill.schema.census import Indices
 from corpusmill.sources.inputs import Input
@@ -30,6 +39,8 @@ from corpusmill.store import Store
 from corpusmill.validate.part import Checked, content_rows
 from corpusmill.validate.settings import Rules
 from corpusmill.work import Work
+
+File = TypeVar("File", bound=DataFile)
 
 ROWS, FRAGMENTS = "takedown-rows", "takedown-fragments"
 
@@ -58,23 +69,63 @@ def new_entries(entries: Entries, previous: pa.Table) -> Entries:
     return Entries(entries.table.filter(is_new))
 
 
-def shards_gone_upstream(store: Store, inputs: Iterable[Input]) -> list[OldShard]:
-    """The published shards that may hold rows of files which have since changed or gone."""
+def _versions(store: Store, inputs: Iterable[Input]) -> Iterator[tuple[Manifest, list[str]]]:
+    """Each published version, with those of its input files that have since changed or gone."""
     current = {(each.file, each.sha256) for each in inputs}
-    shards = {}
     for version in all_versions(store):
         manifest = read_manifest(store, version)
+        then = (each for source in manifest.sources for each in source.inputs)
+        yield manifest, [each.file for each in then if (each.file, each.sha256) not in current]
+
+
+def shards_gone_upstream(store: Store, inputs: Iterable[Input]) -> list[OldShard]:
+    """The published shards that may hold rows of files which have since changed or gone."""
+    shards = {}
+    for manifest, gone in _versions(store, inputs):
         slim = manifest.model_copy(update={"splits": {}, "removed": [], "excerpts": []})
-        gone = {
-            source.name: [
-                each.file for each in source.inputs if (each.file, each.sha256) not in current
-            ]
-            for source in manifest.sources
-        }
         for shard in manifest.shards():
-            if any(map(shard.may_hold_file, gone[shard.source])):
+            if any(map(shard.may_hold_file, gone)):
                 shards[shard.path] = OldShard(shard, slim)
     return list(shards.values())
+
+
+def record_removed(store: Store, inputs: Iterable[Input], entries: Entries) -> pa.Table:
+    """The takedown record of the rows that older versions kept in place of listed duplicates."""
+    records: list[pa.Table] = []
+    listed: dict[str, pa.Table] = {}
+    for manifest, gone in _versions(store, inputs):
+        for file in manifest.excerpts:
+            if any(map(file.may_hold_file, gone)):
+                if file.path not in listed:
+                    listed[file.path] = _listed_excerpts(store, file, entries)
+                records += _record_kept_rows(store, manifest, listed[file.path])
+    return merged(records)
+
+
+def _listed_excerpts(store: Store, file: DataFile, entries: Entries) -> pa.Table:
+    """The `file`, `line` and `entry` of the listed rows among some excerpts."""
+    excerpts = read_whole(store, file).combine_chunks()
+    listed = entries.look_up(Names.of_lists(excerpts["names"]))
+    places = excerpts.select(["file", "line"]).take(listed.rows)
+    return places.append_column("entry", pa.array(listed.hashes))
+
+
+def _record_kept_rows(store: Store, manifest: Manifest, listed: pa.Table) -> Iterator[pa.Table]:
+    for removals in _files_with(manifest.removed, listed["file"], listed["line"]):
+        kept = listed.join(read_whole(store, removals), ["file", "line"], join_type="inner")
+        kept = kept.select(["entry", "kept_file", "kept_line"]).drop_null()
+        for shard in _files_with(manifest.shards(), kept["kept_file"], kept["kept_line"]):
+            rows = read_whole(store, shard, [*manifest.columns, *PROVENANCE]).combine_chunks()
+            places = rows.select(PROVENANCE).append_column("row", pa.array(np.arange(len(rows))))
+            found = places.join(kept, list(PROVENANCE), ["kept_file", "kept_line"], "inner")
+            rows, plan = plan_of(rows.drop_columns(PROVENANCE), manifest.dedup_of(shard.source))
+            names = Names(found["row"].to_numpy(), found["entry"].to_numpy())
+            yield record_listed(rows, names, plan) if len(found) else EMPTY
+
+
+def _files_with(files: list[File], names: pa.ChunkedArray, lines: pa.ChunkedArray) -> list[File]:
+    places = list(zip(names.to_pylist(), lines.to_pylist(), strict=True))
+    return [file for file in files if any(map(file.may_hold, places))]
 
 
 def record_published(old: OldShard, entries: Entries, store: Store) -> pa.Table:
@@ -155,6 +206,6 @@ def _rejected_copies(checked: Checked, work: Work) -> Indices:
 
 def unmatched(listed: list[str], entries: Entries, record: pa.Table) -> list[str]:
     """Those of the listed entries that have never matched a row."""
-    rows = of_kind(record, Kind.LISTED)
+    rows = of_kind(record, Kind.LISTED, Kind.INHERITED)
     has_rows = np.isin(entries.table["entry"].to_numpy()[: len(listed)], rows["entry"].to_numpy())
     return list(compress(listed, ~has_rows))

@@ -5,10 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.curate.takedown.content import content_of, fingerprint_content
-from corpusmill.curate.takedown.names import names_in
+from corpusmill.curate.takedown.names import is_id_field, is_url_field, names_in
 from corpusmill.dedup.plan import Plan
-from corpusmill.schema.census import Indices
+from corpusmill.schema.census import Indices, walk
 from corpusmill.schema.text import as_text
+from corpusmill.schema.types import STRING
 
 FILTERED_SAMPLES, FILTERED_CHARACTERS = 3, 1000
 """For each part and reason."""
@@ -39,7 +40,7 @@ def excerpts(
         owners = np.append(owners, np.arange(len(rows)))
         hashes = np.append(
             hashes,
-            fingerprint_content(content_of(some, plan), documents=plan.documents)["hash_high"],
+            fingerprint_content(content_of(some, plan))["hash_high"],
         )
     offsets = np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=len(rows)))])
     heads = pc.utf8_slice_codeunits(texts, 0, size)
@@ -53,3 +54,22 @@ def excerpts(
             ),
         }
     )
+
+
+def names_only(table: pa.Table, rows: Indices, at: Indices) -> pa.Table:
+    """As `excerpts` without their text, for those of the rows that have an id or a URL.
+
+    An exact duplicate needs no text, but a takedown may name it after it has gone upstream.
+    """
+    fields = walk(table.slice(0, 0))
+    named = {
+        str(path[0]): None
+        for path, _, array, _ in fields
+        if is_id_field(path, array.type) or is_url_field(path, array.type)
+    }
+    owners, hashes = names_in(table.select(list(named)).take(rows))
+    counts = np.bincount(owners, minlength=len(rows))
+    rows, offsets = rows[counts > 0], np.concatenate([[0], np.cumsum(counts[counts > 0])])
+    names = pa.LargeListArray.from_arrays(offsets, hashes[np.argsort(owners, kind="stable")])
+    nothing = {"text": pa.nulls(len(rows), STRING), "whole": pa.nulls(len(rows), pa.bool_())}
+    return pa.table({"at": at[rows], **nothing, "names": names})

@@ -1,7 +1,6 @@
 """Tell whether an older version holds anything that the newest has taken down."""
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from corpusmill.curate.takedown.content import content_of, fingerprint_content
 from corpusmill.curate.takedown.copies import TakedownIndex
@@ -59,7 +58,7 @@ class TakenDown:
             return True
         rows, plan = plan_of(rows, manifest.dedup_of(shard.source))
         content = content_of(rows, plan)
-        known = fingerprint_content(content, documents=plan.documents)
+        known = fingerprint_content(content)
         hashes = [known["hash_high"]]
         if plan.on.columns != (plan.content,):
             hashes.append(fingerprints(rows, plan)["hash_high"])
@@ -74,7 +73,6 @@ class TakenDown:
         return bool(is_listed or self._fragments.holds_text(salvaged.texts).any())
 
     def _is_in_excerpts(self, excerpts: pa.Table) -> bool:
-        hashes = pc.list_flatten(excerpts["names"]).to_numpy()
-        rows = pc.list_parent_indices(excerpts["names"]).to_numpy()
-        is_listed = len(self._entries.look_up(Names(rows, hashes)).rows)
-        return bool(is_listed or len(self._rows.exact(hashes).rows))
+        names = Names.of_lists(excerpts["names"])
+        is_listed = len(self._entries.look_up(names).rows)
+        return bool(is_listed or len(self._rows.exact(names.hashes).rows))

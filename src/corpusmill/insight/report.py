@@ -86,7 +86,8 @@ def _groups(corpus: Corpus, database: duckdb.DuckDBPyConnection) -> Iterator[dic
     kept = kept_rows(corpus, [(file, line) for file, line, *_ in largest])
     members = [database.execute(_MEMBERS, group[:2]).fetchall() for group in largest]
     places = (member[:2] for some in members for member in some)
-    texts = listed(corpus, corpus.manifest.excerpts, places)
+    excerpts = listed(corpus, corpus.manifest.excerpts, places)
+    texts = {place: row for place, row in excerpts.items() if row["text"] is not None}
     for (file, line, rows, near, least), some in zip(largest, members, strict=True):
         text = kept.get((file, line), {}).get("text")
         known = [(texts[member[:2]], member) for member in some if member[:2] in texts]
@@ -118,7 +119,9 @@ def _samples(corpus: Corpus) -> dict[str, list[Row]]:
         if count >= FILES_SAMPLED * (4 if missing else 1):
             break
         if file.covers in excerpts:
-            texts = read_whole(corpus.store, excerpts[file.covers]).drop_columns("names")
+            texts = (
+                read_whole(corpus.store, excerpts[file.covers]).drop_columns("names").drop_null()
+            )
             rows = read_whole(corpus.store, file).join(texts, ["file", "line"], join_type="inner")
             for row in rows.sort_by([("file", "ascending"), ("line", "ascending")]).to_pylist():
                 samples[row["reason"]].append(row)

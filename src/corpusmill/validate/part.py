@@ -90,7 +90,7 @@ def validate_part(
         products["listed"] = listed_record(curated.listed, good, curated.sifted.table)
     if curated.listed and has_own_contents(plan, curation, part.source):
         places, content = contents(good, curated.sifted.table)
-        known = fingerprint_content(content, documents=plan.documents)
+        known = fingerprint_content(content)
         products["contents"] = known.append_column("at", pa.array(places))
 
     def by_piece(product: str) -> Indices:

@@ -5,17 +5,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from corpusmill.chat import READ, is_chat
 from corpusmill.curate.text import strings_in
 from corpusmill.dedup.fingerprint import fingerprints, text_buffers
 from corpusmill.dedup.plan import DEFAULT_NEAR, Key, Plan
 from corpusmill.dedup.tokens import Hashes, characters, room_for, shingle
 from corpusmill.formats.lines import Bytes
 from corpusmill.kernel import kernel
-from corpusmill.schema.census import Indices
+from corpusmill.schema.census import Indices, whole
 from corpusmill.schema.types import STRING
 
 BINS = 1024
 """In a signature. Its estimate of a similarity has a standard deviation of 0.016 at most."""
+
+IDENTIFYING_BYTES = 100
+"""A record with a text of this length is known by that text, whatever its other columns hold."""
 
 Signatures = NDArray[np.uint8]
 
@@ -26,25 +30,43 @@ _NOT_CONTENT = ("id", "url")
 def content_of(rows: pa.Table, plan: Plan) -> pa.Table:
     """What a copy has in common with a row, whatever `[dedup]` compares.
 
-    For a document, this is a column `text`. For a record, it is all but its id and URL.
+    For a document, this is a column `text`. For a dialogue, it is its turns. For any other record,
+    it is all but its id and URL.
     """
     if plan.documents:
         return pa.table({"text": rows[plan.content]})
-    return rows.select([name for name in rows.column_names if name.lower() not in _NOT_CONTENT])
+    if not plan.content and is_chat(rows.column_names):
+        return rows.select([name for name in rows.column_names if name in READ])
+    content = rows.select([name for name in rows.column_names if name.lower() not in _NOT_CONTENT])
+    return content.rename_columns({plan.content: "text"}) if plan.content else content
 
 
-def fingerprint_content(content: pa.Table, *, documents: bool) -> pa.Table:
-    """Columns: `hash_high`, and `sketch`, which is empty but for long documents."""
-    columns = fingerprints(content, _TEXT_PLAN if documents else Plan(Key(None)))
-    no_sketches = pa.repeat(pa.scalar(b"", pa.large_binary()), len(content))
-    return pa.table(
-        {"hash_high": columns["hash_high"], "sketch": columns.get("sketch", no_sketches)}
-    )
+def identifying_texts(content: pa.Table) -> pa.Array:
+    """Each row's text, or null if the text alone does not say which row it is."""
+    if "text" not in content.column_names or content["text"].type != STRING:
+        return pa.nulls(len(content), STRING)
+    texts = whole(content["text"])
+    if content.num_columns == 1:
+        return texts
+    is_long = pc.greater_equal(pc.binary_length(texts), IDENTIFYING_BYTES)
+    return pc.if_else(is_long, texts, None)
+
+
+def fingerprint_content(content: pa.Table) -> pa.Table:
+    """Columns: `hash_high`, and `sketch`, which is empty but for long texts."""
+    texts = identifying_texts(content)
+    known = fingerprint_texts(texts)
+    if not texts.null_count:
+        return known
+    of_records = fingerprints(content, Plan(Key(None)))["hash_high"]
+    hashes = pc.if_else(texts.is_valid(), known["hash_high"], of_records)
+    return pa.table({"hash_high": hashes, "sketch": known["sketch"]})
 
 
 def fingerprint_texts(texts: pa.Array) -> pa.Table:
     """As `fingerprint_content`, for bare texts."""
-    return fingerprint_content(pa.table({"text": texts}), documents=True)
+    columns = fingerprints(pa.table({"text": texts}), _TEXT_PLAN)
+    return pa.table(columns).select(["hash_high", "sketch"])
 
 
 def longest_values(records: pa.Table) -> pa.Array:

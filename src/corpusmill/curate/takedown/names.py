@@ -9,18 +9,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.curate.takedown.settings import Entry
-from corpusmill.curate.text import hash_texts
+from corpusmill.curate.text import Mask, hash_texts, matching
 from corpusmill.dedup.tokens import Hashes
 from corpusmill.schema.census import Indices, Path, present, walk
 from corpusmill.schema.types import STRING
 
 _URL = r"(?is)^\s*(?:https?://)?(?:www\.)?(?P<host>[^/?#\s]*)(?P<rest>[^#]*?)/*\s*(?:#.*)?$"
+_DEFAULT_PORT = r"^(\s*(?:\w+://)?[^/?#]*):(?:80|443)([/?#]|$)"
 _HOST = r"^\s*(?:(?:\w+:)?//)?(?:[^/?#\s]*@)?(?P<host>[^/?#\s:]*?)\.?(?:[/?#\s:]|$)"
 
 
@@ -36,6 +38,11 @@ class Names(NamedTuple):
         rows = np.concatenate([np.empty(0, np.int64), *(each.rows for each in several)])
         hashes = np.concatenate([np.empty(0, np.uint64), *(each.hashes for each in several)])
         return cls(rows, hashes)
+
+    @classmethod
+    def of_lists(cls, lists: pa.ChunkedArray) -> "Names":
+        """From a list of hashes for each row."""
+        return cls(pc.list_parent_indices(lists).to_numpy(), pc.list_flatten(lists).to_numpy())
 
 
 def is_url_field(path: Path, kind: pa.DataType) -> bool:
@@ -71,6 +78,8 @@ def names_in(table: pa.Table, columns: frozenset[str] = frozenset()) -> Names:
         if is_url:
             found.append(Names(rows, hash_urls(texts)))
             found += _domains(rows, texts)
+            if (is_encoded := _may_be_encoded(texts)).any():
+                found.append(Names(rows[is_encoded], hash_urls(_decoded(texts.filter(is_encoded)))))
         if column in columns:
             found.append(Names(rows, _tagged(f"value {column}", texts)))
     return Names.concat(found)
@@ -89,6 +98,17 @@ def _joined(*texts: pa.Array | str) -> pa.Array:
 def _canonical(urls: pa.Array) -> pa.Array:
     host, rest = pc.extract_regex(urls, _URL).flatten()
     return _joined(pc.utf8_lower(host), rest).fill_null("")
+
+
+def _may_be_encoded(urls: pa.Array) -> Mask:
+    return matching(urls, f"%|{_DEFAULT_PORT}")
+
+
+def _decoded(urls: pa.Array) -> pa.Array:
+    """The URLs without percent-encoding or a default port."""
+    is_encoded = _may_be_encoded(urls)
+    bare = pc.replace_substring_regex(urls.filter(is_encoded), _DEFAULT_PORT, r"\1\2")
+    return pc.replace_with_mask(urls, is_encoded, pa.array(map(unquote, bare.to_pylist()), STRING))
 
 
 def _tagged(tag: str, texts: pa.Array) -> Hashes:
@@ -132,7 +152,9 @@ class Entries:
 
         # Without a path, a prefix ends with its host.
         ends_folder = pc.match_substring_regex(texts, r"/$|^(\w+://)?[^/?]*$")
-        prefixes = _joined(_canonical(texts), pc.if_else(ends_folder, "/", "").cast(STRING))
+        prefixes = _joined(
+            _canonical(_decoded(texts)), pc.if_else(ends_folder, "/", "").cast(STRING)
+        )
         tags = pc.coalesce(_joined("value ", columns), pa.array(kinds, STRING))
         names = hash_texts(_joined(tags, "\0", pc.if_else(is_prefix, prefixes, texts)))
         as_id, as_url = hash_texts(texts), hash_urls(texts)
@@ -152,7 +174,10 @@ class Entries:
         respelt = pa.array(map(_other_spelling, texts.filter(is_domain).to_pylist()), STRING)
         others[is_domain] = _tagged("domain", respelt)
         second = pa.table(main | {"name": others, "probe": others}).filter(is_name | is_domain)
-        return cls(pa.concat_tables([pa.table(main), second]).combine_chunks())
+        decoded = hash_urls(_decoded(texts))
+        third = pa.table(main | {"name": decoded, "probe": decoded})
+        third = third.filter(is_name & (decoded != as_url))
+        return cls(pa.concat_tables([pa.table(main), second, third]).combine_chunks())
 
     @cached_property
     def columns(self) -> frozenset[str]:
@@ -181,7 +206,7 @@ class Entries:
         rows = np.unique(names.rows[np.isin(names.hashes, listed["probe"].to_numpy())])
         for path, _, array, _ in walk(table) if len(rows) else ():
             if is_url_field(path, array.type):
-                urls = _joined(_canonical(array.take(rows)), "/")
+                urls = _joined(_canonical(_decoded(array.take(rows))), "/")
                 for length in listed["length"].unique().to_pylist():
                     yield Names(rows, _tagged("prefix", pc.utf8_slice_codeunits(urls, 0, length)))
 

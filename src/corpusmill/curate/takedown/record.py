@@ -15,6 +15,7 @@ from corpusmill.curate.takedown.content import (
     content_of,
     fingerprint_content,
     fingerprint_texts,
+    identifying_texts,
     longest_values,
     signatures_of,
 )
@@ -74,16 +75,15 @@ def record_listed(rows: pa.Table, listed: Names, plan: Plan) -> pa.Table:
     """The record of the `listed` ones among these rows."""
     rows, entries = rows.take(listed.rows), listed.hashes
     content = content_of(rows, plan)
-    if plan.documents:
-        records = [record_texts(content["text"].combine_chunks(), entries)]
-    else:
-        hashes = fingerprint_content(content, documents=False)["hash_high"]
+    records = [record_texts(identifying_texts(content), entries)]
+    if not plan.documents:
+        hashes = fingerprint_content(content)["hash_high"]
         values = fingerprint_texts(longest_values(content))
-        records = [
+        records += [
             record_rows(Kind.LISTED, entries, hash=hashes),
             record_rows(Kind.VALUE, entries, hash=values["hash_high"], sketch=values["sketch"]),
         ]
-    if plan.on.columns and plan.on.columns != (plan.content,):
+    if plan.on.columns != (plan.content,):
         records.append(
             record_rows(Kind.LISTED, entries, hash=fingerprints(rows, plan)["hash_high"])
         )
