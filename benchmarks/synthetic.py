@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from corpusmill.core.arrays import contents
 from corpusmill.dedup.tokens import mixed
-from corpusmill.formats.lines import contents
 
 TEXT = pa.large_string()
 BAD_ROWS = (

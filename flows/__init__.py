@@ -3,9 +3,9 @@
 import os
 from os import PathLike
 
-from corpusmill.flows.corpus import Options, build_corpus
+from corpusmill.flows.build_corpus import Options, build_corpus
 from corpusmill.manifest import Manifest
-from corpusmill.recipe import load_recipe
+from corpusmill.recipe.load import load_recipe
 
 StrPath = str | PathLike[str]
 

@@ -15,8 +15,9 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 from pydantic import BaseModel, ValidationError
 
 from corpusmill.errors import NotFoundError, StoreError
-from corpusmill.manifest import Manifest, all_versions, read_manifest
+from corpusmill.manifest import Manifest
 from corpusmill.store import Store
+from corpusmill.store.versions import all_versions, read_manifest
 
 PUBLISHED = "corpusmill.version.published"
 LEDGER = "announced"

@@ -18,8 +18,8 @@ from corpusmill.errors import CorpusmillError, UnavailableError, UsageError
 from corpusmill.flows.placing import Placing
 from corpusmill.flows.reach import can_reach_api
 from corpusmill.flows.runner import Runner, count_workers, is_recorded
-from corpusmill.kept import Kept, digest
 from corpusmill.tasks import Task, log
+from corpusmill.work.cache import Kept, digest
 
 T = TypeVar("T")
 Item = TypeVar("Item")

@@ -6,22 +6,22 @@ from itertools import chain
 
 import pyarrow as pa
 
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.settings import Curation
 from corpusmill.curate.takedown.salvage import unescaped
 from corpusmill.dedup.plan import Dedup
 from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
-from corpusmill.kept import Kept
+from corpusmill.ingest.sources.listing import Listing
 from corpusmill.manifest import PROVENANCE
-from corpusmill.recipe import Recipe
-from corpusmill.schema.types import STRING
-from corpusmill.sources.listing import Listing
+from corpusmill.recipe.model import Recipe
 from corpusmill.tasks import log
 from corpusmill.tasks.curate import index_benchmarks, list_takedowns
 from corpusmill.tasks.validate import admit
 from corpusmill.validate.rejects import located_rejects
 from corpusmill.validate.settings import Rules, Validate
-from corpusmill.work import Work
+from corpusmill.work.cache import Kept
+from corpusmill.work.part_store import Work
 
 
 def prepared_rules(run: Runner, recipe: Recipe, listings: list[Listing], work: Work) -> Rules:

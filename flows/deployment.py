@@ -15,16 +15,18 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from corpusmill import reader
 from corpusmill.errors import CorpusmillError, StoreError, UnavailableError
 from corpusmill.flows.announcing import announce_new_versions
-from corpusmill.flows.corpus import Options, build_corpus
+from corpusmill.flows.build_corpus import Options, build_corpus
 from corpusmill.flows.logs import console_quiet, logs_recorded
 from corpusmill.flows.notices import report_failure, report_gc, report_version
 from corpusmill.history.collection import raise_if_incomplete
 from corpusmill.history.gc import collect, open_corpus_store
-from corpusmill.lease.turns import take_turn
-from corpusmill.manifest import Manifest, newest_version
-from corpusmill.recipe import Recipe, load_recipe
-from corpusmill.sources.urls import public
+from corpusmill.ingest.sources.urls import public
+from corpusmill.manifest import Manifest
+from corpusmill.recipe.load import load_recipe
+from corpusmill.recipe.model import Recipe
 from corpusmill.store import open_store
+from corpusmill.store.leases.turns import take_turn
+from corpusmill.store.versions import newest_version
 from corpusmill.training.settings import Training
 
 SERVED_NAME = "CORPUSMILL_SERVED_NAME"

@@ -7,14 +7,14 @@ from corpusmill.dedup.job import Findings, Job, bundled
 from corpusmill.dedup.partition import partitions
 from corpusmill.dedup.resolve import Verdict
 from corpusmill.dedup.verify import loans
-from corpusmill.fates import Fates
 from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
-from corpusmill.kept import Kept
-from corpusmill.recipe import Recipe
+from corpusmill.recipe.model import Recipe
 from corpusmill.tasks import deduplicate as tasks
-from corpusmill.validate.settle import Settled
-from corpusmill.work import Work
+from corpusmill.validate.resolve import Settled
+from corpusmill.work.cache import Kept
+from corpusmill.work.part_store import Work
+from corpusmill.write.removals import Fates
 
 
 def deduplicate(

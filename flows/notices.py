@@ -8,8 +8,8 @@ from corpusmill.history.card import code_block
 from corpusmill.history.collection import Collection, describe_collection
 from corpusmill.history.diff import describe_changes
 from corpusmill.history.summary import accounts, first_rejects
-from corpusmill.manifest import read_manifest
 from corpusmill.reader import Corpus
+from corpusmill.store.versions import read_manifest
 
 REJECTS_SHOWN = 20
 

@@ -6,8 +6,8 @@ from math import ceil
 
 from corpusmill.dedup.job import Bundle
 from corpusmill.dedup.verify import Loan
-from corpusmill.parts import Part
-from corpusmill.sources.listing import Batch
+from corpusmill.ingest.parts import Part
+from corpusmill.ingest.sources.listing import Batch
 from corpusmill.validate.part import Checked
 
 MOST_AT_ONCE = 64

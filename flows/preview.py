@@ -4,11 +4,11 @@ from itertools import groupby
 
 import numpy as np
 
-from corpusmill.formats.base import PART_BYTES
-from corpusmill.parts import Part, cut_into_parts
-from corpusmill.sources.inputs import Input
-from corpusmill.sources.listing import Listing
-from corpusmill.sources.unpack import Wave
+from corpusmill.ingest.formats.base import PART_BYTES
+from corpusmill.ingest.parts import Part, cut_into_parts
+from corpusmill.ingest.sources.inputs import Input
+from corpusmill.ingest.sources.listing import Listing
+from corpusmill.ingest.sources.unpack import Wave
 from corpusmill.validate.settings import Validate
 
 LARGE_BYTES = 256 << 20

@@ -27,8 +27,8 @@ from corpusmill.flows.deployment import (
     train_model_flow,
 )
 from corpusmill.history.gc import check_retention
-from corpusmill.recipe import load_recipe
-from corpusmill.sources.urls import is_url, public
+from corpusmill.ingest.sources.urls import is_url, public
+from corpusmill.recipe.load import load_recipe
 from corpusmill.store import open_store
 
 log = logging.getLogger(__name__)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.curate.part import lines_key
 from corpusmill.dedup.partition import partitions
 from corpusmill.errors import BadFileError, UsageError
 from corpusmill.flows.preview import (
@@ -21,24 +22,29 @@ from corpusmill.flows.preview import (
     spread_files,
 )
 from corpusmill.flows.runner import Runner
-from corpusmill.kept import Kept, digest
-from corpusmill.parts import cut_into_parts
-from corpusmill.sources.inputs import Input, as_broken, keep_inputs, recall_inputs, report_skipped
-from corpusmill.sources.listing import Listing
-from corpusmill.sources.unpack import Wave, batches, waves
-from corpusmill.sources.urls import is_url
+from corpusmill.ingest.parts import cut_into_parts
+from corpusmill.ingest.sources.inputs import (
+    Input,
+    as_broken,
+    keep_inputs,
+    recall_inputs,
+    report_skipped,
+)
+from corpusmill.ingest.sources.listing import Listing
+from corpusmill.ingest.sources.unpack import Wave, batches, waves
+from corpusmill.ingest.sources.urls import is_url
 from corpusmill.tasks import Task
 from corpusmill.tasks.curate import count_lines, list_lines
 from corpusmill.tasks.download import download, release, share, unpack
 from corpusmill.tasks.validate import log_counts, settle, spell, validate
-from corpusmill.validate.curating import lines_key
-from corpusmill.validate.good import Agreement
 from corpusmill.validate.keeping import Lines
 from corpusmill.validate.part import Checked, rows_of
 from corpusmill.validate.rejects import check_limits, mostly_rejected
+from corpusmill.validate.resolve import Settled
+from corpusmill.validate.rows import Agreement
 from corpusmill.validate.settings import Rules
-from corpusmill.validate.settle import Settled
-from corpusmill.work import Work
+from corpusmill.work.cache import Kept, digest
+from corpusmill.work.part_store import Work
 
 T = TypeVar("T", Checked, Lines)
 

@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from corpusmill.core.splits import SPLITS
 from corpusmill.flows.curation import prepared_rules
 from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
-from corpusmill.kept import Kept
-from corpusmill.recipe import Recipe, load_recipe
-from corpusmill.splits import SPLITS
+from corpusmill.recipe.load import load_recipe
+from corpusmill.recipe.model import Recipe
 from corpusmill.tasks.download import find
 from corpusmill.validate.part import Checked
 from corpusmill.validate.rejects import located_rejects
-from corpusmill.validate.settle import Settled
-from corpusmill.work import Work, open_work
+from corpusmill.validate.resolve import Settled
+from corpusmill.work.cache import Kept
+from corpusmill.work.part_store import Work, open_work
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,21 @@
 
 import pyarrow as pa
 
+from corpusmill.curate.takedown.matches import entries_of
 from corpusmill.curate.takedown.record import carried_over, merged, record_entries
-from corpusmill.flows.runner import Runner
-from corpusmill.flows.supply import Supply
-from corpusmill.kept import Kept
-from corpusmill.store import Store
-from corpusmill.taken import (
+from corpusmill.curate.takedown.search import (
     new_entries,
     previous_record,
     put_indices,
     record_removed,
     shards_gone_upstream,
 )
+from corpusmill.flows.runner import Runner
+from corpusmill.flows.supply import Supply
+from corpusmill.store import Store
 from corpusmill.tasks import curate as tasks
-from corpusmill.validate.listed import entries_of
-from corpusmill.work import Work
+from corpusmill.work.cache import Kept
+from corpusmill.work.part_store import Work
 
 
 def take_down(run: Runner, supply: Supply, corpus: Store, work: Work, kept: Kept) -> pa.Table:

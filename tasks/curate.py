@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
-from corpusmill import taken
+from corpusmill.core.display import visible
 from corpusmill.curate.decontaminate import index_runs
 from corpusmill.curate.edits import boilerplate
+from corpusmill.curate.takedown import search as taken
 from corpusmill.curate.takedown.names import Entries
 from corpusmill.curate.takedown.settings import Entry
 from corpusmill.manifest import DataFile
-from corpusmill.rejects import visible
-from corpusmill.shard import put_table
 from corpusmill.store import Store
 from corpusmill.tasks import Task, log, task
 from corpusmill.validate.keeping import list_or_recall
-from corpusmill.work import Work
+from corpusmill.work.part_store import Work
+from corpusmill.write.shards import put_table
 
 LISTED = "listed"
 UNMET_SHOWN = 5

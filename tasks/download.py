@@ -1,13 +1,13 @@
 """Find the sources' files, bring them to the local disk, and unpack them."""
 
-from corpusmill.recipe import Recipe
-from corpusmill.shared_work import SharedWork
-from corpusmill.sources import download as downloading
-from corpusmill.sources import unpack as unpacking
-from corpusmill.sources.find import find_files
-from corpusmill.sources.listing import Listing
+from corpusmill.ingest.sources import download as downloading
+from corpusmill.ingest.sources import unpack as unpacking
+from corpusmill.ingest.sources.find import find_files
+from corpusmill.ingest.sources.listing import Listing
+from corpusmill.recipe.model import Recipe
 from corpusmill.tasks import Task, log, task
-from corpusmill.work import Work
+from corpusmill.work.part_store import Work
+from corpusmill.work.shared import SharedWork
 
 
 @task("find")

@@ -3,20 +3,20 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from corpusmill.commit import commit
 from corpusmill.errors import DataError, StoreError
-from corpusmill.guards import check_changes, check_leaks, check_rows
 from corpusmill.history.card import put_card
-from corpusmill.kept import Kept
-from corpusmill.lease import Lease
+from corpusmill.ingest.sources.find import find_files
+from corpusmill.ingest.sources.listing import Listing
 from corpusmill.manifest import Manifest
-from corpusmill.recipe import Recipe
-from corpusmill.refresh import Read, are_current, fingerprint, remember, unchanged
-from corpusmill.shard import write_part
-from corpusmill.sources.find import find_files
-from corpusmill.sources.listing import Listing
+from corpusmill.recipe.fingerprint import Read, are_current, fingerprint, remember, unchanged
+from corpusmill.recipe.model import Recipe
 from corpusmill.store import Store
+from corpusmill.store.commit import commit
+from corpusmill.store.leases import Lease
 from corpusmill.tasks import Task, log, task
+from corpusmill.work.cache import Kept
+from corpusmill.write.guards import check_changes, check_leaks, check_rows
+from corpusmill.write.shards import write_part
 
 shard = Task("shard", write_part)
 

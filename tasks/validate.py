@@ -3,7 +3,7 @@
 from corpusmill.dedup.plan import check_plans
 from corpusmill.tasks import Task, log, task
 from corpusmill.validate import rejects
-from corpusmill.validate import settle as settling
+from corpusmill.validate import resolve as settling
 from corpusmill.validate.keeping import validate_or_recall
 from corpusmill.validate.part import Checked
 from corpusmill.validate.settings import Rules

@@ -51,7 +51,7 @@ def mill(tmp_path) -> Mill:
 def site(tmp_path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Site]:
     """A web server on loopback, with an empty download cache and short waits between retries."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr("corpusmill.sources.remote.base.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("corpusmill.ingest.sources.remote.base.FIRST_WAIT", 0.001)
     with Site() as site:
         yield site
 
@@ -59,7 +59,7 @@ def site(tmp_path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Site]:
 @pytest.fixture
 def small_parts(monkeypatch: pytest.MonkeyPatch) -> None:
     """Parts of 4 KiB, so that a small input is cut as a large one is."""
-    import corpusmill.flows.corpus  # noqa: F401
+    import corpusmill.flows.build_corpus  # noqa: F401
 
     for name, module in list(sys.modules.items()):
         if name.startswith("corpusmill.") and hasattr(module, "PART_BYTES"):
@@ -128,7 +128,7 @@ def prefect_api(prefect_server: PrefectServer) -> str:
 @pytest.fixture
 def parsed(monkeypatch):
     """The files that builds have parsed."""
-    from corpusmill.validate import good
+    from corpusmill.validate import rows as good
 
     files, real = [], good.good_rows
 

@@ -15,7 +15,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import corpusmill
-from corpusmill.kept import unpacked
+from corpusmill.work.cache import unpacked
 
 ROOT = Path(__file__).resolve().parents[1]
 QUICKSTART = ROOT / "examples" / "quickstart" / "recipe.toml"

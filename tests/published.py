@@ -11,18 +11,11 @@ import pytest
 from hypothesis import strategies as st
 
 import corpusmill
-from corpusmill.chunk_sums import seal
-from corpusmill.manifest import (
-    Counts,
-    DedupEntry,
-    Manifest,
-    Shard,
-    SplitEntry,
-    manifest_key,
-    newest_version,
-)
-from corpusmill.schema.types import type_name
+from corpusmill.core.chunk_checksums import seal
+from corpusmill.core.schema.types import type_name
+from corpusmill.manifest import Counts, DedupEntry, Manifest, Shard, SplitEntry
 from corpusmill.store import Store, open_store
+from corpusmill.store.versions import manifest_key, newest_version
 
 Layout = list[list[int]]
 """For each shard, the rows in each of its row groups."""

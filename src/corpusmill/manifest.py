@@ -1,14 +1,9 @@
 """The manifest: all that one version of a corpus consists of. docs/store.md has the format."""
 
-import json
-import re
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
-
-from corpusmill.errors import StoreError
-from corpusmill.store import Store
+from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT_VERSION = 1
 PROVENANCE = ("_file", "_line")
@@ -170,39 +165,3 @@ class Manifest(Entry):
     def files(self) -> list[File]:
         single: list[File | None] = [self.tokens, self.takedown]
         return [*self.shards(), *self.rejects, *self.removed, *self.excerpts, *filter(None, single)]
-
-
-def manifest_key(version: int) -> str:
-    return f"manifests/{version:06}.json"
-
-
-def card_key(version: int) -> str:
-    return f"cards/{version:06}.md"
-
-
-def all_versions(store: Store) -> list[int]:
-    found = (re.fullmatch(r"(\d+)\.json", name) for name in store.names("manifests"))
-    return sorted(int(match[1]) for match in found if match)
-
-
-def newest_version(store: Store) -> int:
-    """The highest version in a corpus's store, or 0 if it has none."""
-    return max(all_versions(store), default=0)
-
-
-def read_manifest(store: Store, version: int) -> Manifest:
-    key = manifest_key(version)
-    try:
-        content = json.loads(store.get(key))
-        if content["format_version"] > FORMAT_VERSION:
-            raise StoreError(
-                f"{store.url(key)} has format {content['format_version']}, and this corpusmill "
-                f"reads up to {FORMAT_VERSION}. Upgrade corpusmill."
-            )
-        return Manifest.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-        raise StoreError(f"{store.url(key)} is damaged: {cause}.") from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise StoreError(f"{store.url(key)} is not a manifest: {error}.") from error

@@ -32,7 +32,7 @@ def build(
     """
     from corpusmill import flows, reader
     from corpusmill.history.summary import print_summary
-    from corpusmill.recipe import load_recipe
+    from corpusmill.recipe.load import load_recipe
 
     place = load_recipe(recipe_or_path, store=store, name=name).corpus
     manifest = flows.build(

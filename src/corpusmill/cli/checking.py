@@ -28,8 +28,8 @@ def check(
         json: Print one object, with the counts, the schema and the rejects.
     """
     from corpusmill.cli.rows import json_lines
+    from corpusmill.core.display import describe_rejects, visible
     from corpusmill.flows.survey import survey
-    from corpusmill.rejects import describe_rejects, visible
 
     with survey(recipe_or_path, format, workers, scratch) as found:
         describe = json_lines if json else describe_rejects

@@ -15,8 +15,8 @@ def versions(corpus: str, /, *, json: bool = False) -> None:
     """
     from corpusmill import reader
     from corpusmill.history.summary import ENDS_LEFT, table
-    from corpusmill.manifest import all_versions, read_manifest
-    from corpusmill.tags import all_tags
+    from corpusmill.store.tags import all_tags
+    from corpusmill.store.versions import all_versions, read_manifest
 
     store = reader.open(corpus).store
     tags, entries, rows = all_tags(store), [], []
@@ -41,8 +41,8 @@ def diff(corpus: str, other: str | None = None, /, *, json: bool = False) -> Non
         json: Print one object.
     """
     from corpusmill import reader
+    from corpusmill.core.display import visible
     from corpusmill.history.diff import changes, describe_changes, row_changes, version_before
-    from corpusmill.rejects import visible
 
     old = new = reader.open(corpus)
     if other:
@@ -69,7 +69,7 @@ def tag(corpus: str, name: str, /, *, delete: bool = False) -> None:
         delete: Remove the tag instead.
     """
     from corpusmill import reader
-    from corpusmill.tags import delete_tag, set_tag
+    from corpusmill.store.tags import delete_tag, set_tag
 
     opened = reader.open(corpus)
     if delete:

@@ -23,8 +23,8 @@ def why(corpus: str, place: str, /, *, json: bool = False) -> None:
     """
     from corpusmill import reader
     from corpusmill.cli.rows import dumps
+    from corpusmill.core.display import visible
     from corpusmill.insight.why import why as find
-    from corpusmill.rejects import visible
 
     answer = find(reader.open(corpus), place)
     print(dumps(answer) if json else "\n".join(map(visible, _described(answer))))
@@ -32,8 +32,8 @@ def why(corpus: str, place: str, /, *, json: bool = False) -> None:
 
 def _described(answer: dict[str, Any]) -> Iterator[str]:
     from corpusmill.cli.rows import row_lines
+    from corpusmill.core.display import excerpt_of
     from corpusmill.insight.differences import differences
-    from corpusmill.rejects import excerpt_of
 
     heading = f"{answer['file']}:{answer['line']}: {answer['fate']}"
     if answer["fate"] == "published":

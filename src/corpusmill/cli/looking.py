@@ -54,7 +54,7 @@ def rejects(corpus: str, /, *, rows: Count | None = None, json: bool = False) ->
     """
     from corpusmill import reader
     from corpusmill.cli.rows import json_lines
-    from corpusmill.rejects import describe_rejects
+    from corpusmill.core.display import describe_rejects
 
     describe = json_lines if json else describe_rejects
     lines = (line for table in reader.open(corpus).rejects() for line in describe(table))

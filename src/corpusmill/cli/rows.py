@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from corpusmill.rejects import visible
+from corpusmill.core.display import visible
 
 CELL_CHARACTERS = 200
 BATCH_ROWS = 100

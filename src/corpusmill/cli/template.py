@@ -1,9 +1,9 @@
 """The recipe that `init` prints."""
 
+from corpusmill.core.display import visible
+from corpusmill.core.settings import toml_key, toml_string
 from corpusmill.flows.survey import Survey
-from corpusmill.rejects import visible
-from corpusmill.settings import toml_key, toml_string
-from corpusmill.sources.urls import public
+from corpusmill.ingest.sources.urls import public
 
 
 def recipe_text(path: str, found: Survey) -> str:

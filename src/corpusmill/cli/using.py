@@ -38,7 +38,7 @@ def export(corpus: str, /, *, format: Literal["mmap", "jsonl", "knover"], out: P
     """
     from corpusmill import export as exporting
     from corpusmill import reader
-    from corpusmill.lease import ReadLease
+    from corpusmill.store.leases import ReadLease
 
     opened = reader.open(corpus)
     # Each split's stream has a lease too, but gc could come between two of them.

@@ -8,17 +8,16 @@ import pyarrow as pa
 from pydantic import Field, field_validator, model_validator
 from xxhash import xxh3_128
 
+from corpusmill.core.arrays import Bytes, Hashes, Indices, whole
+from corpusmill.core.kernel import kernel
+from corpusmill.core.settings import Names, Settings
 from corpusmill.curate.text import strings_in
 from corpusmill.dedup.fingerprint import text_buffers
-from corpusmill.dedup.tokens import Hashes, characters, room_for, tokenize
+from corpusmill.dedup.tokens import characters, room_for, tokenize
 from corpusmill.errors import DataError
-from corpusmill.formats.lines import Bytes
-from corpusmill.kept import pack
-from corpusmill.kernel import kernel
-from corpusmill.schema.census import Indices, whole
-from corpusmill.settings import Names, Settings
-from corpusmill.sources.settings import Source
-from corpusmill.work import Work
+from corpusmill.ingest.sources.settings import Source
+from corpusmill.work.cache import pack
+from corpusmill.work.part_store import Work
 
 MAX_RUNS = 50_000_000
 """About 300 MB of text. Sorting their runs takes 1.4 GB."""

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.arrays import Indices, walk
+from corpusmill.core.schema.text import as_text
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.takedown.content import content_of, fingerprint_content
 from corpusmill.curate.takedown.names import is_id_field, is_url_field, names_in
 from corpusmill.dedup.plan import Plan
-from corpusmill.schema.census import Indices, walk
-from corpusmill.schema.text import as_text
-from corpusmill.schema.types import STRING
 
 FILTERED_SAMPLES, FILTERED_CHARACTERS = 3, 1000
 """For each part and reason."""

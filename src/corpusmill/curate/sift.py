@@ -9,14 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.arrays import Indices, Mask, whole
+from corpusmill.core.schema.choose import Schema
+from corpusmill.core.schema.conform import conform_table
+from corpusmill.core.schema.sparse import rows_at_once
+from corpusmill.core.schema.text import column_named
 from corpusmill.curate.filters.base import Filter, UnfitError
 from corpusmill.curate.filters.identify import are_in
-from corpusmill.curate.text import Mask
-from corpusmill.schema.census import Indices, whole
-from corpusmill.schema.choose import Schema
-from corpusmill.schema.conform import conform_table
-from corpusmill.schema.sparse import rows_at_once
-from corpusmill.schema.text import column_named
 
 BATCH_BYTES = 4 << 20
 """The rules hold several numbers for each word, so they are given little at a time."""

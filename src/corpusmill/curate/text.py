@@ -9,15 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from corpusmill.core.arrays import Hashes, Indices, Mask, RowOf, contents, walk
+from corpusmill.core.schema.text import column_named
+from corpusmill.core.schema.types import STRING
 from corpusmill.dedup.hashing import hash_spans
 from corpusmill.dedup.layouts import BOOKKEEPING
-from corpusmill.dedup.tokens import Hashes, mixed
-from corpusmill.formats.lines import contents
-from corpusmill.schema.census import Indices, RowOf, walk
-from corpusmill.schema.text import column_named
-from corpusmill.schema.types import STRING
-
-Mask = NDArray[np.bool_]
+from corpusmill.dedup.tokens import mixed
 
 _NEVER_CONTENT = frozenset({"id", "url", "meta", "metadata"})
 

@@ -10,9 +10,9 @@ from corpusmill.dedup.fingerprint import fingerprints
 from corpusmill.dedup.job import OTHER_CORPUS
 from corpusmill.dedup.plan import Plan
 from corpusmill.errors import UsageError
-from corpusmill.kept import Kept, key_for, pack, unpacked
-from corpusmill.parts import Part
-from corpusmill.work import Work
+from corpusmill.ingest.parts import Part
+from corpusmill.work.cache import Kept, key_for, pack, unpacked
+from corpusmill.work.part_store import Work
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.core.arrays import Indices
 from corpusmill.dedup.job import FOREIGN, IGNORED, REMOVABLE, Bundle, Findings, Job
 from corpusmill.dedup.partition import Partition
-from corpusmill.parts import Part
-from corpusmill.schema.census import Indices
+from corpusmill.ingest.parts import Part
 
 Round = Literal["leak", "hash"]
 

@@ -4,12 +4,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from corpusmill.core.arrays import Bytes, Hashes, Indices, binary_array, contents, whole
+from corpusmill.core.kernel import read_only
 from corpusmill.dedup.hashing import hash_columns, hash_spans, only_present
 from corpusmill.dedup.plan import Key, Plan
-from corpusmill.dedup.tokens import MIN_TOKENS, SLOTS, Hashes, characters, room_for, sketch, squeeze
-from corpusmill.formats.lines import Bytes, binary_array, contents
-from corpusmill.kernel import read_only
-from corpusmill.schema.census import Indices, whole
+from corpusmill.dedup.tokens import MIN_TOKENS, SLOTS, characters, room_for, sketch, squeeze
 
 Sketches = NDArray[np.uint16]
 

@@ -13,12 +13,10 @@ import xxhash
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
-from corpusmill.dedup.tokens import Hashes, mixed
-from corpusmill.formats.lines import Bytes, contents
-from corpusmill.kernel import kernel, read_only
-from corpusmill.schema.census import Indices, list_offsets, present
+from corpusmill.core.arrays import Bytes, Hashes, Indices, contents, list_offsets, present
+from corpusmill.core.kernel import kernel, read_only
+from corpusmill.dedup.tokens import mixed
 
 _U = np.uint64
 
@@ -101,8 +99,3 @@ def _hash_values(array: pa.Array) -> Hashes:
         return _hash_values(array.cast(pa.uint8()))
     offsets = (array.offset + np.arange(len(array) + 1)) * kind.byte_width
     return hash_spans(np.frombuffer(array.buffers()[1], np.uint8), offsets)
-
-
-def among(values: NDArray[Any], ordered: NDArray[Any]) -> NDArray[np.bool_]:
-    """As `np.isin`, for hashes or ranks that are in order already."""
-    return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values, "left")

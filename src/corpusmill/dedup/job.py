@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.core.arrays import Indices
+from corpusmill.core.splits import SPLITS
 from corpusmill.dedup.partition import Partition, query
 from corpusmill.dedup.plan import Plan
-from corpusmill.kept import Kept
-from corpusmill.parts import AT_BITS, Part
-from corpusmill.schema.census import Indices
-from corpusmill.splits import SPLITS
-from corpusmill.work import Work
+from corpusmill.ingest.parts import AT_BITS, Part
+from corpusmill.work.cache import Kept
+from corpusmill.work.part_store import Work
 
 REMOVABLE = 1 << 62
 """A row's *rank* is its place, plus this if it may be removed. Of two rows, the lower rank wins."""

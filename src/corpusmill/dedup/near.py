@@ -5,12 +5,13 @@ import math
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.core.arrays import Hashes
 from corpusmill.dedup.exact import rivals
 from corpusmill.dedup.fingerprint import Sketches, sketches_of
 from corpusmill.dedup.job import REMOVABLE, Bundle, Findings, Job
 from corpusmill.dedup.partition import Partition
-from corpusmill.dedup.tokens import SLOTS, Hashes, mixed
-from corpusmill.parts import Part
+from corpusmill.dedup.tokens import SLOTS, mixed
+from corpusmill.ingest.parts import Part
 
 EARLIEST = 3
 """A row meets this many of a bucket's first rows, so that no bucket is quadratic."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import duckdb
 import pyarrow as pa
 
-from corpusmill.database import connect
+from corpusmill.core.database import connect
 from corpusmill.errors import StoreError
-from corpusmill.work import Work
+from corpusmill.work.part_store import Work
 
 KEYS_PER_PARTITION = 1 << 20
 """About 150 MB in DuckDB. A larger corpus has more partitions, not larger ones."""

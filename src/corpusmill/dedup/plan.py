@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 import pyarrow as pa
 from pydantic import Field, field_validator
 
+from corpusmill.core.schema.types import STRING, type_name
+from corpusmill.core.settings import Names, Settings, Share, toml_string
 from corpusmill.dedup.layouts import BOOKKEEPING, record_columns, text_column
 from corpusmill.errors import UsageError
 from corpusmill.manifest import DedupEntry
-from corpusmill.schema.types import STRING, type_name
-from corpusmill.settings import Names, Settings, Share, toml_string
 
 DEFAULT_NEAR = 0.8
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.dedup.hashing import among
+from corpusmill.core.arrays import Indices, among
 from corpusmill.dedup.job import FOREIGN, REMOVABLE, Bundle, Findings, Job, home_of, place_of
-from corpusmill.parts import Part
-from corpusmill.schema.census import Indices
+from corpusmill.ingest.parts import Part
 
 
 def resolve(job: Job, matches: list[str]) -> Findings:

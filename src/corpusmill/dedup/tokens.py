@@ -9,12 +9,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from corpusmill.formats.lines import Bytes
-from corpusmill.kernel import kernel
-from corpusmill.schema.census import Indices
-from corpusmill.unicode import CODE_POINTS, UNSPACED, character, runs_of
-
-Hashes = NDArray[np.uint64]
+from corpusmill.core.arrays import Bytes, Hashes, Indices
+from corpusmill.core.kernel import kernel
+from corpusmill.core.unicode import CODE_POINTS, UNSPACED, character, runs_of
 
 SHINGLE = 5
 MIN_TOKENS = 50

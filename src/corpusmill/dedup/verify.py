@@ -8,16 +8,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from corpusmill.core.arrays import Bytes, Indices, among
+from corpusmill.core.kernel import read_only
 from corpusmill.dedup.fingerprint import sketches_of, text_buffers
-from corpusmill.dedup.hashing import among
 from corpusmill.dedup.job import REMOVABLE, Findings, Job, home_of, place_of
 from corpusmill.dedup.near import least_agreement
 from corpusmill.dedup.tokens import characters, jaccards, mixed, room_for
-from corpusmill.formats.lines import Bytes
-from corpusmill.kept import key_for
-from corpusmill.kernel import read_only
-from corpusmill.parts import AT_BITS, Part
-from corpusmill.schema.census import Indices
+from corpusmill.ingest.parts import AT_BITS, Part
+from corpusmill.work.cache import key_for
 
 PAIRS_AT_ONCE = 1 << 16
 

@@ -3,11 +3,11 @@
 import logging
 import re
 
-from corpusmill.chat import is_chat, turns_of
+from corpusmill.core.chat import is_chat, turns_of
+from corpusmill.core.schema.values import Row, json_text
 from corpusmill.errors import DataError, UsageError
 from corpusmill.export.files import Files, tables
 from corpusmill.reader import Corpus
-from corpusmill.schema.values import Row, json_text
 
 log = logging.getLogger(__name__)
 

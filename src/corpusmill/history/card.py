@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterable
 
+from corpusmill.core.display import visible
 from corpusmill.history.summary import summary_lines
-from corpusmill.manifest import Manifest, card_key
-from corpusmill.rejects import visible
+from corpusmill.manifest import Manifest
 from corpusmill.store import Store
+from corpusmill.store.versions import card_key
 
 
 def code_block(lines: Iterable[str]) -> str:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from corpusmill.manifest import Manifest, all_versions, read_manifest
+from corpusmill.manifest import Manifest
 from corpusmill.reader import Corpus
 from corpusmill.reader.fetch import read_whole
+from corpusmill.store.versions import all_versions, read_manifest
 
 FILES_SHOWN = 20
 
@@ -74,8 +75,8 @@ def _line(aspect: str, key: str, old: Any, new: Any) -> str:
 
 def row_changes(old: Corpus, new: Corpus) -> dict[str, dict[str, int]]:
     """The rows that each split gained and lost, by their values. Shared shards are not read."""
+    from corpusmill.core.arrays import whole
     from corpusmill.dedup.hashing import hash_columns
-    from corpusmill.schema.census import whole
 
     def hashes(corpus: Corpus, other: Corpus, split: str) -> np.typing.NDArray[np.uint64]:
         mine, theirs = (

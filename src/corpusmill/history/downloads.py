@@ -4,12 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from corpusmill.history.collection import Collection
-from corpusmill.manifest import InputEntry, all_versions, read_manifest
-from corpusmill.scratch import DOWNLOADS, clear_abandoned, scratch_folder
-from corpusmill.sources.cache_notes import CacheNote, Files, all_notes
-from corpusmill.sources.forget import forget_downloads
+from corpusmill.ingest.sources.cache_notes import CacheNote, Files, all_notes
+from corpusmill.ingest.sources.forget import forget_downloads
+from corpusmill.manifest import InputEntry
 from corpusmill.store import Store
 from corpusmill.store.base import StoreFullError
+from corpusmill.store.versions import all_versions, read_manifest
+from corpusmill.work.scratch import DOWNLOADS, clear_abandoned, scratch_folder
 
 
 def purge_downloads(corpus: Store, found: Collection) -> None:

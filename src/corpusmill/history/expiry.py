@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from corpusmill.errors import UsageError
 from corpusmill.history.sweeper import Sweeper
-from corpusmill.lease.readers import find_readers
-from corpusmill.manifest import all_versions, manifest_key, read_manifest
 from corpusmill.store import Store
 from corpusmill.store.base import ObjectVersion
-from corpusmill.tags import all_tags, tag_key
+from corpusmill.store.leases.readers import find_readers
+from corpusmill.store.tags import all_tags, tag_key
+from corpusmill.store.versions import all_versions, manifest_key, read_manifest
 
 
 @dataclass(frozen=True)

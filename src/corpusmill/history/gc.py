@@ -4,16 +4,16 @@ import re
 import time
 from contextlib import nullcontext
 
-from corpusmill import kept
 from corpusmill.errors import NotFoundError
 from corpusmill.history.collection import Collection
 from corpusmill.history.downloads import purge_downloads
 from corpusmill.history.expiry import Retention, Version, expire, survey
 from corpusmill.history.stale_work import clear_leases, clear_work, note_work_locations
 from corpusmill.history.sweeper import Sweeper
-from corpusmill.lease import Lease
-from corpusmill.manifest import all_versions, card_key, manifest_key, read_manifest
 from corpusmill.store import Store, open_store
+from corpusmill.store.leases import Lease
+from corpusmill.store.versions import all_versions, card_key, manifest_key, read_manifest
+from corpusmill.work import cache as kept
 
 _DRAFT = r"\.[0-9a-f]{32}\.tmp"
 _OUR_NAMES = {

@@ -12,13 +12,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from corpusmill import kept, shared_work
 from corpusmill.errors import StoreError
 from corpusmill.history.sweeper import Sweeper
-from corpusmill.lease import builds, readers, turns
 from corpusmill.store import Store, open_store
 from corpusmill.store.base import MissingBucketError, ObjectVersion, StoreFullError
+from corpusmill.store.leases import builds, readers, turns
 from corpusmill.store.locations import canonical, own_location, shared_location
+from corpusmill.work import cache as kept
+from corpusmill.work import shared as shared_work
 
 DAY = 24 * 3600
 JOBS = "work/jobs"

@@ -6,9 +6,9 @@ from itertools import islice, zip_longest
 
 from rich.cells import cell_len
 
+from corpusmill.core.display import describe_rejects, visible
 from corpusmill.manifest import Counts, DedupEntry, Manifest
 from corpusmill.reader import Corpus
-from corpusmill.rejects import describe_rejects, visible
 
 REJECTS_SHOWN = 3
 FILES_SHOWN = 3

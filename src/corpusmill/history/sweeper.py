@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from corpusmill.errors import UnavailableError
 from corpusmill.history.collection import Collection
-from corpusmill.lease import Lease
-from corpusmill.manifest import newest_version
 from corpusmill.store import Store
 from corpusmill.store.base import HiddenVersionsError, ObjectVersion, live_versions
-from corpusmill.tags import all_tags
+from corpusmill.store.leases import Lease
+from corpusmill.store.tags import all_tags
+from corpusmill.store.versions import newest_version
 
 KEYS_AT_ONCE = 1000
 """Keys that are deleted between two checks of the lease."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.core.arrays import Indices, walk
+from corpusmill.core.schema.text import lengths
+from corpusmill.core.schema.types import STRING
 from corpusmill.insight.lookup import text_column
 from corpusmill.manifest import Shard
 from corpusmill.reader import Corpus
 from corpusmill.reader.fetch import read_whole
-from corpusmill.schema.census import Indices, walk
-from corpusmill.schema.text import lengths
-from corpusmill.schema.types import STRING
 
 READ_BYTES = 2_500_000_000
 """Of a larger split, evenly spaced shards are read, up to about this much once decoded."""

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from corpusmill import reader
+from corpusmill.core.schema.text import as_text
 from corpusmill.errors import NotFoundError
 from corpusmill.manifest import PROVENANCE, DataFile, Place
 from corpusmill.reader import Corpus
 from corpusmill.reader.fetch import read_checked, read_whole
-from corpusmill.schema.text import as_text
 
 Row = dict[str, Any]
 

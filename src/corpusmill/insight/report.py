@@ -8,6 +8,7 @@ from typing import Any
 import duckdb
 import jinja2
 
+from corpusmill.core.display import excerpt_of, visible
 from corpusmill.history.diff import describe_changes, version_before
 from corpusmill.history.summary import comparisons, total_of
 from corpusmill.insight.differences import differences
@@ -18,7 +19,6 @@ from corpusmill.insight.why import DEDUPLICATED
 from corpusmill.manifest import Counts, Manifest
 from corpusmill.reader import Corpus
 from corpusmill.reader.fetch import read_whole
-from corpusmill.rejects import excerpt_of, visible
 
 GROUPS = 10
 REASONS = 20

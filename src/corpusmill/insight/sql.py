@@ -8,11 +8,11 @@ from typing import Any
 import duckdb
 from fsspec import AbstractFileSystem
 
-from corpusmill.database import connect
+from corpusmill.core.database import connect
 from corpusmill.errors import StoreError, UsageError
 from corpusmill.manifest import DataFile
 from corpusmill.reader import Corpus
-from corpusmill.scratch import open_scratch
+from corpusmill.work.scratch import open_scratch
 
 MEMORY = "2GB"
 

@@ -14,9 +14,9 @@ import time
 from contextlib import suppress
 
 from corpusmill.errors import StoreError, UsageError
-from corpusmill.manifest import read_manifest
 from corpusmill.reader.ranks import launched_as
 from corpusmill.store import Store, open_store
+from corpusmill.store.versions import read_manifest
 
 LONGEST_START = 600
 """Seconds by which one rank's process may start after another has opened the corpus."""

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusmill.schema.census import present, whole
+from corpusmill.core.arrays import present, whole
 
 
 def to_arrays(batch: pa.Table) -> dict[str, NDArray[Any]]:

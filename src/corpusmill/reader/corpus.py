@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from corpusmill.chat import is_chat
+from corpusmill.core.chat import is_chat
+from corpusmill.core.splits import split_named
 from corpusmill.errors import UsageError
-from corpusmill.lease import ReadLease
 from corpusmill.manifest import PROVENANCE, DataFile, Manifest
 from corpusmill.reader.arguments import positive_weights, whole_number
 from corpusmill.reader.cache import DiskCache
@@ -21,8 +21,8 @@ from corpusmill.reader.order import Share
 from corpusmill.reader.packing import BYTE_END, packing_for
 from corpusmill.reader.plan import Plan, Source
 from corpusmill.reader.stream import Format, Stream, batching
-from corpusmill.splits import split_named
 from corpusmill.store import Store
+from corpusmill.store.leases import ReadLease
 
 log = logging.getLogger(__name__)
 

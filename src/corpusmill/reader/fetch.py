@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpusmill.chunk_sums import Tail, checksum
+from corpusmill.core.chunk_checksums import Tail, checksum
 from corpusmill.errors import StoreError
 from corpusmill.manifest import DataFile, File, Shard
 from corpusmill.reader.lanes import LANES

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from corpusmill.errors import NotFoundError, UsageError
-from corpusmill.manifest import Manifest, manifest_key, newest_version, read_manifest
+from corpusmill.manifest import Manifest
 from corpusmill.reader.agreement import version_for_job
 from corpusmill.reader.state import version_in
 from corpusmill.store import Store, open_store
-from corpusmill.tags import read_tag, set_tag
+from corpusmill.store.tags import read_tag, set_tag
+from corpusmill.store.versions import manifest_key, newest_version, read_manifest
 
 _FORMS = (
     "Name a corpus as STORE/NAME, STORE/NAME@3, STORE/NAME@TAG, or by a manifest's path or URL."

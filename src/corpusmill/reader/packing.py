@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusmill.chat import READ, is_answer, is_chat, turns_of
+from corpusmill.core.arrays import Indices, whole
+from corpusmill.core.chat import READ, is_answer, is_chat, turns_of
 from corpusmill.errors import DataError, UsageError
 from corpusmill.manifest import TOKEN_COLUMNS, Manifest, Shard
-from corpusmill.schema.census import Indices, whole
 
 BYTE_END = 0xFF
 """Without a tokenizer the tokens are UTF-8 bytes. This one, which is never UTF-8, ends a text."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from corpusmill.core.schema.types import parse_type, stored
 from corpusmill.errors import UsageError
 from corpusmill.manifest import Shard
 from corpusmill.reader.cache import DiskCache
@@ -15,7 +16,6 @@ from corpusmill.reader.lanes import LANES, mixed_lanes, plain_lanes
 from corpusmill.reader.order import Order, Share, Visit
 from corpusmill.reader.packing import COLUMNS, Packing
 from corpusmill.reader.steps import ENDLESS
-from corpusmill.schema.types import parse_type, stored
 from corpusmill.store import Store
 
 _PASSES_PER_MIX_EPOCH = 1 << 40

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from corpusmill.lease import ReadLease
 from corpusmill.reader.plan import Source
+from corpusmill.store.leases import ReadLease
 
 
 class Protection:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from corpusmill.errors import StoreError
 from corpusmill.reader import Corpus
-from corpusmill.tags import delete_tag
+from corpusmill.store.tags import delete_tag
 
 
 def remove_old_pin(corpus: Corpus, out: Path) -> None:

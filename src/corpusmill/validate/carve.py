@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from corpusmill.core.splits import SPLITS
 from corpusmill.dedup.fingerprint import hash_key
 from corpusmill.dedup.plan import Key, Plan
-from corpusmill.splits import SPLITS
 from corpusmill.validate.settings import Carve
 
 TRAIN, DEV, TEST, QUANT = map(SPLITS.index, ("train", "dev", "test", "quant"))

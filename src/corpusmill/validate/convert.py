@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.chat import READ, Shape, convert
-from corpusmill.formats.base import Parsed
-from corpusmill.schema.census import Indices
-from corpusmill.schema.isolate import isolate
-from corpusmill.schema.types import stored
-from corpusmill.schema.values import Row
+from corpusmill.core.arrays import Indices
+from corpusmill.core.chat import READ, Shape, convert
+from corpusmill.core.schema.isolate import isolate
+from corpusmill.core.schema.types import stored
+from corpusmill.core.schema.values import Row
+from corpusmill.ingest.formats.base import Parsed
 
 ROWS_AT_ONCE = 1 << 14
 

@@ -10,23 +10,23 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
+from corpusmill.core.schema.census import Census, Slot, Tally
+from corpusmill.core.schema.choose import Schema
+from corpusmill.core.schema.sparse import MOST_CELLS, TooSparseError
+from corpusmill.core.schema.types import parse_type
+from corpusmill.core.splits import SPLITS
 from corpusmill.curate.edits.boilerplate import enough_of, list_lines
+from corpusmill.curate.part import common_lines, file_names, lines_key
 from corpusmill.curate.sift import Sifted
+from corpusmill.curate.takedown.matches import entries_of
 from corpusmill.dedup.plan import Plan
 from corpusmill.errors import BadFileError, DataError
-from corpusmill.kept import Kept, key_for, pack, unpacked
-from corpusmill.parts import Division, Part, divided, plan_division
-from corpusmill.schema.census import Census, Slot, Tally
-from corpusmill.schema.choose import Schema
-from corpusmill.schema.sparse import MOST_CELLS, TooSparseError
-from corpusmill.schema.types import parse_type
-from corpusmill.splits import SPLITS
-from corpusmill.validate.curating import common_lines, file_names, lines_key
-from corpusmill.validate.good import Agreement, good_rows
-from corpusmill.validate.listed import entries_of
+from corpusmill.ingest.parts import Division, Part, divided, plan_division
 from corpusmill.validate.part import Checked, stamped, validate_part
+from corpusmill.validate.rows import Agreement, good_rows
 from corpusmill.validate.settings import Rules
-from corpusmill.work import Work
+from corpusmill.work.cache import Kept, key_for, pack, unpacked
+from corpusmill.work.part_store import Work
 
 _PRODUCTS = ("names", "contents", "listed", "prints", "rejects", "filtered")
 """Not its rows, which are as large as the input, nor its samples, which may yet be taken down."""

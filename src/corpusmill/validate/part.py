@@ -6,24 +6,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.core.arrays import Indices
+from corpusmill.core.schema.census import Census
+from corpusmill.core.schema.types import STRING
+from corpusmill.core.splits import SPLITS
 from corpusmill.curate.edits.mask import masked, without_values
 from corpusmill.curate.excerpts import FILTERED_CHARACTERS, FILTERED_SAMPLES, excerpts
 from corpusmill.curate.filters.dependencies import Digests
+from corpusmill.curate.part import CONTAMINATED, EMPTY, TAKEDOWN, Curated, curate
 from corpusmill.curate.takedown.content import content_of, fingerprint_content
+from corpusmill.curate.takedown.matches import contents, entries_of, has_own_contents, listed_record
 from corpusmill.dedup.fingerprint import fingerprints
 from corpusmill.dedup.layouts import is_text_name
 from corpusmill.dedup.plan import Plan
 from corpusmill.errors import DataError
-from corpusmill.kept import digest
-from corpusmill.parts import Part
-from corpusmill.schema.census import Census, Indices
-from corpusmill.schema.types import STRING
-from corpusmill.splits import SPLITS
-from corpusmill.validate.curating import CONTAMINATED, EMPTY, TAKEDOWN, Curated, curate
-from corpusmill.validate.good import Agreement, Good, good_rows, pieces_at, splits_at
-from corpusmill.validate.listed import contents, entries_of, has_own_contents, listed_record
+from corpusmill.ingest.parts import Part
+from corpusmill.validate.rows import Agreement, Good, good_rows, pieces_at, splits_at
 from corpusmill.validate.settings import Rules
-from corpusmill.work import Work
+from corpusmill.work.cache import digest
+from corpusmill.work.part_store import Work
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.arrays import Indices
+from corpusmill.core.display import describe_rejects
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.mask import without_values
 from corpusmill.errors import DataError
-from corpusmill.parts import Part, Places
-from corpusmill.rejects import describe_rejects
-from corpusmill.schema.census import Indices
-from corpusmill.schema.types import STRING
+from corpusmill.ingest.parts import Part, Places
 from corpusmill.validate.part import Checked
 from corpusmill.validate.settings import Validate
-from corpusmill.work import Work
+from corpusmill.work.part_store import Work
 
 SHOWN = 5
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.formats.base import Parsed
+from corpusmill.core.arrays import Indices, present, whole
+from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.types import stored
+from corpusmill.ingest.formats.base import Parsed
+from corpusmill.ingest.sources.settings import Source
 from corpusmill.manifest import PROVENANCE
-from corpusmill.schema.census import Indices, present, whole
-from corpusmill.schema.choose import Declared
-from corpusmill.schema.types import stored
-from corpusmill.sources.settings import Source
 from corpusmill.validate.convert import convert_rows
 
 

@@ -5,14 +5,14 @@ from functools import cached_property
 
 from pydantic import model_validator
 
+from corpusmill.core.schema.choose import Declared, by_path
+from corpusmill.core.schema.column import Column
+from corpusmill.core.schema.types import parse_type
+from corpusmill.core.settings import Names, Settings, Share
 from corpusmill.curate.settings import Curation
 from corpusmill.dedup.plan import Dedup, Plan
-from corpusmill.layouts import FORMATS
-from corpusmill.schema.choose import Declared, by_path
-from corpusmill.schema.column import Column
-from corpusmill.schema.types import parse_type
-from corpusmill.settings import Names, Settings, Share
-from corpusmill.sources.settings import OnBadFile, Source
+from corpusmill.ingest.layouts import FORMATS
+from corpusmill.ingest.sources.settings import OnBadFile, Source
 
 
 class Validate(Settings):

@@ -3,17 +3,17 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from corpusmill.core.schema.choose import by_path
+from corpusmill.core.schema.text import column_named
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.settings import Curation
 from corpusmill.curate.takedown.names import is_id_field, is_url_field, value_column
 from corpusmill.errors import UsageError
-from corpusmill.parts import Part
-from corpusmill.schema.choose import by_path
-from corpusmill.schema.text import column_named
-from corpusmill.schema.types import STRING
+from corpusmill.ingest.parts import Part
 from corpusmill.validate.part import Checked
 from corpusmill.validate.reshape import folded
+from corpusmill.validate.resolve import Settled
 from corpusmill.validate.settings import Rules
-from corpusmill.validate.settle import Settled
 
 
 def unify_spellings(parts: list[Checked], rules: Rules) -> tuple[Rules, list[Part]]:

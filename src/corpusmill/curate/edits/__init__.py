@@ -13,14 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, field_validator
 
+from corpusmill.core.arrays import Path, whole
+from corpusmill.core.schema.choose import Declared, Schema, by_path
+from corpusmill.core.schema.types import JSON, STRING
+from corpusmill.core.settings import ForSources
 from corpusmill.curate.edits.mask import KINDS, Kind, masked
 from corpusmill.curate.sift import Sifted
 from corpusmill.dedup.plan import Plan
 from corpusmill.errors import UsageError
-from corpusmill.schema.census import Path, whole
-from corpusmill.schema.choose import Declared, Schema, by_path
-from corpusmill.schema.types import JSON, STRING
-from corpusmill.settings import ForSources
 
 DEFAULT_BOILERPLATE = 100
 

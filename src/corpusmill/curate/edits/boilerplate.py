@@ -9,16 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.arrays import Hashes, Mask, contents, whole
+from corpusmill.core.schema.text import string_column
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.code import code_lines, named_as_source
 from corpusmill.curate.sift import Sifted
-from corpusmill.curate.text import Lines, Mask, hash_texts, matching
+from corpusmill.curate.text import Lines, hash_texts, matching
 from corpusmill.dedup.partition import Partition, query
-from corpusmill.dedup.tokens import Hashes
-from corpusmill.formats.lines import contents
-from corpusmill.schema.census import whole
-from corpusmill.schema.text import string_column
-from corpusmill.schema.types import STRING
-from corpusmill.work import Work
+from corpusmill.work.part_store import Work
 
 _WORDED = r"[\p{L}\p{N}]"
 """Other lines, such as a closing brace or an empty one, are layout."""

@@ -7,12 +7,11 @@ In any other row, code is what stands between fences, and the lines around state
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.core.arrays import Bytes, Indices, Mask, contents, walk
+from corpusmill.core.kernel import kernel, read_only
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.syntax import Look, Looks, looks_of
-from corpusmill.curate.text import Lines, Mask, matching
-from corpusmill.formats.lines import Bytes, contents
-from corpusmill.kernel import kernel, read_only
-from corpusmill.schema.census import Indices, walk
-from corpusmill.schema.types import STRING
+from corpusmill.curate.text import Lines, matching
 
 _NAME_FIELDS = frozenset(
     {"path", "file", "file_path", "filepath", "file_name", "filename", "max_stars_repo_path"}

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corpusmill.formats.lines import Bytes
-from corpusmill.kernel import kernel, read_only
-from corpusmill.schema.census import Indices
+from corpusmill.core.arrays import Bytes, Indices
+from corpusmill.core.kernel import kernel, read_only
 
 # These four keep an identity of their own, as bytes that UTF-8 never uses: `1.13800138000` is a
 # fraction, but `1．13800138000` is the first item of a list.

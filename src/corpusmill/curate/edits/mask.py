@@ -13,6 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.arrays import Indices, Path, binary_array, contents
+from corpusmill.core.kernel import read_only
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.context import Match
 from corpusmill.curate.edits.emails import find_emails, find_spelled_emails
 from corpusmill.curate.edits.fold import Folded, fold
@@ -20,10 +23,6 @@ from corpusmill.curate.edits.ips import find_ipv4, find_ipv6
 from corpusmill.curate.edits.phones import find_phones
 from corpusmill.curate.edits.suspects import Suspect, suspects
 from corpusmill.errors import UsageError
-from corpusmill.formats.lines import binary_array, contents
-from corpusmill.kernel import read_only
-from corpusmill.schema.census import Indices, Path
-from corpusmill.schema.types import STRING
 
 Kind = Literal["email", "ip", "phone"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

@@ -8,10 +8,9 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from corpusmill.core.arrays import Bytes, Indices
+from corpusmill.core.kernel import kernel
 from corpusmill.curate.edits.fold import TYPESET_DASH, TYPESET_SPACE, WIDE_DOT, WIDE_HYPHEN
-from corpusmill.formats.lines import Bytes
-from corpusmill.kernel import kernel
-from corpusmill.schema.census import Indices
 
 
 class Suspect(IntEnum):

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusmill.curate.text import Mask, matching
-from corpusmill.formats.lines import Bytes, contents
-from corpusmill.kernel import kernel, read_only
-from corpusmill.schema.census import Indices
+from corpusmill.core.arrays import Bytes, Indices, Mask, contents
+from corpusmill.core.kernel import kernel, read_only
+from corpusmill.curate.text import matching
 
 
 class Look(IntEnum):

@@ -7,13 +7,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, field_validator
 
+from corpusmill.core.arrays import Mask, whole
+from corpusmill.core.schema.text import column_named, string_column
+from corpusmill.core.schema.types import STRING
+from corpusmill.core.settings import ForSources
 from corpusmill.curate.filters.dependencies import Dependencies
 from corpusmill.curate.filters.identify import Languages
-from corpusmill.curate.text import Lines, Mask, strings_in
-from corpusmill.schema.census import whole
-from corpusmill.schema.text import column_named, string_column
-from corpusmill.schema.types import STRING
-from corpusmill.settings import ForSources
+from corpusmill.curate.text import Lines, strings_in
 
 _OTHER_REASONS = ("duplicate", "near-duplicate", "leaked", "contaminated", "takedown")
 

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.arrays import Mask
 from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
 from corpusmill.curate.filters.sentences import CLOSERS, STOPS, ends_with
 from corpusmill.curate.filters.words import spaced_words
-from corpusmill.curate.text import Lines, Mask, matching
+from corpusmill.curate.text import Lines, matching
 
 _CITATION = r"\[(\d*|edit|citation needed|编辑|來源請求|来源请求)\]"
 _NEXT_SENTENCE = (

@@ -3,11 +3,11 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.schema.text import lengths
 from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
 from corpusmill.curate.filters.sentences import STOPS, ends_with
 from corpusmill.curate.filters.words import Words, spaced_words
 from corpusmill.curate.text import Lines, ratio
-from corpusmill.schema.text import lengths
 
 
 class FineWeb(Filter):

@@ -5,11 +5,11 @@ from pathlib import Path
 import pyarrow as pa
 from pydantic import Field, PrivateAttr, computed_field
 
+from corpusmill.core.arrays import whole
 from corpusmill.curate.filters.base import Filter, Judgement, UnfitError
 from corpusmill.curate.filters.dependencies import Dependencies
 from corpusmill.curate.filters.user_code import UserCode
 from corpusmill.errors import UsageError
-from corpusmill.schema.census import whole
 
 
 class Function(Filter):

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.arrays import Indices, Mask
+from corpusmill.core.schema.types import STRING
+from corpusmill.core.settings import Names
 from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
 from corpusmill.curate.filters.identify import unless_in_other_language
 from corpusmill.curate.filters.words import LETTER, WORDY, Words
-from corpusmill.curate.text import Lines, Mask, matching, ratio
-from corpusmill.schema.census import Indices
-from corpusmill.schema.types import STRING
-from corpusmill.settings import Names
+from corpusmill.curate.text import Lines, matching, ratio
 
 _OTHER_UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 

@@ -5,13 +5,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from corpusmill.core.arrays import Hashes, Indices, Mask
+from corpusmill.core.kernel import kernel
+from corpusmill.core.schema.text import lengths
 from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
 from corpusmill.curate.filters.words import Words
-from corpusmill.curate.text import Lines, Mask, ratio
-from corpusmill.dedup.tokens import Hashes
-from corpusmill.kernel import kernel
-from corpusmill.schema.census import Indices
-from corpusmill.schema.text import lengths
+from corpusmill.curate.text import Lines, ratio
 
 _TOP, _LONGEST = 4, 10
 """Up to the first n, the commonest n-gram counts. From there to the second, all repeated ones."""

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import AfterValidator
 
-from corpusmill.settings import Names
+from corpusmill.core.settings import Names
 
 UNKNOWN = "und"
 CHARACTERS_READ = 20_000

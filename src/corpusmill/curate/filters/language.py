@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.core.settings import Share
 from corpusmill.curate.filters.base import Filter, Judgement
 from corpusmill.curate.filters.identify import UNKNOWN, Languages, identify
-from corpusmill.settings import Share
 
 
 class Language(Filter):

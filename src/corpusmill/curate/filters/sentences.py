@@ -2,7 +2,8 @@
 
 import pyarrow.compute as pc
 
-from corpusmill.curate.text import Lines, Mask, matching
+from corpusmill.core.arrays import Mask
+from corpusmill.curate.text import Lines, matching
 
 STOPS = "。！？．｡।॥؟۔։።፧។။།"
 """Beside the full stop, the question mark and the exclamation mark."""

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from pydantic import field_validator
 
+from corpusmill.core.database import connect
+from corpusmill.core.schema.types import type_name
 from corpusmill.curate.filters.base import Filter, Judgement, UnfitError
-from corpusmill.database import connect
-from corpusmill.schema.types import type_name
 
 _ROW = "_corpusmill_row"
 _CLOCK = re.compile("current_(date|time|timestamp|localtime.*)|localtime(stamp)?|today")

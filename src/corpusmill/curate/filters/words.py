@@ -13,12 +13,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusmill.curate.text import Mask
-from corpusmill.dedup.tokens import Hashes
-from corpusmill.formats.lines import Bytes, contents
-from corpusmill.kernel import kernel, read_only
-from corpusmill.schema.census import Indices
-from corpusmill.unicode import CODE_POINTS, UNSPACED, character, runs_of
+from corpusmill.core.arrays import Bytes, Hashes, Indices, Mask, contents
+from corpusmill.core.kernel import kernel, read_only
+from corpusmill.core.unicode import CODE_POINTS, UNSPACED, character, runs_of
 
 Points = NDArray[np.uint32]
 Flags = NDArray[np.uint16]

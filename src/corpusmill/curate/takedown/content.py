@@ -5,15 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusmill.chat import READ, is_chat
+from corpusmill.core.arrays import Bytes, Hashes, Indices, whole
+from corpusmill.core.chat import READ, is_chat
+from corpusmill.core.kernel import kernel
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.text import strings_in
 from corpusmill.dedup.fingerprint import fingerprints, text_buffers
 from corpusmill.dedup.plan import DEFAULT_NEAR, Key, Plan
-from corpusmill.dedup.tokens import Hashes, characters, room_for, shingle
-from corpusmill.formats.lines import Bytes
-from corpusmill.kernel import kernel
-from corpusmill.schema.census import Indices, whole
-from corpusmill.schema.types import STRING
+from corpusmill.dedup.tokens import characters, room_for, shingle
 
 BINS = 1024
 """In a signature. Its estimate of a similarity has a standard deviation of 0.016 at most."""

@@ -9,14 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from corpusmill.core.arrays import Hashes, Indices, among, whole
 from corpusmill.curate.takedown.content import BINS, fingerprint_texts, signatures_of, similarities
 from corpusmill.curate.takedown.names import Names
 from corpusmill.curate.takedown.record import UNKNOWN_ENTRY, Kind, of_kind
 from corpusmill.dedup.fingerprint import Sketches, sketches_of
-from corpusmill.dedup.hashing import among
 from corpusmill.dedup.near import EARLIEST, bands_of, least_agreement
-from corpusmill.dedup.tokens import SLOTS, Hashes
-from corpusmill.schema.census import Indices, whole
+from corpusmill.dedup.tokens import SLOTS
 
 MARGIN = 0.025
 """A signature only estimates, so a row goes from this far below the threshold on."""

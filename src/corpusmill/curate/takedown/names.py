@@ -15,11 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.arrays import Hashes, Indices, Mask, Path, present, walk
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.takedown.settings import Entry
-from corpusmill.curate.text import Mask, hash_texts, matching
-from corpusmill.dedup.tokens import Hashes
-from corpusmill.schema.census import Indices, Path, present, walk
-from corpusmill.schema.types import STRING
+from corpusmill.curate.text import hash_texts, matching
 
 _URL = r"(?is)^\s*(?:https?://)?(?:www\.)?(?P<host>[^/?#\s]*)(?P<rest>[^#]*?)/*\s*(?:#.*)?$"
 _DEFAULT_PORT = r"^(\s*(?:\w+://)?[^/?#]*):(?:80|443)([/?#]|$)"

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.arrays import Hashes, binary_array
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.takedown.content import (
     BINS,
     content_of,
@@ -22,9 +24,6 @@ from corpusmill.curate.takedown.content import (
 from corpusmill.curate.takedown.names import Entries, Names
 from corpusmill.dedup.fingerprint import fingerprints
 from corpusmill.dedup.plan import Plan
-from corpusmill.dedup.tokens import Hashes
-from corpusmill.formats.lines import binary_array
-from corpusmill.schema.types import STRING
 
 
 class Kind(StrEnum):

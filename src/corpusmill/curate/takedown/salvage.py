@@ -10,10 +10,9 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.core.arrays import Hashes, Indices
+from corpusmill.core.schema.types import STRING
 from corpusmill.curate.takedown.names import Entries, Names, names_in
-from corpusmill.dedup.tokens import Hashes
-from corpusmill.schema.census import Indices
-from corpusmill.schema.types import STRING
 
 _JSON_STRING = r'"((?:[^"\\]|\\.)*+)(?:"|\\?$)'
 _JSON_VALUE = re.compile(rf'(?:"([^"\\]*)"\s*:\s*)?(?:{_JSON_STRING}|(-?\d+))', re.DOTALL)

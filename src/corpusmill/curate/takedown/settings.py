@@ -7,8 +7,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, PrivateAttr, model_serializer, model_validator
 
+from corpusmill.core.settings import Settings
 from corpusmill.errors import UsageError
-from corpusmill.settings import Settings
 
 _KEYED_LINE = re.compile(
     r"(?i)(?P<key>[\w.-]+)(?:\s+=|=\s|(?<=^domain|^prefix)[:=]|(?<=^id):\s|(?<=^url):\s)\s*(?P<value>.+)"

@@ -1,0 +1,78 @@
+"""Look into Arrow arrays, and pass their buffers to NumPy and Numba without a copy."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+
+Hashes = NDArray[np.uint64]
+
+Mask = NDArray[np.bool_]
+
+Indices = NDArray[np.int64]
+
+Path = tuple[str | None, ...]
+"""Keys from the row down. None stands for the items of a list."""
+
+RowOf = Callable[[Indices], Indices]
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """A column as one array, with no copy if it is one already."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def present(array: pa.Array) -> NDArray[np.bool_]:
+    mask: NDArray[np.bool_] = array.is_valid().to_numpy(zero_copy_only=False)
+    return mask
+
+
+def list_offsets(array: pa.LargeListArray) -> Indices:
+    """Where each list starts in `array.flatten()`, and where the last one ends."""
+    lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def walk(table: pa.Table) -> Iterator[tuple[Path, int, pa.Array, RowOf]]:
+    """Each column and nested field: its path, position and values, and their way back to rows."""
+
+    def below(
+        path: Path, position: int, array: pa.Array, row_of: RowOf
+    ) -> Iterator[tuple[Path, int, pa.Array, RowOf]]:
+        yield path, position, array, row_of
+        if pa.types.is_struct(array.type):
+            for index, child in enumerate(array.flatten()):
+                yield from below((*path, array.type.field(index).name), index, child, row_of)
+        elif pa.types.is_large_list(array.type):
+            yield from below((*path, None), 0, array.flatten(), _through(array, row_of))
+
+    for position, name in enumerate(table.column_names):
+        yield from below((name,), position, whole(table[name]), lambda rows: rows)
+
+
+def _through(array: pa.LargeListArray, row_of: RowOf) -> RowOf:
+    return lambda items: row_of(np.searchsorted(list_offsets(array), items, side="right") - 1)
+
+
+def binary_array(data: Bytes, offsets: Indices) -> pa.LargeBinaryArray:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def contents(array: pa.Array) -> tuple[Bytes, Indices]:
+    """The bytes of a large string or binary array, and each value's offset in them."""
+    _, offsets, data = array.buffers()
+    return (
+        np.frombuffer(data or b"", np.uint8),
+        np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1],
+    )
+
+
+def among(values: NDArray[Any], ordered: NDArray[Any]) -> NDArray[np.bool_]:
+    """As `np.isin`, for hashes or ranks that are in order already."""
+    return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values, "left")

@@ -1,0 +1,99 @@
+"""Count the kinds of value at each place in the rows. Counts add up in any order."""
+
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.core.arrays import Indices, Path, present, walk
+from corpusmill.core.schema.types import family, kind_of
+from corpusmill.core.schema.values import Row, kind_of_value
+
+LEADS_FROM = 3
+
+
+@dataclass
+class Tally:
+    count: int
+    first: int
+    """Where the first such value is."""
+    low: int = 0
+    high: int = 0
+    """The range of the integers."""
+    leads: bool = False
+    """Whether it is the usual kind in some part, and so no accident."""
+
+
+@dataclass
+class Slot:
+    position: int
+    """The earliest that the key comes among its siblings."""
+    kinds: dict[str, Tally] = field(default_factory=dict)
+
+    @property
+    def count(self) -> int:
+        return sum(tally.count for tally in self.kinds.values())
+
+
+def path_name(path: Path) -> str:
+    return "".join("[]" if key is None else f".{key}" for key in path).removeprefix(".")
+
+
+class Census(dict[Path, Slot]):
+    def count(self, path: Path) -> int:
+        return self[path].count if path in self else 0
+
+    def columns(self) -> set[str]:
+        """The columns that hold a value."""
+        return {str(path[0]) for path, slot in self.items() if len(path) == 1 and slot.kinds}
+
+    def add_table(self, table: pa.Table, at: Indices) -> None:
+        for path, position, array, row_of in walk(table):
+            slot = self._slot(path, position)
+            if count := len(array) - array.null_count:
+                first = present(array).argmax(axis=0, keepdims=True)
+                tally = Tally(count, int(at[row_of(first)[0]]))
+                if pa.types.is_integer(array.type):
+                    tally.low, tally.high = pc.min_max(array).as_py().values()
+                _add(slot, kind_of(array.type), tally)
+
+    def add_row(self, row: Row, at: int, opaque: frozenset[Path], path: Path = ()) -> None:
+        """What lies below an `opaque` path is not counted."""
+        for position, (key, value) in enumerate(row.items()):
+            self._add_value((*path, key), position, value, at, opaque)
+
+    def _add_value(
+        self, path: Path, position: int, value: object, at: int, opaque: frozenset[Path]
+    ) -> None:
+        slot = self._slot(path, position)
+        if (kind := kind_of_value(value)) is None:
+            return
+        _add(slot, kind, Tally(1, at, value, value) if type(value) is int else Tally(1, at))
+        if isinstance(value, dict) and path not in opaque:
+            self.add_row(value, at, opaque, path)
+        elif isinstance(value, list) and path not in opaque:
+            for item in value:
+                self._add_value((*path, None), 0, item, at, opaque)
+
+    def add_part(self, part: "Census", base: int) -> None:
+        """Add a part's census. `base` turns its places into places in the corpus."""
+        for path, theirs in part.items():
+            slot = self._slot(path, theirs.position)
+            for kind, tally in theirs.kinds.items():
+                kin = sum(t.count for k, t in theirs.kinds.items() if family(k) == family(kind))
+                leads = kin >= LEADS_FROM and 2 * kin > theirs.count
+                _add(slot, kind, replace(tally, first=base + tally.first, leads=leads))
+
+    def _slot(self, path: Path, position: int) -> Slot:
+        slot = self.get(path) or self.setdefault(path, Slot(position))
+        slot.position = min(slot.position, position)
+        return slot
+
+
+def _add(slot: Slot, kind: str, new: Tally) -> None:
+    tally = slot.kinds.setdefault(kind, new)
+    if tally is not new:
+        tally.count += new.count
+        tally.first = min(tally.first, new.first)
+        tally.low, tally.high = min(tally.low, new.low), max(tally.high, new.high)
+        tally.leads |= new.leads

@@ -1,0 +1,168 @@
+"""Choose each column's type from a census. docs/validation.md states the rules."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from corpusmill.core.arrays import Path
+from corpusmill.core.schema.census import Census, Tally
+from corpusmill.core.schema.types import (
+    JSON,
+    STRING,
+    family,
+    kind_of,
+    parse_type,
+    stored,
+    type_name,
+)
+
+RARE_SHARE = 0.05
+LONE_AMONG = 5
+"""One value is rare among this many or more, so that small files behave as large ones do."""
+
+EXACT_IN_FLOAT = 2**53
+MAX_FIELDS = 1000
+
+TURNS = (("src",), ("tgt",))
+"""PaddleNLP takes a string here as a dialogue of one round, so the two forms may mix."""
+
+Declared = Mapping[Path, pa.DataType]
+_NO_FIELDS = pa.struct([])
+
+
+class Conflict(NamedTuple):
+    path: Path
+    sides: list[tuple[str, Tally]]
+    """The kinds that disagree, the most common first."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: dict[str, pa.DataType]
+    lenient: frozenset[str]
+    """Columns whose values are converted where they can be: text to a number, and so on."""
+
+    def arrow(self) -> pa.Schema:
+        return pa.schema([(name, stored(kind)) for name, kind in self.columns.items()])
+
+    def type_names(self) -> dict[str, str]:
+        """As `[schema]` and the manifest spell them."""
+        return {name: type_name(kind) for name, kind in self.columns.items()}
+
+    def once_stored(self) -> "Schema":
+        """For rows that have been conformed before: their JSON is text already."""
+        return Schema({name: stored(kind) for name, kind in self.columns.items()}, frozenset())
+
+
+def by_path(columns: Mapping[str, pa.DataType]) -> dict[Path, pa.DataType]:
+    """The type of each column and of all that is nested in it. Empty places are left open."""
+
+    def below(path: Path, kind: pa.DataType) -> Iterator[tuple[Path, pa.DataType]]:
+        if kind != pa.null():
+            yield path, kind
+        if pa.types.is_struct(kind):
+            for field in kind:
+                yield from below((*path, field.name), field.type)
+        elif pa.types.is_large_list(kind):
+            yield from below((*path, None), kind.value_type)
+
+    return dict(item for name, kind in columns.items() for item in below((name,), kind))
+
+
+def opaque_paths(declared: Declared) -> frozenset[Path]:
+    return frozenset(path for path, kind in declared.items() if not pa.types.is_nested(kind))
+
+
+def choose(
+    census: Census, declared: Declared, *, empty: pa.DataType = JSON
+) -> tuple[Schema, list[Conflict]]:
+    """Declared types win, and the rest is found. In a conflict, the most common kind stands in.
+
+    `empty` is the type for objects that never hold a key, which Parquet cannot store.
+    """
+    conflicts: list[Conflict] = []
+    lenient = {str(path[0]) for path in declared}
+    children: dict[Path, dict[str, int]] = defaultdict(dict)
+    for path, slot in census.items():
+        if path[-1] is not None:
+            children[path[:-1]][path[-1]] = slot.position
+    for index, path in enumerate(declared):
+        if len(path) == 1:
+            children[()].setdefault(str(path[0]), len(census) + index)
+        elif path[-1] is not None:
+            children[path[:-1]][path[-1]] = index - len(declared)
+
+    def fields(path: Path) -> dict[str, pa.DataType]:
+        names = sorted(children[path], key=lambda name: (children[path][name], name))
+        return {name: at((*path, name)) for name in names}
+
+    def at(path: Path) -> pa.DataType:
+        kind = declared[path] if path in declared else found(path)
+        if pa.types.is_struct(kind):
+            return pa.struct(fields(path)) if children[path] else empty
+        if pa.types.is_large_list(kind):
+            items = at((*path, None))
+            return kind if items == pa.null() else pa.large_list(items)
+        return kind
+
+    def found(path: Path) -> pa.DataType:
+        kinds = census[path].kinds if path in census else {}
+        usual = _usual_families(kinds)
+        if "string" in usual and "number" in usual:
+            del usual["number"]
+        if path in TURNS and {"string", "list"} <= kinds.keys():
+            lenient.add(str(path[0]))
+            return pa.large_list(STRING)
+        if len(usual) > 1:
+            conflicts.append(Conflict(path, [next(iter(kin.items())) for kin in usual.values()]))
+        return _widest(next(iter(usual.values()))) if usual else pa.null()
+
+    columns = fields(())
+    return Schema(columns, frozenset(lenient)), conflicts
+
+
+def _usual_families(kinds: dict[str, Tally]) -> dict[str, dict[str, Tally]]:
+    """The families that are not rare, the most common first."""
+    families: dict[str, dict[str, Tally]] = defaultdict(dict)
+    for kind, tally in sorted(kinds.items()):
+        families[family(kind)][kind] = tally
+    counts = {name: sum(t.count for t in kin.values()) for name, kin in families.items()}
+    total = sum(counts.values())
+    rare = max(RARE_SHARE * total, total >= LONE_AMONG)
+    ranked = sorted(counts, key=lambda name: -counts[name])
+    return {
+        name: families[name]
+        for name in ranked
+        if name == ranked[0] or counts[name] > rare or any(t.leads for t in families[name].values())
+    }
+
+
+def _widest(kinds: dict[str, Tally]) -> pa.DataType:
+    """The type that holds every value of one family exactly. Text always can."""
+    if "struct" in kinds or "list" in kinds:
+        return _NO_FIELDS if "struct" in kinds else pa.large_list(pa.null())
+    types = [parse_type(kind) for kind in kinds]
+    low, high = min(t.low for t in kinds.values()), max(t.high for t in kinds.values())
+    if len(types) > 1 and any(map(pa.types.is_floating, types)):
+        exact = max(-low, high) <= EXACT_IN_FLOAT and not any(map(pa.types.is_decimal, types))
+        return pa.float64() if exact else STRING
+    if low < -(2**63) or high >= 2**63:
+        return pa.uint64() if low >= 0 and high < 2**64 else STRING
+    try:
+        schemas = [pa.schema([("", kind)]) for kind in types]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return JSON
+
+
+def pads_to(have: pa.DataType, want: pa.DataType) -> bool:
+    """Whether `want` only adds fields to `have`, or fills in its empty places."""
+    if have == pa.null() or kind_of(have) != kind_of(want):
+        return bool(have == pa.null())
+    if pa.types.is_struct(have):
+        theirs = {field.name: field.type for field in want}
+        return all(f.name in theirs and pads_to(f.type, theirs[f.name]) for f in have)
+    return not pa.types.is_large_list(have) or pads_to(have.value_type, want.value_type)

@@ -1,0 +1,144 @@
+"""Give Arrow columns the corpus's types. A value that does not fit is a fault of its row alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.core.arrays import Indices, Path, list_offsets, present, whole
+from corpusmill.core.schema.census import path_name
+from corpusmill.core.schema.choose import Schema
+from corpusmill.core.schema.isolate import isolate
+from corpusmill.core.schema.types import JSON, STRING, described, family, kind_of, stored, type_name
+from corpusmill.core.schema.values import json_text
+
+Faults = dict[int, str]
+"""Why each bad row is bad, by its index."""
+
+SHOWN = 40
+_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+
+
+@dataclass(frozen=True)
+class Target:
+    """A column or nested field to be filled, and where to report the values that do not fit."""
+
+    type: pa.DataType
+    path: Path
+    lenient: bool
+    report: Callable[[int, str], object]
+
+    def field(self, name: str) -> "Target":
+        return replace(self, type=self.type.field(name).type, path=(*self.path, name))
+
+    def items(self, offsets: Indices) -> "Target":
+        def report(item: int, reason: str) -> None:
+            self.report(int(np.searchsorted(offsets, item, side="right")) - 1, reason)
+
+        return Target(self.type.value_type, (*self.path, None), self.lenient, report)
+
+    def among(self, indices: Indices) -> "Target":
+        return replace(self, report=lambda index, reason: self.report(int(indices[index]), reason))
+
+    def refuse(self, index: int, found: str) -> None:
+        wanted = type_name(self.type) if not pa.types.is_struct(self.type) else "an object"
+        self.report(index, f"`{path_name(self.path)}` is {found}, but should be {wanted}.")
+
+
+def targets(schema: Schema, faults: Faults) -> dict[str, Target]:
+    return {
+        name: Target(kind, (name,), name in schema.lenient, faults.setdefault)
+        for name, kind in schema.columns.items()
+    }
+
+
+def conform_table(table: pa.Table, schema: Schema) -> tuple[pa.Table, Faults]:
+    """Every row stays in its place. Columns that the table lacks are null."""
+    faults: Faults = {}
+    names = set(table.column_names)
+    columns = [
+        conform(whole(table[name]) if name in names else pa.nulls(len(table)), target)
+        for name, target in targets(schema, faults).items()
+    ]
+    return pa.Table.from_arrays(columns, schema=schema.arrow()), faults
+
+
+def conform(array: pa.Array, target: Target) -> pa.Array:
+    if array.type == target.type:
+        return array
+    if array.null_count == len(array):
+        return pa.nulls(len(array), stored(target.type))
+    if target.type == JSON:
+        return as_json(array.to_pylist())
+    have, want = kind_of(array.type), kind_of(target.type)
+    if have == want == "struct":
+        mine = dict(zip(array.type.names, array.flatten(), strict=True))
+        names = target.type.names
+        children = [conform(mine.get(n, pa.nulls(len(array))), target.field(n)) for n in names]
+        return pa.StructArray.from_arrays(children, names, mask=array.is_null())
+    if want == "list" and (have == "list" or target.lenient):
+        if have == "list":
+            offsets, items = list_offsets(array), array.flatten()
+        else:
+            offsets, items = np.concatenate([[0], np.cumsum(present(array))]), array.drop_null()
+        items = conform(items, target.items(offsets))
+        return pa.LargeListArray.from_arrays(offsets, items, mask=array.is_null())
+    if _converts(family(have), family(want), target.lenient):
+        return cast_cells(array, target)
+    for index in np.flatnonzero(present(array)).tolist():
+        target.refuse(index, described(have))
+    return pa.nulls(len(array), stored(target.type))
+
+
+def as_json(values: list[object]) -> pa.Array:
+    return pa.array([None if value is None else json_text(value) for value in values], STRING)
+
+
+def _converts(have: str, want: str, lenient: bool) -> bool:
+    pair = {have, want}
+    if have == want or (have, want) == ("number", "string"):
+        return True
+    if not lenient or pair & {"struct", "list", "map"}:
+        return False
+    return "string" in pair or pair == {"date", "timestamp"}
+
+
+def cast_cells(array: pa.Array, target: Target) -> pa.Array:
+    """Cast scalars without loss. An empty cell of text is a missing number, date or bool."""
+    kind, cells = target.type, array
+    if array.type == STRING and family(kind_of(kind)) not in ("string", "binary"):
+        cells = pc.utf8_trim_whitespace(array)
+        cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    try:
+        return cells.cast(kind)
+    except pa.ArrowException:
+        pass
+    wanted = present(cells)
+    if array.type == STRING and family(kind_of(kind)) == "number":
+        # One pass settles the usual bad cells, and leaves little to be found by halving.
+        cells = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
+        cells = pc.utf8_ltrim(cells, "+")
+        if pa.types.is_integer(kind):
+            cells = pc.replace_substring_regex(cells, r"\.0*$", "")
+    encoded = cells.dictionary_encode()
+
+    def attempt(start: int, stop: int) -> pa.Array:
+        try:
+            return encoded.dictionary[start:stop].cast(kind)
+        except pa.ArrowNotImplementedError as error:
+            raise ValueError from error
+
+    done = isolate(attempt, 0, len(encoded.dictionary))
+    values = [pa.nulls(1, kind) if cast is None else cast for _, _, cast in done]
+    result = pa.concat_arrays(values).take(encoded.indices)
+    for index in np.flatnonzero(wanted & ~present(result)).tolist():
+        target.refuse(index, shown(array[index].as_py()))
+    return result
+
+
+def shown(value: object) -> str:
+    """A value, short enough for a message."""
+    text = json_text(value).decode()
+    return text if len(text) <= SHOWN else f"{text[:SHOWN]}…"

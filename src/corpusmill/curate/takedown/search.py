@@ -1,0 +1,204 @@
+"""Take down the copies of what is listed, in the parts of a build."""
+
+from collections.abc import Iterable, Iterator
+from itertools import compress
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.core.arrays import Indices
+from corpusmill.curate.takedown.copies import TakedownIndex, best_matches
+from corpusmill.curate.takedown.names import Entries, Names, names_in
+from corpusmill.curate.takedown.record import (
+    EMPTY,
+    UNKNOWN_ENTRY,
+    Kind,
+    merged,
+    of_kind,
+    record_listed,
+    record_rows,
+    upgraded,
+)
+from corpusmill.curate.takedown.salvage import salvage
+from corpusmill.curate.takedown.stored import plan_of
+from corpusmill.dedup.plan import DEFAULT_NEAR
+from corpusmill.ingest.sources.inputs import Input
+from corpusmill.manifest import PROVENANCE, DataFile, Manifest, Shard
+from corpusmill.reader.fetch import read_whole
+from corpusmill.store import Store
+from corpusmill.store.versions import all_versions, newest_version, read_manifest
+from corpusmill.validate.part import Checked, content_rows
+from corpusmill.validate.settings import Rules
+from corpusmill.work.cache import Kept, key_for, pack, unpacked
+from corpusmill.work.part_store import Work
+
+File = TypeVar("File", bound=DataFile)
+
+ROWS, FRAGMENTS = "takedown-rows", "takedown-fragments"
+
+
+class OldShard(NamedTuple):
+    """A published shard, with what it takes to read its rows as they were compared."""
+
+    shard: Shard
+    manifest: Manifest
+
+
+def previous_record(store: Store) -> pa.Table:
+    """The takedown record of the newest version."""
+    version = newest_version(store)
+    file = read_manifest(store, version).takedown if version else None
+    return upgraded(read_whole(store, file)) if file else EMPTY
+
+
+def new_entries(entries: Entries, previous: pa.Table) -> Entries:
+    """The entries that no earlier build has looked for in the older versions."""
+    searched, inherited = (
+        of_kind(previous, kind)["entry"] for kind in (Kind.ENTRY, Kind.INHERITED)
+    )
+    listed = entries.table["entry"].to_numpy()
+    is_new = ~np.isin(listed, searched.to_numpy()) | np.isin(listed, inherited.to_numpy())
+    return Entries(entries.table.filter(is_new))
+
+
+def _versions(store: Store, inputs: Iterable[Input]) -> Iterator[tuple[Manifest, list[str]]]:
+    """Each published version, with those of its input files that have since changed or gone."""
+    current = {(each.file, each.sha256) for each in inputs}
+    for version in all_versions(store):
+        manifest = read_manifest(store, version)
+        then = (each for source in manifest.sources for each in source.inputs)
+        yield manifest, [each.file for each in then if (each.file, each.sha256) not in current]
+
+
+def shards_gone_upstream(store: Store, inputs: Iterable[Input]) -> list[OldShard]:
+    """The published shards that may hold rows of files which have since changed or gone."""
+    shards = {}
+    for manifest, gone in _versions(store, inputs):
+        slim = manifest.model_copy(update={"splits": {}, "removed": [], "excerpts": []})
+        for shard in manifest.shards():
+            if any(map(shard.may_hold_file, gone)):
+                shards[shard.path] = OldShard(shard, slim)
+    return list(shards.values())
+
+
+def record_removed(store: Store, inputs: Iterable[Input], entries: Entries) -> pa.Table:
+    """The takedown record of the rows that older versions kept in place of listed duplicates."""
+    records: list[pa.Table] = []
+    listed: dict[str, pa.Table] = {}
+    for manifest, gone in _versions(store, inputs):
+        for file in manifest.excerpts:
+            if any(map(file.may_hold_file, gone)):
+                if file.path not in listed:
+                    listed[file.path] = _listed_excerpts(store, file, entries)
+                records += _record_kept_rows(store, manifest, listed[file.path])
+    return merged(records)
+
+
+def _listed_excerpts(store: Store, file: DataFile, entries: Entries) -> pa.Table:
+    """The `file`, `line` and `entry` of the listed rows among some excerpts."""
+    excerpts = read_whole(store, file).combine_chunks()
+    listed = entries.look_up(Names.of_lists(excerpts["names"]))
+    places = excerpts.select(["file", "line"]).take(listed.rows)
+    return places.append_column("entry", pa.array(listed.hashes))
+
+
+def _record_kept_rows(store: Store, manifest: Manifest, listed: pa.Table) -> Iterator[pa.Table]:
+    for removals in _files_with(manifest.removed, listed["file"], listed["line"]):
+        kept = listed.join(read_whole(store, removals), ["file", "line"], join_type="inner")
+        kept = kept.select(["entry", "kept_file", "kept_line"]).drop_null()
+        for shard in _files_with(manifest.shards(), kept["kept_file"], kept["kept_line"]):
+            rows = read_whole(store, shard, [*manifest.columns, *PROVENANCE]).combine_chunks()
+            places = rows.select(PROVENANCE).append_column("row", pa.array(np.arange(len(rows))))
+            found = places.join(kept, list(PROVENANCE), ["kept_file", "kept_line"], "inner")
+            rows, plan = plan_of(rows.drop_columns(PROVENANCE), manifest.dedup_of(shard.source))
+            names = Names(found["row"].to_numpy(), found["entry"].to_numpy())
+            yield record_listed(rows, names, plan) if len(found) else EMPTY
+
+
+def _files_with(files: list[File], names: pa.ChunkedArray, lines: pa.ChunkedArray) -> list[File]:
+    places = list(zip(names.to_pylist(), lines.to_pylist(), strict=True))
+    return [file for file in files if any(map(file.may_hold, places))]
+
+
+def record_published(old: OldShard, entries: Entries, store: Store) -> pa.Table:
+    """The takedown record of the listed rows in a published shard."""
+    rows = read_whole(store, old.shard, list(old.manifest.columns)).combine_chunks()
+    listed = entries.match(rows, names_in(rows, entries.columns))
+    rows, plan = plan_of(rows, old.manifest.dedup_of(old.shard.source))
+    return record_listed(rows, listed, plan) if len(listed.rows) else EMPTY
+
+
+def threshold_of(rules: Rules) -> float:
+    """The similarity from which a text is a copy."""
+    return rules.dedup.near or DEFAULT_NEAR
+
+
+def put_indices(record: pa.Table, checked: list[Checked], rules: Rules, work: Work) -> None:
+    """Index the record for `find_copies`."""
+    indices = {ROWS: TakedownIndex.of_rows(record, threshold_of(rules))}
+    if any(each.rejected.any() for each in checked):
+        indices[FRAGMENTS] = TakedownIndex.of_fragments(record)
+    for key, index in indices.items():
+        for name, table in vars(index).items():
+            work.put(f"{key}-{name}", table)
+
+
+def _index(key: str, work: Work) -> TakedownIndex:
+    return TakedownIndex(*(work.get(f"{key}-{name}") for name in ("hashes", "texts", "bands")))
+
+
+def find_copies(checked: Checked, rules: Rules, work: Work, kept: Kept) -> pa.Table:
+    """Note the `at` of a part's copies, rejects among them, and return their record."""
+    part, index = checked.part, _index(ROWS, work)
+    prints = work.get(part.key("prints"))
+    own = work.get(part.key("contents")) if work.has(part.key("contents")) else prints
+    at, hashes = own["at"].to_numpy(), own["hash_high"].to_numpy()
+    exact = index.exact(hashes)
+    matches = best_matches([exact, _near_copies(checked, own, exact, rules, work, kept)])
+    # `[dedup] on` may name other columns than the content.
+    by_key = index.exact(prints["hash_high"].to_numpy())
+    rejects = _rejected_copies(checked, work)
+    if len(rejects):
+        kept.forget(checked.key)  # it holds their bytes
+    copies = [
+        at[matches.rows],
+        prints["at"].to_numpy()[by_key.rows],
+        rejects,
+        np.array(checked.withheld, np.int64),
+    ]
+    work.put(part.key("copies"), pa.table({"at": np.unique(np.concatenate(copies))}))
+    is_new = ~np.isin(hashes[matches.rows], hashes[exact.rows[exact.hashes != UNKNOWN_ENTRY]])
+    return record_rows(Kind.COPY, matches.hashes[is_new], hash=hashes[matches.rows[is_new]])
+
+
+def _near_copies(
+    checked: Checked, own: pa.Table, exact: Names, rules: Rules, work: Work, kept: Kept
+) -> Names:
+    """A part is parsed again only for pairs that no earlier build has judged."""
+    index, threshold = _index(ROWS, work), threshold_of(rules)
+    pairs = index.candidates(own, threshold)
+    if np.isin(pairs.rows, exact.rows[exact.hashes != UNKNOWN_ENTRY]).all():
+        return Names.concat([])
+    listed = index.texts.select(["entry", "hash"]).take(pairs.listed).to_pydict()
+    key = key_for("copies", checked.part.stamp, pairs.rows.tolist(), listed, threshold)
+    if blobs := kept.get(key):
+        return Names(*(column.to_numpy() for column in unpacked(blobs[0]).columns))
+    near = index.confirm(pairs, lambda: content_rows(checked, rules, work)["text"], threshold)
+    kept.put(key, pack(pa.table(near._asdict())))
+    return near
+
+
+def _rejected_copies(checked: Checked, work: Work) -> Indices:
+    if not checked.rejected.any():
+        return np.empty(0, np.int64)
+    rejects = work.get(checked.part.key("rejects")).select(["at", "raw"]).drop_null()
+    texts = salvage(rejects["raw"].to_pylist()).texts
+    return np.asarray(rejects["at"].to_numpy()[_index(FRAGMENTS, work).holds_text(texts)])
+
+
+def unmatched(listed: list[str], entries: Entries, record: pa.Table) -> list[str]:
+    """Those of the listed entries that have never matched a row."""
+    rows = of_kind(record, Kind.LISTED, Kind.INHERITED)
+    has_rows = np.isin(entries.table["entry"].to_numpy()[: len(listed)], rows["entry"].to_numpy())
+    return list(compress(listed, ~has_rows))

@@ -1,1 +1,0 @@
-"""File formats: how each is cut into pieces and parsed. `corpusmill.layouts` has the table."""

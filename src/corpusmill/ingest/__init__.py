@@ -1,0 +1,1 @@
+"""From a recipe's sources to parts: list, download, unpack, cut and parse."""

@@ -1,0 +1,30 @@
+"""What a named dataset knows: where its files are, and how they make rows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from corpusmill.core.splits import Split
+from corpusmill.ingest.formats.base import Format, Piece, Reading
+from corpusmill.ingest.formats.spans import Spool
+
+Members = dict[str, list[Piece]]
+"""For each downloaded file, a piece for each whole plain file in it."""
+
+Arranged = tuple[list[Piece], dict[str, str]]
+"""The pieces to parse, and the members that were left out, each with the reason."""
+
+
+class Published(NamedTuple):
+    md5: str
+    splits: tuple[Split, ...]
+
+
+class Dataset(NamedTuple):
+    home: str
+    files: dict[str, Published]
+    """By their names below `home`, or below a mirror."""
+    members: Callable[[Reading], list[str]]
+    """Globs for what is needed from the archives."""
+    arrange: Callable[[Members, Reading, Spool], Arranged]
+    format: Format
+    languages: tuple[str, ...] = ()

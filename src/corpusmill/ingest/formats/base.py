@@ -1,0 +1,104 @@
+"""What a format does: cut a file into pieces, and parse a list of pieces into rows."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import pyarrow as pa
+from pydantic import Field, PositiveInt
+
+from corpusmill.core.arrays import Indices
+from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.column import Column
+from corpusmill.core.schema.values import Row
+from corpusmill.core.settings import Names, Settings
+from corpusmill.core.splits import Split
+from corpusmill.errors import DataError
+from corpusmill.ingest.formats.spans import Span, Spool
+
+PART_BYTES = 32 << 20
+MAX_ROW_BYTES = 128 << 20
+
+
+class Reading(Settings):
+    """The keys of a `[[source]]` that its format or dataset reads."""
+
+    delimiter: str | None = Field(None, pattern=r"^[\x01-\x09 !#-~]$")
+    quoting: bool | None = None
+    header: PositiveInt | list[str] | None = None
+    """The header's line, or the columns' names for files that have none."""
+    unit: Literal["line", "file"] | None = None
+    """What makes a row of plain text."""
+    split: Split | None = None
+    members: Names | None = None
+    """What to read of an archive, or which sheets of a workbook."""
+    languages: Names | None = None
+    aligned: bool | None = None
+
+
+class Piece(NamedTuple):
+    """A stretch of one file that holds whole rows."""
+
+    file: str
+    split: int
+    format: "Format"
+    span: Span
+    size: int
+    """About how many bytes its rows take."""
+    line: int | None = 1
+    """The number of its first line, or None if it goes on from the piece before."""
+    layout: Hashable = None
+    """What the format needs to parse it, such as a header. A part's pieces all have the same."""
+    rows: tuple[int, ...] = ()
+    """Which blocks of rows it covers, in a format that cannot be cut by bytes."""
+
+    def within(self, start: int, stop: int | None, line: int | None) -> "Piece":
+        span = self.span.within(start, stop)
+        return self._replace(span=span, size=span.size, line=line)
+
+
+@dataclass
+class Parsed:
+    """A part's rows. Each is known by `at`: the lines of the part that come before it."""
+
+    lines: Indices
+    """The number of lines in each piece."""
+    raw: Callable[[int], bytes]
+    """The bytes of the row at a place."""
+    tables: list[tuple[Indices, pa.Table]] = field(default_factory=list)
+    loose: dict[int, Row] = field(default_factory=dict)
+    """Rows too odd for any of the tables."""
+    rejects: dict[int, str] = field(default_factory=dict)
+    filtered: dict[int, str] = field(default_factory=dict)
+    """Sound rows that a rule leaves out, each with the reason."""
+    by_file: bool = False
+    """Whether a file is no more than one row, so that one bad file is no worse than one bad row."""
+
+    def reject(self, at: Indices, reason: str) -> None:
+        for place in at.tolist():
+            self.rejects.setdefault(place, reason)
+
+
+def uncut(whole: Piece, *_: object) -> Iterable[Piece]:
+    """For a format in which a file is one row."""
+    if whole.size > MAX_ROW_BYTES:
+        raise DataError(
+            f"{whole.file} is longer than the limit of {MAX_ROW_BYTES >> 20} MiB for a row."
+        )
+    return [whole]
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    name: str
+    suffixes: tuple[str, ...]
+    cut: Callable[[Piece, Reading, Spool], Iterable[Piece]]
+    """Cut a whole file into pieces of about PART_BYTES, by its content alone."""
+    parse: Callable[[list[Piece], Declared], Parsed]
+    """Types that are already known may guide the parser. It need not apply them."""
+    is_text: bool = True
+    """Whether `encoding` applies."""
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    """The schema that its rows have, where the data alone might not show it."""
+    recut: Callable[[Piece, int], Iterable[Piece]] | None = None
+    """Cut a piece into smaller ones of about this many bytes."""

@@ -1,0 +1,185 @@
+"""Find the header and the separator of a table, as people and spreadsheets save them."""
+
+import csv
+import logging
+import re
+from collections import Counter
+from contextlib import suppress
+from typing import NamedTuple
+
+from corpusmill.errors import DataError
+from corpusmill.ingest.formats.base import Piece, Reading
+from corpusmill.ingest.formats.lines import BOM, NOT_UTF8
+
+log = logging.getLogger(__name__)
+
+HEAD_BYTES = 1 << 20
+SAMPLE_ROWS = 50
+TITLE_ROWS = 10
+DELIMITERS = "\t,;|"
+_LONGEST_NAME = 64
+_MOST_WORDS = 8
+
+
+class Header(NamedTuple):
+    names: tuple[str, ...]
+    """One for each field. A field that the header leaves blank has an empty name."""
+    delimiter: str
+    quoting: bool
+    spaced: bool = False
+    """Whether a space belongs to each delimiter, as in `a, b`."""
+
+
+class _Record(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        """Without the empty cells that a spreadsheet adds on the right."""
+        last = max((index for index, cell in enumerate(self.cells) if cell), default=-1)
+        return self.cells[: last + 1]
+
+
+def below_header(whole: Piece, reading: Reading, usual: str) -> Piece | None:
+    """A file's rows, with its header as their layout. None for a file with no header or rows."""
+    head = bytes(whole.span.within(0, HEAD_BYTES).read())
+    start = len(BOM) if head.startswith(BOM) else 0
+    lines = head[start:].split(b"\n", SAMPLE_ROWS * 20)[: SAMPLE_ROWS * 20]
+    texts = [line.decode(errors="surrogateescape").removesuffix("\r") for line in lines]
+    delimiter = reading.delimiter or usual
+    if isinstance(reading.header, list):
+        quoting = delimiter != "\t" if reading.quoting is None else reading.quoting
+        header = Header(_unique(reading.header, whole.file), delimiter, quoting)
+        return whole.within(start, None, 1)._replace(layout=header)
+    if not any(text.strip(DELIMITERS + ' "') for text in texts):
+        if whole.size <= HEAD_BYTES:
+            return None
+        raise _no_header(whole.file, 1)
+    if re.search("[\0\udc80-\udcff]", texts[0]):
+        raise DataError(f"{whole.file}:1: {NOT_UTF8}")
+
+    # The separator is the one that gives a header which the rows below it bear out.
+    options = []
+    for delimiter in reading.delimiter or dict.fromkeys(usual + DELIMITERS):
+        quoting = _quoting(texts, delimiter) if reading.quoting is None else reading.quoting
+        records = _records(texts, delimiter, quoting, reading.header or 1)
+        index = 0 if reading.header else _header_index(records)
+        if records:
+            found, rows = records[index], records[index + 1 :]
+            width = _width(found, rows)
+            several = len(found.filled) > 1
+            merit = (several and _agree(rows, width), several and delimiter == usual, several)
+            options.append((merit, found, width, index, delimiter, quoting))
+    if not options:
+        raise _no_header(whole.file, reading.header or 1)
+    _, found, width, titles, delimiter, quoting = max(options, key=lambda option: option[0])
+
+    place, joined = f"{whole.file}:{found.line}", "".join(found.cells)
+    if "\r" in joined:
+        raise DataError(f"{place}: the header holds a lone CR. Lines must end in LF or CRLF.")
+    if re.search("[\0\udc80-\udcff]", joined):
+        raise DataError(f"{place}: {NOT_UTF8}")
+    if not reading.header and not _like_names(found.filled):
+        raise _no_header(whole.file, found.line)
+    if titles:
+        log.warning("%s: taken as the header; what stands above it is a title, not rows.", place)
+    names = _unique((found.filled + [""] * width)[:width], place)
+    start += sum(len(line) + 1 for line in lines[: found.last_line])
+    rows_piece = whole.within(start, None, found.last_line + 1)
+    others = texts[found.line - 1].split(delimiter)[1:]
+    spaced = quoting and bool(others) and all(cell.startswith(" ") for cell in others)
+    return rows_piece._replace(layout=Header(names, delimiter, quoting, spaced))
+
+
+def _no_header(file: str, line: int) -> DataError:
+    return DataError(
+        f"{file}:{line}: this does not look like a header. In the [[source]], set `header` to the "
+        'header\'s line number, or name the columns, as in header = ["src", "tgt"].'
+    )
+
+
+def _unique(names: list[str], place: str) -> tuple[str, ...]:
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise DataError(f"{place}: two columns are named `{name}`. Rename one.")
+    return tuple(names)
+
+
+def _quoting(texts: list[str], delimiter: str) -> bool:
+    """Tabs need no quotes, so a TSV has quoting only if its header is quoted throughout."""
+    if delimiter != "\t":
+        return True
+    first = next((text for text in texts if "\t" in text.strip()), "")
+    return bool(re.fullmatch(r'"[^"\t]*"(\t"[^"\t]*")+', first))
+
+
+def _records(texts: list[str], delimiter: str, quoting: bool, first_line: int) -> list[_Record]:
+    """The first rows that are not empty."""
+    texts = texts[first_line - 1 :]
+    records: list[_Record] = []
+
+    def add(line: int, last_line: int, cells: list[str]) -> None:
+        if any(cells := [cell.strip() for cell in cells]):
+            records.append(_Record(line, last_line, cells))
+
+    if quoting:
+        # The module takes a lone CR for a line's end. A stand-in keeps it inside its cell.
+        reader = csv.reader(
+            (f"{t}\n".replace("\r", "\ud800") for t in texts),
+            delimiter=delimiter,
+            skipinitialspace=True,
+        )
+        line = first_line
+        with suppress(csv.Error):  # a cell too long for the module ends the sample
+            while len(records) < SAMPLE_ROWS and (cells := next(reader, None)) is not None:
+                last_line = first_line + reader.line_num - 1
+                add(line, last_line, [cell.replace("\ud800", "\r") for cell in cells])
+                line = last_line + 1
+    else:
+        for line, text in enumerate(texts, first_line):
+            if len(records) < SAMPLE_ROWS:
+                add(line, line, text.split(delimiter))
+    return records
+
+
+def _header_index(records: list[_Record]) -> int:
+    """The first row, unless the rows above a later one are plainly a title."""
+    for index, record in enumerate(records[:TITLE_ROWS]):
+        cells, rows = record.filled, records[index + 1 :]
+        if [cell.lower() for cell in cells] == ["text"]:
+            return index
+        if len(cells) > 1 and all(re.fullmatch(r"([^\W\d][\w.-]*)?", cell) for cell in cells):
+            return index if index == 0 or _heads(record, records[:index], rows) else 0
+        if len(cells) > 1 and _like_names(cells) and _heads(record, records[:index], rows):
+            return index
+    return 0
+
+
+def _heads(record: _Record, above: list[_Record], below: list[_Record]) -> bool:
+    narrower = all(len(r.filled) < len(record.filled) or not _like_names(r.filled) for r in above)
+    as_wide = any(len(row.filled) <= len(record.filled) for row in below)
+    return narrower and as_wide and _agree(below, _width(record, below))
+
+
+def _agree(rows: list[_Record], width: int) -> bool:
+    return 4 * sum(len(row.cells) == width for row in rows) >= 3 * len(rows)
+
+
+def _width(header: _Record, rows: list[_Record]) -> int:
+    """The fields in a row: the header's, give or take empty ones that most rows end with."""
+    named = len(header.filled)
+    widths = Counter(
+        len(row.cells) for row in rows if len(row.filled) <= named <= len(row.cells)
+    ).most_common(1)
+    return widths[0][0] if widths and 2 * widths[0][1] > len(rows) else len(header.cells)
+
+
+def _like_names(cells: list[str]) -> bool:
+    return not any(
+        len(cell) > _LONGEST_NAME
+        or len(cell.split()) > _MOST_WORDS
+        or re.search(r"^[-+]?\d[\d.,:/ -]*$|[。！]|\[SEP\]", cell)
+        for cell in cells
+    )

@@ -1,0 +1,39 @@
+"""JSON: one object on each line, or an array of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow.compute as pc
+
+from corpusmill.core.arrays import binary_array
+from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.types import STRING
+from corpusmill.ingest.formats.base import Format, Parsed, Piece, Reading
+from corpusmill.ingest.formats.json_array import as_lines
+from corpusmill.ingest.formats.json_rows import parse_rows
+from corpusmill.ingest.formats.lines import Lines, cut_lines, cut_lines_every
+from corpusmill.ingest.formats.spans import Spool
+
+OPEN, CLOSE = b"{}"
+
+
+def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
+    span = as_lines(whole, spool) or whole.span
+    return cut_lines(whole._replace(span=span, size=span.size))
+
+
+def parse(pieces: list[Piece], known: Declared) -> Parsed:
+    lines = Lines.read(pieces)
+    texts = binary_array(lines.data, lines.offsets)
+    # Arrow reads objects, not lines. If each line runs from { to }, no object can span two.
+    framed = (lines.data[lines.offsets[:-1]] == OPEN) & (lines.data[lines.stops() - 1] == CLOSE)
+    if len(others := np.flatnonzero(~framed)):
+        trimmed = pc.ascii_trim(texts.take(others).view(STRING), " \t\r\n")
+        padded = pc.and_(pc.starts_with(trimmed, "{"), pc.ends_with(trimmed, "}"))
+        framed[others] = padded.to_numpy(zero_copy_only=False)
+    parsed = lines.parsed()
+    parse_rows(texts, framed, known, parsed)
+    return parsed
+
+
+JSONL = Format("jsonl", (".jsonl", ".ndjson", ".json"), cut, parse, recut=cut_lines_every)

@@ -1,0 +1,25 @@
+"""Take a file's checksums, and compare them with those that it should have."""
+
+import hashlib
+from typing import IO
+
+from corpusmill.errors import DataError
+from corpusmill.ingest.sources.compression import chunks
+from corpusmill.ingest.sources.listing import Found
+from corpusmill.ingest.sources.urls import public
+
+
+def checked_sha256(file: IO[bytes], found: Found) -> str:
+    names = {"sha256", *(name for name, _ in found.checksums)}
+    hashes = {name: hashlib.new(name, usedforsecurity=False) for name in names}
+    for chunk in chunks(file):
+        for each in hashes.values():
+            each.update(chunk)
+    for name, wanted in found.checksums:
+        if (digest := hashes[name].hexdigest()) != wanted:
+            raise DataError(
+                f"{public(found.location)} has the {name} {digest}, but should have {wanted}. It "
+                f"is damaged or has changed. If it is right, set `{name}` in its [[source]]"
+                + (", or md5 = false." if name == "md5" else ".")
+            )
+    return hashes["sha256"].hexdigest()

@@ -1,0 +1,113 @@
+"""List the files of each source, in the order that decides which duplicate is kept."""
+
+from collections import Counter
+from pathlib import Path
+
+from corpusmill.errors import DataError, UsageError
+from corpusmill.ingest.datasets import DATASETS
+from corpusmill.ingest.layouts import FORMATS
+from corpusmill.ingest.sources.corpora import ADVICE, SKIP_REASON
+from corpusmill.ingest.sources.filelists import follow_file_lists
+from corpusmill.ingest.sources.listing import Listing
+from corpusmill.ingest.sources.local import list_local
+from corpusmill.ingest.sources.remote import remote_for
+from corpusmill.ingest.sources.settings import Source
+from corpusmill.ingest.sources.urls import below, is_url, is_web, last_name, public
+
+SKIPS_SHOWN = 10
+
+
+def find_files(sources: list[Source], corpus: str) -> list[Listing]:
+    """`corpus` is where this build publishes, which is never read as a source."""
+    listings = [(_list_dataset if s.dataset else _list_path)(s, corpus) for s in sources]
+    _name(listings)
+    for listing in listings:
+        if not listing.files:
+            raise nothing_to_read(listing.source, listing.skipped)
+        _add_checksums(listing)
+    return listings
+
+
+def nothing_to_read(source: Source, skipped: dict[str, str]) -> DataError:
+    """The error for a source all of whose files were skipped."""
+    suffixes = " ".join(suffix for entry in FORMATS.values() for suffix in entry.suffixes)
+    some = ", ".join(f"{name} ({why})" for name, why in list(skipped.items())[:SKIPS_SHOWN])
+    return DataError(
+        f"{public(source.path or source.dataset or '')} has no file to read"
+        + (f" among the `members` {', '.join(source.members)}" if source.members else "")
+        + (f". Skipped: {some}" if some else "")
+        + f". Known suffixes: {suffixes}. For another, set `format` in a recipe's [[source]]."
+        + (f" {ADVICE}" if SKIP_REASON in skipped.values() else "")
+    )
+
+
+def _list(source: Source, location: str, corpus: str) -> Listing:
+    if is_url(location):
+        return remote_for(location).list_files(source, location, corpus)
+    return list_local(source, location, Path(corpus).resolve())
+
+
+def _list_path(source: Source, corpus: str) -> Listing:
+    location = source.path or ""
+    if source.mirror and is_web(location):
+        location = below(source.mirror, public(location).rpartition("/")[2])
+    listing = _list(source, location, corpus)
+    if source.format == "knover":
+        follow_file_lists(listing, Path(corpus).resolve())
+    return listing
+
+
+def _list_dataset(source: Source, corpus: str) -> Listing:
+    dataset = DATASETS[source.dataset or ""]
+    listing = Listing(source, source.dataset or "")
+    for name, file in dataset.files.items():
+        if source.split is None or source.split in file.splits:
+            location = below(source.mirror or dataset.home, name)
+            for found in _list(source, location, corpus).files.values():
+                # The recipe's own checksums, or its `md5 = false`, replace the published one.
+                replaced = source.md5 is False or source.checksums(name)
+                listing.files[name] = found._replace(
+                    checksums=() if replaced else (("md5", file.md5),)
+                )
+            if name not in listing.files:
+                raise DataError(f"{public(location)} does not exist. Check the `mirror`.")
+    return listing
+
+
+def _add_checksums(listing: Listing) -> None:
+    source = listing.source
+    for key, given in (("sha256", source.sha256), ("md5", source.md5)):
+        if isinstance(given, str) and len(listing.files) > 1:
+            raise UsageError(
+                f"Source {listing.name} has {len(listing.files):,} files, but one `{key}`. Give "
+                f'one for each, as in {key} = {{ "{next(iter(listing.files))}" = "…" }}.'
+            )
+        if isinstance(given, dict) and (unknown := given.keys() - listing.files.keys()):
+            raise UsageError(f"`{key}` names {min(unknown)}, which source {listing.name} lacks.")
+    for name, found in listing.files.items() if source.sha256 or source.md5 else ():
+        listing.files[name] = found._replace(checksums=found.checksums + source.checksums(name))
+
+
+def _name(listings: list[Listing]) -> None:
+    """Name each source by the end of its path: as little of it as sets it apart."""
+    paths = [
+        [
+            *filter(None, public(each.root).rstrip("/").split("/")[:-1]),
+            last_name(each.root) or "root",
+        ]
+        for each in listings
+    ]
+    seen: Counter[str] = Counter()
+    for listing, mine in zip(listings, paths, strict=True):
+        depth = 1
+        while any(other != mine and other[-depth:] == mine[-depth:] for other in paths):
+            depth += 1
+        name = listing.source.name or "/".join(mine[-depth:])
+        seen[name] += 1
+        if seen[name] > 1 and listing.source.name:
+            raise UsageError(f"Two sources are named {name!r}. Give each a `name` of its own.")
+        listing.name = name if seen[name] == 1 else f"{name}-{seen[name]}"
+        if listing.source.name or seen[name] > 1 or (len(listings) > 1 and not listing.lone):
+            listing.prefix = f"{listing.name}/"
+        elif listing.lone:
+            listing.prefix = name.removesuffix(mine[-1])

@@ -1,0 +1,120 @@
+"""What is known of a file once it has been read, and how later builds know it without reading."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import compress
+from typing import NamedTuple
+
+import msgspec
+
+from corpusmill.ingest.formats.base import Format, Piece
+from corpusmill.ingest.sources.find import SKIPS_SHOWN, nothing_to_read
+from corpusmill.ingest.sources.listing import Batch, Listing
+from corpusmill.work.cache import Kept, key_for
+
+log = logging.getLogger(__name__)
+
+BROKEN = "broken: "
+
+
+class Outline(NamedTuple):
+    """A piece without its bytes: enough to cut parts, and to name their rows."""
+
+    file: str
+    split: int
+    kind: str
+    """Pieces of one kind can be parsed together."""
+    size: int
+    line: int | None
+
+
+@lru_cache(256)
+def _kind(format: Format, layout: object, salt: str) -> str:
+    return repr((format.name, layout, salt))
+
+
+def outlined(pieces: list[Piece], salt: str = "") -> list[Outline]:
+    return [
+        Outline(p.file, p.split, _kind(p.format, p.layout, salt), p.size, p.line) for p in pieces
+    ]
+
+
+@dataclass(frozen=True)
+class Input:
+    source: str
+    file: str
+    size: int
+    sha256: str
+    outlines: list[Outline]
+    skipped: dict[str, str]
+    """Members that were not read, or the file itself, each with the reason."""
+    batch: Batch = field(compare=False)
+    """Where to get its bytes again."""
+
+    def without(self, broken: dict[str, str]) -> "Input":
+        stays = [outline.file not in broken for outline in self.outlines]
+        if all(stays):
+            return self
+        return replace(
+            self,
+            outlines=list(compress(self.outlines, stays)),
+            skipped=self.skipped
+            | {o.file: broken[o.file] for o in self.outlines if o.file in broken},
+        )
+
+
+_Record = tuple[str | None, int, str, list[Outline], dict[str, str]]
+
+
+def _key(listing: Listing) -> str:
+    return key_for("inputs", listing.name, listing.prefix, listing.source.treatment())
+
+
+def recall_inputs(listing: Listing, kept: Kept) -> dict[str, Input]:
+    """The files that have not changed since a build read them, by their labels."""
+    blobs = kept.get(_key(listing))
+    records = msgspec.msgpack.decode(blobs[0], type=dict[str, _Record]) if blobs else {}
+    known = {
+        listing.prefix + name: Input(
+            listing.name, listing.prefix + name, *records[name][1:], listing.batch([name])
+        )
+        for name, found in listing.files.items()
+        if name in records and found.version and records[name][0] == found.version
+    }
+    # A dataset's files make sense only together.
+    return {} if listing.source.dataset and len(known) < len(listing.files) else known
+
+
+def keep_inputs(listing: Listing, inputs: dict[str, Input], kept: Kept) -> None:
+    records: dict[str, _Record] = {}
+    for name, found in listing.files.items():
+        if each := inputs.get(listing.prefix + name):
+            records[name] = (found.version, each.size, each.sha256, each.outlines, each.skipped)
+    kept.put(_key(listing), msgspec.msgpack.encode(records))
+
+
+def all_skipped(listing: Listing, inputs: list[Input]) -> dict[str, str]:
+    """The files and members of a source that were not read. Broken ones come first."""
+    skipped = {listing.prefix + name: why for name, why in listing.skipped.items()}
+    for each in inputs:
+        if each.source == listing.name:
+            skipped |= each.skipped
+    return dict(sorted(skipped.items(), key=lambda item: not item[1].startswith(BROKEN)))
+
+
+def report_skipped(listings: list[Listing], inputs: list[Input]) -> None:
+    for listing in listings:
+        skipped = all_skipped(listing, inputs)
+        if all(
+            each.skipped and not each.outlines for each in inputs if each.source == listing.name
+        ):
+            raise nothing_to_read(listing.source, skipped)
+        for name, reason in list(skipped.items())[:SKIPS_SHOWN]:
+            log.warning("Skipped %s: %s.", name, reason)
+        if (more := len(skipped) - SKIPS_SHOWN) > 0:
+            log.warning("Skipped %s more files of %s.", f"{more:,}", listing.name)
+
+
+def as_broken(cause: object) -> str:
+    return BROKEN + str(cause).rstrip(".")

@@ -1,0 +1,107 @@
+"""What is known of a source's files before any is read."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from corpusmill.ingest.layouts import format_of
+from corpusmill.ingest.sources.archives import archive_kind
+from corpusmill.ingest.sources.compression import strip_codec
+from corpusmill.ingest.sources.names import matches, matches_anywhere
+from corpusmill.ingest.sources.settings import Source
+from corpusmill.ingest.sources.urls import is_url, without_user
+
+_HIDDEN = re.compile(r"(^|/)(\.(?!\.?/)|__MACOSX(/|$))")
+_ABOUT = re.compile(
+    r"(^|/)((readme|licen[cs]e|notice|copying)([._-][^/]*)?\.txt"
+    r"|(requirements|labels?|vocab)\.txt"
+    r"|dataset_(infos?|dict)\.json)$",
+    re.IGNORECASE,
+)
+
+
+class Found(NamedTuple):
+    location: str
+    """A path or a URL. Show it through `public`."""
+    size: int | None
+    stamp: str | None
+    """What changes whenever the content does, such as an ETag. None if nothing does."""
+    checksums: tuple[tuple[str, str], ...] = ()
+    """Algorithms, and the digests that they must give."""
+    hub_path: str | None = None
+    """For a file of the Hugging Face Hub: what it is in any commit."""
+
+    @property
+    def version(self) -> str | None:
+        """The same only for the same file with the same content. None if that is unknown."""
+        if self.checksums and is_url(self.location):
+            return repr(self.checksums)
+        place = self.hub_path or without_user(self.location)
+        known = repr((place, self.stamp, self.checksums)).encode()
+        return self.stamp and hashlib.blake2b(known, digest_size=16).hexdigest()
+
+
+@dataclass
+class Listing:
+    """One source's files."""
+
+    source: Source
+    root: str
+    """The folder or the lone file that the source names."""
+    lone: bool = False
+    files: dict[str, Found] = field(default_factory=dict)
+    """By their paths below the root."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    name: str = ""
+    prefix: str = ""
+    """What tells its files from those of other sources in `_file`."""
+
+    def add(self, name: str, found: Found) -> None:
+        if reason := reason_to_skip(name, self.source, self.lone):
+            self.skipped[name] = reason
+        else:
+            self.files[name] = found
+
+    def batch(self, names: Iterable[str]) -> "Batch":
+        """A dataset's files make sense only together."""
+        files = self.files if self.source.dataset else {name: self.files[name] for name in names}
+        return Batch(self.source, self.name, self.prefix, files)
+
+    def add_matching(self, files: Mapping[str, Found], pattern: str | None) -> None:
+        for name in sorted(files, key=in_folder_order):
+            wanted = pattern is None or matches(name, pattern)
+            if wanted and not matches_anywhere(name, self.source.exclude or []):
+                self.add(name, files[name])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some of one source's files, with all that it takes to unpack them on any machine."""
+
+    source: Source
+    name: str
+    prefix: str
+    files: dict[str, Found]
+
+
+def in_folder_order(name: str) -> list[str]:
+    """A key that sorts paths as a walk through their folders meets them."""
+    return name.split("/")
+
+
+def is_hidden(name: str) -> bool:
+    return bool(_HIDDEN.search(name))
+
+
+def reason_to_skip(name: str, source: Source, asked_for: bool = False) -> str | None:
+    """A file that was `asked_for` by name only has to be readable."""
+    if not asked_for and is_hidden(name):
+        return "hidden"
+    if not asked_for and _ABOUT.search(name):
+        return "it describes the data"
+    plain = strip_codec(name)[0]
+    if source.format or source.dataset or format_of(plain) or archive_kind(plain):
+        return None
+    return "no known suffix"

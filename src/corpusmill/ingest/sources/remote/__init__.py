@@ -1,0 +1,45 @@
+"""Sources behind a URL. Each scheme's library is imported only when a recipe uses it."""
+
+from importlib import import_module
+from typing import cast
+
+from corpusmill.errors import UsageError
+from corpusmill.ingest.sources.listing import Found
+from corpusmill.ingest.sources.remote.base import Remote, retrying
+from corpusmill.ingest.sources.urls import public
+
+SMALL_BYTES = 16 << 20
+
+_MODULES = {"http": "web", "https": "web", "s3": "s3", "hf": "hub"}
+
+
+def read_small(url: str) -> bytes:
+    """Read a recipe from its URL, without the cache."""
+    get = getattr(remote_for(url), "get", None)
+    if get is None:
+        raise UsageError(f"Cannot read a recipe from {public(url)}. Use its https:// address.")
+
+    def attempt() -> bytes:
+        data = b""
+        with get(Found(url, None, None), 0, "") as reply:
+            for chunk in reply.chunks:
+                if len(data := data + chunk) > SMALL_BYTES:
+                    raise UsageError(
+                        f"{public(url)} is over the limit of {SMALL_BYTES >> 20} MiB for a recipe."
+                    )
+        return data
+
+    return retrying(url, attempt)
+
+
+def remote_of(found: Found) -> Remote:
+    """The remote that downloads a listed file. The Hub's files are listed with https:// URLs."""
+    return remote_for("hf://" if found.hub_path else found.location)
+
+
+def remote_for(url: str) -> Remote:
+    """The remote for a URL's scheme."""
+    if module := _MODULES.get(url.partition("://")[0].lower()):
+        return cast(Remote, import_module(f"{__name__}.{module}"))
+    known = ", ".join(f"{scheme}://" for scheme in _MODULES)
+    raise UsageError(f"Cannot read {public(url)}. A source is a path, or one of: {known}.")

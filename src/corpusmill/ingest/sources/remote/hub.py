@@ -1,0 +1,216 @@
+"""hf://datasets/OWNER/NAME[@REVISION][/PATH]: the files of one commit on the Hugging Face Hub."""
+
+import base64
+import re
+import shutil
+from collections.abc import Callable
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, TypeVar, cast
+from urllib.parse import quote, unquote, urlsplit
+
+from huggingface_hub import HfApi, RepoFile, RepoFolder, constants, errors, hf_hub_download
+from huggingface_hub.file_download import http_get
+from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    build_hf_headers,
+    disable_progress_bars,
+)
+
+from corpusmill.errors import UsageError
+from corpusmill.ingest.sources.cache import STAGING
+from corpusmill.ingest.sources.corpora import CorpusFinder, add_remote_files, refuse_remote_corpus
+from corpusmill.ingest.sources.draft import Draft
+from corpusmill.ingest.sources.listing import Found, Listing
+from corpusmill.ingest.sources.names import may_hold, split_glob
+from corpusmill.ingest.sources.remote import web
+from corpusmill.ingest.sources.remote.base import retrying
+from corpusmill.ingest.sources.remote.hub_client import calling_hub
+from corpusmill.ingest.sources.settings import Source
+from corpusmill.ingest.sources.urls import without_user
+
+T = TypeVar("T")
+
+_URL = re.compile(r"hf://datasets/([^/@]+/[^/@]+)(?:@(refs/\w+/\w+|[^/]+))?/?(.*)")
+
+
+class _Access(NamedTuple):
+    """How to reach a hub, in the terms of the library."""
+
+    endpoint: str
+    token: bool | None
+    """None sends the user's token, and False sends none."""
+    headers: dict[str, str]
+
+
+def _access(endpoint: str) -> _Access:
+    """The user's token goes to the user's own hub, and never to a recipe's mirror."""
+    address = urlsplit(endpoint)
+    if address.username is None:
+        return _Access(endpoint, None if endpoint == constants.ENDPOINT else False, {})
+    # The library logs its URLs, so a mirror's password goes in a header.
+    login = unquote(f"{address.username}:{address.password or ''}")
+    headers = {"authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
+    return _Access(without_user(endpoint), False, headers)
+
+
+def list_files(source: Source, url: str, corpus: str) -> Listing:
+    """List a file, a folder or a glob of a dataset. The rest of the repository is not listed."""
+    if not (match := _URL.fullmatch(url)):
+        raise UsageError(f"{url} should be like hf://datasets/OWNER/NAME@REVISION/PATH.")
+    repo, revision, path = match.groups()
+    endpoint = (source.mirror or constants.ENDPOINT).rstrip("/")
+    commit = _Commit(url, endpoint, repo, unquote(revision or "main"))
+    root, pattern = split_glob(path)
+    folder = f"{root.rstrip('/')}/".lstrip("/")
+    files = commit.files_below(folder, pattern)
+    if not files and path and not path.endswith("/"):
+        files = commit.file_at(path)  # only folders can be listed
+    origin = f"hf://datasets/{repo}/"
+    if path in files:
+        folder = path[: path.rfind("/") + 1]
+        listing = Listing(source, url, lone=True)
+        listing.add(path.removeprefix(folder), files[path])
+    else:
+        listing = Listing(source, origin + folder)
+        add_remote_files(listing, files, folder, pattern)
+    refuse_remote_corpus(listing, path, folder, CorpusFinder(commit.names_in, origin))
+    return listing
+
+
+class _Commit:
+    """The files of a dataset at the commit that a revision names now."""
+
+    def __init__(self, url: str, endpoint: str, repo: str, revision: str) -> None:
+        access = _access(endpoint)
+        self._url = url
+        self._endpoint = endpoint
+        self._repo = repo
+        self._api = HfApi(access.endpoint, token=access.token, headers=access.headers)
+        # Without `expand`, the answer would name every file of the repository.
+        info = partial(self._api.dataset_info, repo, revision=revision, expand=["sha"])
+        self._sha = self._ask(lambda: info(timeout=web.TIMEOUT[1])).sha
+
+    def file_at(self, path: str) -> dict[str, Found]:
+        """The file at this path, or nothing."""
+        look_up = partial(self._api.get_paths_info, repo_type="dataset", revision=self._sha)
+        return self._files(self._ask(lambda: look_up(self._repo, path)))
+
+    def files_below(self, folder: str, pattern: str | None) -> dict[str, Found]:
+        """The files below a folder by their paths, without subfolders that a glob rules out."""
+        if pattern is None or pattern.startswith("**"):
+            return self._files(self._tree(folder, recursive=True, missing_ok=True))
+        entries = self._tree(folder, recursive=False, missing_ok=True)
+        subfolders = [entry.path for entry in entries if isinstance(entry, RepoFolder)]
+        wanted = [path for path in subfolders if may_hold(path[len(folder) :], pattern)]
+        if wanted and wanted == subfolders:
+            return self.files_below(folder, None)  # in fewer requests than one for each
+        for path in wanted:
+            entries += self._tree(path, recursive=True, missing_ok=False)
+        return self._files(entries)
+
+    def names_in(self, folder: str) -> list[str]:
+        """The names of the files and folders in a folder."""
+        entries = self._tree(folder, recursive=False, missing_ok=True)
+        return [entry.path.removeprefix(folder) for entry in entries]
+
+    def _tree(
+        self, folder: str, *, recursive: bool, missing_ok: bool
+    ) -> list[RepoFile | RepoFolder]:
+        def entries() -> list[RepoFile | RepoFolder]:
+            pages = self._api.list_repo_tree(
+                self._repo,
+                folder.rstrip("/") or None,
+                recursive=recursive,
+                revision=self._sha,
+                repo_type="dataset",
+            )
+            try:
+                return list(pages)
+            except errors.HfHubHTTPError as error:
+                if missing_ok and error.response.status_code == HTTPStatus.NOT_FOUND:
+                    return []
+                raise
+
+        return self._ask(entries)
+
+    def _files(self, entries: list[RepoFile | RepoFolder]) -> dict[str, Found]:
+        resolve = f"{self._endpoint}{_resolve_path(self._repo)}{self._sha}"
+        return {
+            entry.path: Found(
+                f"{resolve}/{quote(entry.path)}",
+                entry.size,
+                entry.blob_id,
+                (("sha256", entry.lfs.sha256),) if entry.lfs else (),
+                hub_path=f"{self._repo}/{entry.path}",
+            )
+            for entry in entries
+            if isinstance(entry, RepoFile)
+        }
+
+    def _ask(self, call: Callable[[], T]) -> T:
+        def attempt() -> T:
+            with calling_hub("list", self._url):
+                return call()
+
+        return retrying(self._url, attempt)
+
+
+def _resolve_path(repo: str) -> str:
+    """What stands between the endpoint and the commit in the URL of a file."""
+    return f"/datasets/{repo}/resolve/"
+
+
+def complete(found: Found, draft: Draft) -> None:
+    """Make one attempt to download the rest of a file. The library's own cache gets no copy."""
+    owner, name, path = (found.hub_path or "").split("/", 2)
+    repo = f"{owner}/{name}"
+    endpoint, _, commit_and_path = found.location.partition(_resolve_path(repo))
+    access = _access(endpoint)
+    size = found.size or 0
+    blob_id = found.stamp or ""
+    # Files without a checksum are small, and nothing would show that one was spliced wrongly.
+    if draft.validator() != blob_id or draft.size() > size or not found.checksums:
+        draft.restart(blob_id)
+    # Only HTTP can resume a download that another process began, so Xet is for what HTTP refuses.
+    if size <= constants.MAX_HTTP_DOWNLOAD_SIZE:
+        _complete_by_http(access, found, draft)
+    elif draft.size() < size:
+        _download_by_xet(access, repo, commit_and_path.partition("/")[0], path, found, draft)
+
+
+def _complete_by_http(access: _Access, found: Found, draft: Draft) -> None:
+    headers = build_hf_headers(token=access.token, headers=access.headers)
+    disable_progress_bars("huggingface_hub.http_get")  # the draft logs its own progress
+    with draft.appending(found.size) as file, calling_hub("download", found.location):
+        http_get(
+            without_user(found.location),
+            cast(BinaryIO, file),
+            resume_size=draft.size(),
+            headers=headers | {"Accept-Encoding": "identity"},
+            expected_size=found.size,
+        )
+
+
+def _download_by_xet(
+    access: _Access, repo: str, commit: str, path: str, found: Found, draft: Draft
+) -> None:
+    staging = draft.path.with_suffix(STAGING)
+    shutil.rmtree(staging, ignore_errors=True)  # what a killed build has left
+    try:
+        with calling_hub("download", found.location):
+            downloaded = hf_hub_download(
+                repo,
+                path,
+                repo_type="dataset",
+                revision=commit,
+                local_dir=staging,
+                endpoint=access.endpoint,
+                token=access.token,
+                headers=access.headers,
+            )
+        Path(downloaded).replace(draft.path)
+        with draft.appending(found.size):
+            pass  # which puts it on the disk
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)

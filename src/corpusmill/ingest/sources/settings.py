@@ -1,0 +1,105 @@
+"""The `[[source]]` table."""
+
+import codecs
+import re
+from collections.abc import Collection
+from typing import Literal
+
+from pydantic import ValidationInfo, field_serializer, field_validator, model_validator
+
+from corpusmill.core.chat import Shape
+from corpusmill.core.settings import Names
+from corpusmill.core.splits import SPLITS, Split, split_named
+from corpusmill.ingest.datasets import DATASETS
+from corpusmill.ingest.formats.base import Reading
+from corpusmill.ingest.layouts import FORMATS
+from corpusmill.ingest.sources.urls import public
+
+OnBadFile = Literal["fail", "skip"]
+
+_DIGITS = {"sha256": 64, "md5": 32}
+_FORMAT_SYNONYMS = {"json": "jsonl", "ndjson": "jsonl", "txt": "text"}
+
+
+def _among(name: str, known: Collection[str], what: str) -> str:
+    if name.lower() in known:
+        return name.lower()
+    raise ValueError(f"{name!r} is not a {what}. Use one of: {', '.join(known)}")
+
+
+class Source(Reading):
+    path: str | None = None
+    dataset: str | None = None
+    mirror: str | None = None
+    name: str | None = None
+    sha256: str | dict[str, str] | None = None
+    md5: str | dict[str, str] | Literal[False] | None = None
+    exclude: Names | None = None
+    format: str | None = None
+    encoding: str | None = None
+    rename: dict[str, str] | None = None
+    convert: Shape | None = None
+    columns: Names | None = None
+    set: dict[str, str | bool | int | float] | None = None
+    on_bad_file: OnBadFile | None = None
+
+    def treatment(self) -> str:
+        """All that bears on what becomes of a file, wherever it was found."""
+        return self.model_dump_json(exclude={"path", "mirror", "sha256", "md5"})
+
+    def checksums(self, file: str) -> tuple[tuple[str, str], ...]:
+        given = {"sha256": self.sha256, "md5": self.md5}
+        mine = {key: v.get(file) if isinstance(v, dict) else v for key, v in given.items()}
+        return tuple((key, digest.lower()) for key, digest in mine.items() if digest)
+
+    @field_serializer("path", "mirror", when_used="json-unless-none")
+    def _without_credentials(self, location: str) -> str:
+        return public(location)
+
+    @field_validator("split", mode="before")
+    @classmethod
+    def _known_split(cls, name: object) -> Split:
+        if split := split_named(str(name)):
+            return split
+        raise ValueError(f"{name!r} is not a split. Use one of: {', '.join(SPLITS)}")
+
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, name: str) -> str:
+        return _among(_FORMAT_SYNONYMS.get(name.lower(), name), FORMATS, "format")
+
+    @field_validator("dataset")
+    @classmethod
+    def _known_dataset(cls, name: str) -> str:
+        return _among(name, DATASETS, "dataset")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError(f'{name!r} is not an encoding. Try "gb18030" or "utf-16"') from None
+        return codecs.lookup(name).name
+
+    @field_validator("sha256", "md5")
+    @classmethod
+    def _hexadecimal(cls, given: object, info: ValidationInfo) -> object:
+        digits = _DIGITS[info.field_name or ""]
+        for digest in given.values() if isinstance(given, dict) else [given] * (given is not False):
+            if not re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", str(digest)):
+                raise ValueError(f"it should be {digits} hexadecimal digits")
+        return given
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> "Source":
+        if bool(self.path) == bool(self.dataset):
+            raise ValueError("give it either a `path` or a `dataset`")
+        known = DATASETS[self.dataset].languages if self.dataset else ()
+        if not known and (self.languages or self.aligned is not None):
+            raise ValueError('`languages` and `aligned` are for datasets such as "xnli"')
+        for language in self.languages or []:
+            _among(language, [*known, "all"], "language of this dataset")
+        if self.dataset and (self.format or self.members or self.encoding):
+            raise ValueError("a `dataset` has its own `format`, `members` and `encoding`")
+        return self

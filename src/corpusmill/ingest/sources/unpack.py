@@ -1,0 +1,187 @@
+"""Take the checksums of local files, unpack them, and cut them into pieces."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from corpusmill.core.splits import SPLITS
+from corpusmill.errors import DataError
+from corpusmill.ingest.datasets import DATASETS
+from corpusmill.ingest.formats.base import PART_BYTES, Piece
+from corpusmill.ingest.formats.spans import Span, Spool, stamp_of
+from corpusmill.ingest.layouts import FORMATS, format_of
+from corpusmill.ingest.layouts.knover import FILE_LIST
+from corpusmill.ingest.sources.archives import archive_kind
+from corpusmill.ingest.sources.checksums import checked_sha256
+from corpusmill.ingest.sources.compression import as_utf8, chunks, strip_codec
+from corpusmill.ingest.sources.download import download
+from corpusmill.ingest.sources.filelists import is_file_list
+from corpusmill.ingest.sources.inputs import Input, as_broken, outlined
+from corpusmill.ingest.sources.listing import Batch, Listing
+from corpusmill.ingest.sources.names import split_of
+from corpusmill.ingest.sources.peel import Peeler
+from corpusmill.ingest.sources.settings import Source
+from corpusmill.ingest.sources.urls import is_url
+from corpusmill.work.part_store import Work
+
+BATCH_FILES = 2000
+WAVE_BYTES = 1 << 30
+"""For each worker."""
+
+Wave = list[tuple[Listing, list[str]]]
+
+_Unpacked = tuple[Input, list[Piece]]
+
+
+def waves(listings: list[Listing], workers: int) -> list[Wave]:
+    """All files in order, in groups that the scratch folder and the page cache can hold."""
+    groups: list[Wave] = [[]]
+    held = count = 0.0
+    for listing in listings:
+        source = listing.source
+        for name, found in listing.files.items():
+            begun = bool(groups[-1]) and groups[-1][-1][0] is listing
+            if (
+                held > workers * WAVE_BYTES
+                and count >= 2 * workers
+                and not (begun and source.dataset)
+            ):
+                groups.append([])
+                held, count, begun = 0, 0, False
+            if not begun:
+                groups[-1].append((listing, []))
+            groups[-1][-1][1].append(name)
+            plain, codec = strip_codec(name)
+            held += (found.size or PART_BYTES) * (8 if codec or archive_kind(plain) else 0.25)
+            count += 1
+    return groups
+
+
+def batches(listing: Listing, names: list[str]) -> Iterator[Batch]:
+    """These files, in batches that are each worth a task."""
+    some: list[str] = []
+    held = 0
+    for name in names:
+        size = listing.files[name].size or 0
+        full = held + size > PART_BYTES // 4 or len(some) == BATCH_FILES
+        if some and full and not listing.source.dataset:
+            yield listing.batch(some)
+            some, held = [], 0
+        some.append(name)
+        held += size
+    if some:
+        yield listing.batch(some)
+
+
+def unpack(batch: Batch, work: Work) -> list[Input]:
+    """Their pieces stay on this machine, for `pieces_of`."""
+    with Spool(work) as spool:
+        unpacked = [_unpack(batch, name, work, spool) for name in batch.files]
+        if batch.source.dataset:
+            unpacked = list(_arranged(unpacked, batch, spool))
+    for each, pieces in unpacked:
+        work.note(_key(each), (each.sha256, pieces))
+    return [each for each, _ in unpacked]
+
+
+def pieces_of(inputs: list[Input], work: Work) -> Iterator[list[Piece]]:
+    """For consecutive inputs of one source. Those that this machine lacks are unpacked again."""
+    batch = inputs[0].batch
+    # Only the first and the last can be in other parts too.
+    shared = [batch.name] if batch.source.dataset else [_key(inputs[0]), _key(inputs[-1])]
+    with ExitStack() as stack:
+        for name in dict.fromkeys(shared):
+            stack.enter_context(work.locked(name))
+        missing = (each.batch.files for each in inputs if not work.noted(_key(each)))
+        if files := {name: found for some in missing for name, found in some.items()}:
+            unpack(replace(batch, files=files), work)
+    for each in inputs:
+        sha256, pieces = work.noted(_key(each))
+        if sha256 != each.sha256:
+            raise DataError(f"{each.file} changed during the build. Build again.")
+        if len(pieces) != len(each.outlines):
+            sound = {outline.file for outline in each.outlines}
+            pieces = [piece for piece in pieces if piece.file in sound]
+        yield pieces
+
+
+def _key(each: Input) -> str:
+    return f"{each.source}\n{each.file}"
+
+
+def _arranged(unpacked: list[_Unpacked], batch: Batch, spool: Spool) -> Iterator[_Unpacked]:
+    files = {each.file: pieces for each, pieces in unpacked}
+    pieces, skipped = DATASETS[batch.source.dataset or ""].arrange(files, batch.source, spool)
+    # Any of its files may change what another one gives.
+    salt = " ".join(each.sha256[:16] for each, _ in unpacked)
+    for each, _ in unpacked:
+        own = [piece for piece in pieces if piece.file.startswith(each.file)]
+        left = each.skipped | {n: why for n, why in skipped.items() if n.startswith(each.file)}
+        yield replace(each, outlines=outlined(own, salt), skipped=left, batch=batch), own
+
+
+def _unpack(batch: Batch, name: str, work: Work, spool: Spool) -> _Unpacked:
+    found = batch.files[name]
+    copy = download(found, work) if is_url(found.location) else None
+    source, path, prefix = (
+        batch.source,
+        Path(copy) if copy else work.local_file(found.location),
+        batch.prefix,
+    )
+    try:
+        with path.open("rb", buffering=0) as file:
+            stamp = stamp_of(file.fileno())
+            span = Span(path, 0, stamp[0], stamp)
+            digest = checked_sha256(file, found._replace(checksums=()) if copy else found)
+            span.check(file.fileno())
+    except OSError as error:
+        raise DataError(f"Cannot read {copy or found.location}: {error.strerror}.") from error
+    dataset = DATASETS[source.dataset] if source.dataset else None
+    members = dataset.members(source) if dataset else source.members
+    peeler, lenient = Peeler(name, span.size, source, members, spool), source.on_bad_file == "skip"
+    pieces: list[Piece] = []
+    skipped: dict[str, str] = {}
+    is_empty = True
+    with _skipping(lenient and not dataset, prefix + name, skipped):
+        for member, plain in peeler.peel(name, span):
+            is_empty = False
+            if dataset:
+                pieces.append(Piece(prefix + member, 0, dataset.format, plain, plain.size))
+                continue
+            with _skipping(lenient, prefix + member, skipped):
+                pieces += list(_cut(prefix, member, plain, source, spool))
+    if prefix + name in skipped:
+        pieces = []
+    elif is_empty:
+        skipped[prefix + name] = "no member to read"
+    skipped |= {prefix + member: why for member, why in peeler.skipped.items()}
+    alone = Batch(source, batch.name, prefix, {name: found})
+    each = Input(batch.name, prefix + name, span.size, digest, outlined(pieces), skipped, alone)
+    return each, pieces
+
+
+@contextmanager
+def _skipping(allowed: bool, file: str, skipped: dict[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        if not allowed:
+            raise
+        skipped[file] = as_broken(error)
+
+
+def _cut(prefix: str, name: str, span: Span, source: Source, spool: Spool) -> Iterator[Piece]:
+    kind = FORMATS[source.format or format_of(strip_codec(name)[0]) or ""]
+    if source.format == "knover" and is_file_list(name):
+        kind = FILE_LIST
+    if source.encoding not in (None, "utf-8") and kind.is_text:
+        try:
+            with span.open() as file:
+                span = spool.add(as_utf8(chunks(file), source.encoding or ""))
+        except UnicodeError as error:
+            raise DataError(f"{prefix}{name} is not {source.encoding}: {error}.") from error
+    whole = Piece(
+        prefix + name, SPLITS.index(source.split or split_of(name)), kind, span, span.size
+    )
+    yield from kind.cut(whole, source, spool)

@@ -1,0 +1,1 @@
+"""The TOML file that describes a corpus: its model, its loading and its error messages."""

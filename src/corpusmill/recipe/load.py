@@ -1,0 +1,163 @@
+"""Load a recipe from its TOML file, or make one up for a bare path."""
+
+import posixpath
+import re
+import tomllib
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from corpusmill.core.settings import Settings
+from corpusmill.curate.filters.function import Function
+from corpusmill.errors import UsageError
+from corpusmill.ingest.sources.compression import strip_codec
+from corpusmill.ingest.sources.names import split_glob
+from corpusmill.ingest.sources.remote import read_small
+from corpusmill.ingest.sources.settings import Source
+from corpusmill.ingest.sources.urls import below, is_url, is_web, last_name, public
+from corpusmill.recipe.messages import explain
+from corpusmill.recipe.model import Recipe
+from corpusmill.write.tokens.settings import Tokenize
+
+DEFAULT_STORE = "corpora"
+
+
+def load_recipe(
+    target: str, *, store: str | None = None, name: str | None = None, format: str | None = None
+) -> Recipe:
+    """From a TOML file or its URL, or for a data file, folder, glob or URL that needs none."""
+    here = str(Path.cwd())
+    if public(target).lower().endswith(".toml"):
+        if format:
+            raise UsageError("--format is for a path. In a recipe, set `format` in the [[source]].")
+        folder, content = (
+            public(_absolute(target, here)).rpartition("/")[0] or "/",
+            _read_toml(target),
+        )
+    else:
+        folder, content = (
+            here,
+            {
+                "source": [
+                    {"path": _absolute(target, here)} | ({"format": format} if format else {})
+                ]
+            },
+        )
+        if not is_url(target) and not any(
+            Path(path).expanduser().exists() for path in (target, split_glob(target)[0])
+        ):
+            raise UsageError(f"{target} does not exist. Name a recipe, a data file or a folder.")
+    defaults = {"name": _default_name(target), "store": _absolute(DEFAULT_STORE, here)}
+    given = {"name": name, "store": store and _absolute(store, here)}
+    try:
+        written = Recipe.model_validate(defaults | content | {k: v for k, v in given.items() if v})
+    except ValidationError as error:
+        faults = dict.fromkeys(
+            f"{public(target)}: {explain(fault, Recipe)}" for fault in error.errors()
+        )
+        raise UsageError("\n".join(faults)) from None
+    places = {
+        "store": _absolute(written.store, folder),
+        "work": written.work and _absolute(written.work, folder),
+    }
+    sources = [_anchored(source, folder, written) for source in written.sources]
+    for each in written.filters or ():
+        if isinstance(each, Function):
+            each.load(_local(each.file, folder))
+    if written.takedown and written.takedown.file:
+        written.takedown.load(_local(written.takedown.file, folder))
+    recipe = written.model_copy(
+        update=places
+        | _with_references(written, folder)
+        | {
+            "sources": sources,
+            "tokenize": written.tokenize and _with_paths(written.tokenize, folder),
+        }
+    )
+    recipe._written = written.model_dump(
+        mode="json", by_alias=True, exclude_none=True, exclude={*places}
+    )
+    if len(recipe._written.get("edit", ())) == 1:
+        (recipe._written["edit"],) = recipe._written["edit"]
+    recipe._reload = partial(load_recipe, target, store=store, name=name, format=format)
+    return recipe
+
+
+def _anchored(source: Source, folder: str, recipe: Recipe) -> Source:
+    path, mirror = source.path, source.mirror and _absolute(source.mirror, folder)
+    if path and mirror and not is_url(path):
+        path, mirror = below(mirror, path), None
+    inherited = {
+        "convert": source.convert or recipe.convert,
+        "on_bad_file": source.on_bad_file or recipe.limits.on_bad_file,
+    }
+    return source.model_copy(
+        update={"path": path and _absolute(path, folder), "mirror": mirror, **inherited}
+    )
+
+
+def _local(path: str, folder: str) -> Path:
+    if is_url(place := _absolute(path, folder)):
+        raise UsageError(
+            f"{public(place)} has to be a file on this machine. Give its absolute path."
+        )
+    return Path(place)
+
+
+def _with_references(recipe: Recipe, folder: str) -> dict[str, Settings]:
+    def placed(names: list[str] | None) -> list[str] | None:
+        return names and [_absolute(name, folder) for name in names]
+
+    tables: dict[str, Settings] = {
+        "dedup": recipe.dedup.model_copy(update={"against": placed(recipe.dedup.against)})
+    }
+    if given := recipe.decontaminate:
+        plain = Recipe.model_construct()  # a benchmark inherits nothing
+        benchmarks = [_anchored(each, folder, plain) for each in given.benchmarks]
+        update = {"benchmarks": benchmarks, "corpora": placed(given.corpora)}
+        tables["decontaminate"] = given.model_copy(update=update)
+    return tables
+
+
+def _with_paths(settings: Tokenize, folder: str) -> Tokenize:
+    """A tokenizer is a file if one exists or it ends in .json, and else a name on the Hub."""
+    name, template = settings.tokenizer, settings.chat_template
+    if name.endswith(".json") or Path(_absolute(name, folder)).exists():
+        name = _absolute(name, folder)
+    if isinstance(template, str) and "{" not in template:
+        template = _absolute(template, folder)
+    return settings.model_copy(update={"tokenizer": name, "chat_template": template})
+
+
+def _read_toml(target: str) -> dict[str, Any]:
+    shown = public(target)
+    try:
+        data = read_small(target) if is_url(target) else Path(target).expanduser().read_bytes()
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Cannot read {shown}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{shown} is not UTF-8, as TOML must be. Save it so.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{shown} is not valid TOML: {error}.") from error
+
+
+def _absolute(path: str, folder: str) -> str:
+    if is_url(path):
+        return path
+    if is_url(folder) and not path.startswith(("/", "~")):
+        scheme, _, rest = folder.partition("://")
+        return f"{scheme}://{posixpath.normpath(f'{rest}/{path}')}"
+    joined = Path(folder) / Path(path).expanduser()
+    # A link keeps its own name, which says its format and split, so only `..` is resolved.
+    return str(joined.resolve() if joined.name == ".." else joined.parent.resolve() / joined.name)
+
+
+def _default_name(target: str) -> str:
+    root = target if is_web(target) else _absolute(split_glob(target)[0] or ".", str(Path.cwd()))
+    name = last_name(root)
+    is_folder = root.endswith("/") or (not is_url(root) and Path(root).is_dir())
+    stem = name if is_folder else Path(strip_codec(name)[0]).stem
+    return re.sub(r"[^\w.+ -]+", "-", stem).lstrip(".+ -") or "corpus"

@@ -1,0 +1,60 @@
+"""Make a draft the next version, whatever else is publishing and whatever the network does."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from corpusmill.errors import NotFoundError, StoreError, UnavailableError
+from corpusmill.manifest import Manifest
+from corpusmill.store import Store
+from corpusmill.store.versions import manifest_key, newest_version, read_manifest
+
+LOOKS = 4
+"""How often to look for a manifest whose write gave no answer."""
+
+
+def commit(store: Store, draft: Manifest, approve: Callable[[Manifest | None], None]) -> Manifest:
+    """Publish the next version, or return the newest if it is the same.
+
+    Of any number of racing writers, one gets each number. Right before each attempt, `approve` is
+    given the version that the draft would follow, and may raise.
+    """
+    version = newest_version(store)
+    while True:
+        newest = read_manifest(store, version) if version else None
+        # This also covers a retried PUT that collided with its own first attempt.
+        if newest and content(newest) == content(draft):
+            return newest
+        if store.size(manifest_key(version := version + 1)) is None:
+            approve(newest)
+            manifest = draft.model_copy(
+                update={"version": version, "created": datetime.now(UTC).replace(microsecond=0)}
+            )
+            if _create(store, manifest):
+                return manifest
+
+
+def _create(store: Store, manifest: Manifest) -> bool:
+    """A write that fails may have happened all the same, so look before saying that it has not."""
+    key, data = manifest_key(manifest.version), manifest.model_dump_json().encode()
+    try:
+        return store.create(key, data)
+    except StoreError as error:
+        for look in range(LOOKS):
+            with suppress(NotFoundError, UnavailableError):
+                return store.get(key) == data
+            if not isinstance(error, UnavailableError):
+                raise
+            time.sleep(0.1 * 2**look)
+        # Its files stay: the write may yet land, and gc clears them if it does not.
+        raise UnavailableError(
+            f"{error} It is not known whether version {manifest.version} was published. If so, it "
+            "is whole. Building again is safe either way."
+        ) from error
+
+
+def content(manifest: Manifest) -> str:
+    """What makes two versions the same."""
+    ignored = {"version": True, "created": True, "work": True, "sources": {"__all__": {"skipped"}}}
+    return manifest.model_dump_json(exclude=ignored)  # type: ignore[arg-type]

@@ -1,0 +1,239 @@
+"""Leases by which running readers keep `gc` from expiring the version that they read.
+
+For each version that it reads, a process writes one empty object, `work/readers/VERSION.HOLDER`,
+and deletes it when it is done. All readers of a version share `work/readers/VERSION.heartbeat`, and
+a process rewrites that only if no other has. So a thousand ranks renew with as few writes as one.
+
+A reader writes its lease and then looks for the manifest. `gc` deletes the manifest, then looks for
+leases once more, and puts the manifest back if it finds one. So a reader that saw the manifest is
+spared, and it never has to wait for `gc`.
+"""
+
+import atexit
+import logging
+import os
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+from corpusmill.errors import NotFoundError, StoreError, UnavailableError
+from corpusmill.store import Store
+from corpusmill.store.base import Stored
+from corpusmill.store.leases.holder import LIFE, has_died, new_holder
+
+log = logging.getLogger(__name__)
+
+FOLDER = "work/readers"
+HEARTBEAT = "heartbeat"
+RENEWAL_SECONDS = LIFE / 4
+"""A process skips a renewal after another's, so the heartbeat may be twice this old."""
+LONGEST_WAIT = 2.0
+"""Seconds for which a caller waits for a store that is slow to write or delete a lease."""
+
+
+class ReadLease:
+    """Protects one version from `gc`, from `start` until `close` or the end of the process.
+
+    The store is written on a background thread. Where it cannot be written, the lease does nothing.
+    All leases of a process on one version share that thread and one object in the store.
+
+    A copy that reaches another process, by fork or by pickle, is not started there. Starting it
+    gives that process a lease of its own, and closing it never ends the original.
+    """
+
+    def __init__(self, store: Store, version: int) -> None:
+        self._store = store
+        self._version = version
+        self._renewer: _Renewer | None = None
+
+    def __reduce__(self) -> tuple[type["ReadLease"], tuple[Store, int]]:
+        return ReadLease, (self._store, self._version)
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self) -> Self:
+        """Begin to protect the version, and return at once. Starting twice is as starting once."""
+        with _process.lock:
+            if not self._own_renewer():
+                self._renewer = _process.acquire(self._store, self._version)
+        return self
+
+    def confirm(self) -> None:
+        """Wait until the lease is written or refused. Call it before handing out the first batch.
+
+        It waits no longer than `LONGEST_WAIT` from the start, and later calls cost nothing.
+
+        Raises:
+            NotFoundError: `gc` expired the version before the lease was written.
+        """
+        renewer = self._own_renewer()
+        if not renewer:
+            return
+        renewer.await_first_write()
+        if renewer.expired:
+            raise NotFoundError(
+                f"{self._store.url()} no longer has version {self._version}: gc has expired it. "
+                "Open the corpus again. To keep a version while no job reads it, tag it."
+            )
+
+    def close(self) -> None:
+        """Stop protecting the version. It is safe to call twice, and from a finalizer."""
+        with _process.lock:
+            renewer = self._own_renewer()
+            self._renewer = None
+            was_last = renewer is not None and _process.release(renewer)
+        if renewer and was_last:
+            renewer.stop()
+
+    def _own_renewer(self) -> "_Renewer | None":
+        """The thread that renews this lease, unless a fork has left it behind in the parent."""
+        renewer = self._renewer
+        return renewer if renewer and renewer.process == os.getpid() else None
+
+
+class _Renewer(threading.Thread):
+    """Writes, renews and at last deletes this process's lease on one version."""
+
+    def __init__(self, store: Store, version: int) -> None:
+        super().__init__(name="corpusmill-lease", daemon=True)
+        self.store = store
+        self.version = version
+        self.process = os.getpid()
+        self.users = 0
+        self.expired = False
+        self._key = f"{FOLDER}/{version}.{new_holder()}"
+        self._last_beat = b""
+        self._deadline = time.monotonic() + LONGEST_WAIT
+        self._tried = threading.Event()
+        self._closing = threading.Event()
+
+    def await_first_write(self) -> None:
+        """Return once the store has taken or refused the lease, or has been too slow to."""
+        self._tried.wait(max(0, self._deadline - time.monotonic()))
+
+    def stop(self) -> None:
+        """Delete the lease. If the store is too slow for that, the lease runs out by itself."""
+        self._closing.set()
+        if self is not threading.current_thread():
+            self.join(LONGEST_WAIT)
+
+    def run(self) -> None:
+        try:
+            self.store.put(self._key, b"", durable=False)
+            self.expired = not self._version_exists()
+        except UnavailableError:
+            pass  # The first renewal tries again.
+        except StoreError as error:
+            log.debug("Version %s is not protected from gc. %s", self.version, error)
+            return
+        finally:
+            self._tried.set()
+        while not self._closing.wait(RENEWAL_SECONDS):
+            with suppress(StoreError):
+                self._renew()
+        with suppress(StoreError):
+            self.store.delete(self._key)
+
+    def _renew(self) -> None:
+        if self.store.size(self._key) is None:
+            # It ran out while this process was suspended, or somebody has deleted `work/`.
+            if not self._version_exists():
+                return
+            self.store.put(self._key, b"", durable=False)
+        heartbeat = f"{FOLDER}/{self.version}.{HEARTBEAT}"
+        try:
+            beat = self.store.get(heartbeat)
+        except NotFoundError:
+            beat = self._last_beat
+        if beat == self._last_beat:
+            beat = new_holder().encode()
+            self.store.put(heartbeat, beat, durable=False)
+        self._last_beat = beat
+
+    def _version_exists(self) -> bool:
+        return self.store.size(f"manifests/{self.version:06}.json") is not None
+
+
+class _ProcessLeases:
+    """The renewers of this process: one for each store and version, however many streams use it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Start empty, as a forked child must: it has none of its parent's threads."""
+        # Reentrant, because a finalizer may close a lease on a thread that holds the lock.
+        self.lock = threading.RLock()
+        self._renewers: dict[tuple[str, int], _Renewer] = {}
+
+    def acquire(self, store: Store, version: int) -> _Renewer:
+        """Count one more user of a version's renewer, which the first user starts."""
+        place = store.url(), version
+        if renewer := self._renewers.get(place):
+            renewer.users += 1
+            return renewer
+        renewer = _Renewer(store, version)
+        renewer.users = 1
+        renewer.start()
+        self._renewers[place] = renewer
+        return renewer
+
+    def release(self, renewer: _Renewer) -> bool:
+        """Count one user less, and return whether it was the last."""
+        renewer.users -= 1
+        if renewer.users:
+            return False
+        self._renewers.pop((renewer.store.url(), renewer.version), None)
+        return True
+
+    def await_first_writes(self) -> None:
+        """Let first writes end before a fork, or the child may inherit a held lock of OpenSSL's."""
+        for renewer in list(self._renewers.values()):
+            renewer.await_first_write()
+
+    def stop_all(self) -> None:
+        """Delete the leases that are still open."""
+        for renewer in list(self._renewers.values()):
+            renewer.stop()
+
+
+_process = _ProcessLeases()
+atexit.register(_process.stop_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_process.await_first_writes, after_in_child=_process.reset)
+
+
+class Readers(NamedTuple):
+    """What the readers' leases in a store say."""
+
+    running: dict[int, int]
+    """How many processes read each version."""
+    void: list[str]
+    """The keys that readers have left behind, and that protect nothing."""
+
+
+def find_readers(store: Store, now: float) -> Readers:
+    """Find the running readers of a corpus with one listing. `now` is by the store's clock."""
+    by_version: dict[int, list[Stored]] = defaultdict(list)
+    for entry in store.walk(FOLDER):
+        number = entry.name.partition(".")[0]
+        if number.isdecimal():
+            by_version[int(number)].append(entry)
+
+    readers = Readers({}, [])
+    for version, entries in by_version.items():
+        void = [entry for entry in entries if has_died(entry.name)]
+        others = set(entries).difference(void)
+        processes = sum(not entry.name.endswith(HEARTBEAT) for entry in others)
+        if processes and now - max(entry.modified for entry in others) < LIFE:
+            readers.running[version] = processes
+        else:
+            void = entries
+        readers.void.extend(f"{FOLDER}/{entry.name}" for entry in void)
+    return readers

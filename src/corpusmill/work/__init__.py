@@ -1,0 +1,1 @@
+"""Where a build keeps what is not published: scratch files, the part store and the build cache."""

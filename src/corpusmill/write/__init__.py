@@ -1,0 +1,1 @@
+"""From curated parts to a version: shards, tokens, the manifest and its guards."""

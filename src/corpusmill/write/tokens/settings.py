@@ -1,0 +1,12 @@
+"""The `[tokenize]` table."""
+
+from corpusmill.core.settings import Settings
+
+
+class Tokenize(Settings):
+    tokenizer: str
+    """A name on the Hub, or a tokenizer.json or its folder."""
+    eos: str | int | None = None
+    chat_template: str | bool | None = None
+    """Jinja text or a file of it. By default the tokenizer's own, if it has one."""
+    column: str | None = None
