@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from corpusmill.core.arrays import contents
-from corpusmill.dedup.tokens import mixed
+from corpusmill.core.arrays import bytes_and_offsets
+from corpusmill.dedup.tokens import mix64
 
 TEXT = pa.large_string()
 BAD_ROWS = (
@@ -30,7 +30,7 @@ def vocabulary() -> pa.Array:
 
 
 def draw(numbers: np.ndarray, salt: int | np.ndarray, below: int | np.ndarray) -> np.ndarray:
-    hashes = mixed(numbers.astype(np.uint64) * np.uint64(1009) + np.uint64(salt))
+    hashes = mix64(numbers.astype(np.uint64) * np.uint64(1009) + np.uint64(salt))
     return (hashes >> np.uint64(1)).astype(np.int64) % below
 
 
@@ -92,7 +92,7 @@ def write(folder: Path, rows: Rows, count: int, per_file: int, suffix: str = ".j
     def one(first: int) -> None:
         with pa.output_stream(folder / f"part-{first // per_file:04}{suffix}") as file:
             for start in range(first, stop := min(first + per_file, count), 20_000):
-                data, offsets = contents(rows(np.arange(start, min(start + 20_000, stop))))
+                data, offsets = bytes_and_offsets(rows(np.arange(start, min(start + 20_000, stop))))
                 file.write(data[offsets[0] : offsets[-1]].data)
 
     with ThreadPoolExecutor(2) as pool:

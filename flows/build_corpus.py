@@ -26,12 +26,12 @@ from corpusmill.tasks.curate import record
 from corpusmill.tasks.download import find, leave
 from corpusmill.tasks.publish import Claim, compare, publish, shard
 from corpusmill.tasks.validate import admit
-from corpusmill.validate.resolve import Settled
-from corpusmill.work.cache import Kept
+from corpusmill.validate.resolve import CorpusSchema
+from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import Work, open_work
 from corpusmill.work.shared import open_shared
 from corpusmill.write.manifest import draft_manifest
-from corpusmill.write.tokens.columns import Tokenizing
+from corpusmill.write.tokens.columns import TokenColumns
 
 
 class Options(NamedTuple):
@@ -45,7 +45,7 @@ class Options(NamedTuple):
 
 
 def build_corpus(recipe: Recipe, options: Options) -> Manifest:
-    corpus, kept = open_store(recipe.corpus), Kept(open_store(recipe.work_location))
+    corpus, kept = open_store(recipe.corpus), BuildCache(open_store(recipe.work_location))
     base = newest_version(corpus)
     with Runner(options.workers, options.memory) as run:
         listings = run.one(find, recipe)
@@ -71,12 +71,14 @@ def build_corpus(recipe: Recipe, options: Options) -> Manifest:
         return run.one(publish, draft, claim, corpus, kept)
 
 
-def _check_columns(recipe: Recipe, work: Work, settled: Settled) -> Tokenizing | None:
+def _check_columns(recipe: Recipe, work: Work, settled: CorpusSchema) -> TokenColumns | None:
     """Refuse columns that the later stages cannot work with."""
     recipe.references.foreign(0, settled.compared(), work)
     contents = {source: plan.content for source, plan in settled.plans.items()}
     return (
-        Tokenizing(recipe.tokenizer, settled.schema.columns, contents) if recipe.tokenizer else None
+        TokenColumns(recipe.tokenizer, settled.schema.columns, contents)
+        if recipe.tokenizer
+        else None
     )
 
 
@@ -94,7 +96,7 @@ def _noting_downloads(
 
 
 @contextmanager
-def _machines(recipe: Recipe, options: Options, kept: Kept) -> Iterator[tuple[Runner, Work]]:
+def _machines(recipe: Recipe, options: Options, kept: BuildCache) -> Iterator[tuple[Runner, Work]]:
     with open_work(options.scratch) as own:
         if not options.ray:
             with Runner(options.workers, options.memory) as run:

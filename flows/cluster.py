@@ -19,7 +19,7 @@ from corpusmill.flows.placing import Placing
 from corpusmill.flows.reach import can_reach_api
 from corpusmill.flows.runner import Runner, count_workers, is_recorded
 from corpusmill.tasks import Task, log
-from corpusmill.work.cache import Kept, digest
+from corpusmill.work.cache import BuildCache, digest
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -58,7 +58,9 @@ class Cluster(Runner):
 
     place = "cluster"
 
-    def __init__(self, address: str, workers: int | None, memory: str | None, kept: Kept) -> None:
+    def __init__(
+        self, address: str, workers: int | None, memory: str | None, kept: BuildCache
+    ) -> None:
         super().__init__(workers, memory)
         self._most, self._memory, self._kept, self._placing = workers, memory, kept, Placing()
         try:
@@ -86,7 +88,7 @@ class Cluster(Runner):
 
     def everywhere(self, task: Task[[Item], None], item: Item) -> None:
         task.run(item)
-        given = digest(), pickle.dumps((task.run, (), {}, Kept(None))), pickle.dumps([item])
+        given = digest(), pickle.dumps((task.run, (), {}, BuildCache(None))), pickle.dumps([item])
         for reference in [_directly(task.name, node, *given) for node in self._slots()]:
             with suppress(RayError):  # a lost node has nothing left to do
                 ray.get(reference)

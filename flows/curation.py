@@ -19,12 +19,14 @@ from corpusmill.tasks import log
 from corpusmill.tasks.curate import index_benchmarks, list_takedowns
 from corpusmill.tasks.validate import admit
 from corpusmill.validate.rejects import located_rejects
-from corpusmill.validate.settings import Rules, Validate
-from corpusmill.work.cache import Kept
+from corpusmill.validate.settings import Validate, ValidationRules
+from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import Work
 
 
-def prepared_rules(run: Runner, recipe: Recipe, listings: list[Listing], work: Work) -> Rules:
+def prepared_rules(
+    run: Runner, recipe: Recipe, listings: list[Listing], work: Work
+) -> ValidationRules:
     rules = recipe.rules([listing.name for listing in listings])
     curation, references = rules.curation, recipe.references
     if entries := recipe.takedown.entries() if recipe.takedown else []:
@@ -53,10 +55,12 @@ def _rows(number: int, listing: Listing, outer: Work) -> Iterator[pa.Table]:
     Only its words matter, so a row that does not fit is searched for by its bytes.
     """
     limits, work = Validate(max_reject_rate=0.5), outer.below(f"benchmark-{number}")
-    rules = Rules({listing.name: listing.source}, {}, limits, Dedup(near=False), None, Curation())
+    rules = ValidationRules(
+        {listing.name: listing.source}, {}, limits, Dedup(near=False), None, Curation()
+    )
     log.info("Reading the benchmark %s.", listing.name)
     with Runner(1, None, bars=False) as run:
-        supply = Supply(run, rules, [listing], work, Kept(None))
+        supply = Supply(run, rules, [listing], work, BuildCache(None))
         places = supply.validate().places
         run.one(admit, supply.checked, limits, work, places)
     for checked, rows in zip(supply.checked, supply.rows(), strict=True):

@@ -11,14 +11,14 @@ from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
 from corpusmill.recipe.model import Recipe
 from corpusmill.tasks import deduplicate as tasks
-from corpusmill.validate.resolve import Settled
-from corpusmill.work.cache import Kept
+from corpusmill.validate.resolve import CorpusSchema
+from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import Work
 from corpusmill.write.removals import Fates
 
 
 def deduplicate(
-    run: Runner, recipe: Recipe, supply: Supply, settled: Settled, work: Work, kept: Kept
+    run: Runner, recipe: Recipe, supply: Supply, settled: CorpusSchema, work: Work, kept: BuildCache
 ) -> Fates:
     """Carved rows go first, so that no train row leaks to one that is itself removed."""
     parts, sizes = [c.part for c in supply.checked], [int(c.rows.sum()) for c in supply.checked]

@@ -8,7 +8,7 @@ from corpusmill.dedup.job import Bundle
 from corpusmill.dedup.verify import Loan
 from corpusmill.ingest.parts import Part
 from corpusmill.ingest.sources.listing import Batch
-from corpusmill.validate.part import Checked
+from corpusmill.validate.part import PartSummary
 
 MOST_AT_ONCE = 64
 """Items in one Ray task. A lost node loses no more for each of its cores."""
@@ -16,7 +16,7 @@ MOST_AT_ONCE = 64
 
 def _anchors(item: object) -> tuple[list[Hashable], list[Hashable]]:
     """What an item leaves on its node, and what else it would like to find there."""
-    if isinstance(item, Checked | Loan):
+    if isinstance(item, PartSummary | Loan):
         item = item.part
     if isinstance(item, Part):
         return [item.number], [(each.source, each.file) for each in item.inputs[:1]]

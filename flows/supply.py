@@ -38,20 +38,25 @@ from corpusmill.tasks.curate import count_lines, list_lines
 from corpusmill.tasks.download import download, release, share, unpack
 from corpusmill.tasks.validate import log_counts, settle, spell, validate
 from corpusmill.validate.keeping import Lines
-from corpusmill.validate.part import Checked, rows_of
+from corpusmill.validate.part import PartSummary, rows_of
 from corpusmill.validate.rejects import check_limits, mostly_rejected
-from corpusmill.validate.resolve import Settled
-from corpusmill.validate.rows import Agreement
-from corpusmill.validate.settings import Rules
-from corpusmill.work.cache import Kept, digest
+from corpusmill.validate.resolve import CorpusSchema
+from corpusmill.validate.rows import ResolvedSchema
+from corpusmill.validate.settings import ValidationRules
+from corpusmill.work.cache import BuildCache, digest
 from corpusmill.work.part_store import Work
 
-T = TypeVar("T", Checked, Lines)
+T = TypeVar("T", PartSummary, Lines)
 
 
 class Supply:
     def __init__(
-        self, run: Runner, rules: Rules, listings: list[Listing], work: Work, kept: Kept
+        self,
+        run: Runner,
+        rules: ValidationRules,
+        listings: list[Listing],
+        work: Work,
+        kept: BuildCache,
     ) -> None:
         self._run, self._listings, self._work, self._kept = run, listings, work, kept
         self.rules, self._waves = rules, waves(listings, run.workers)
@@ -65,9 +70,9 @@ class Supply:
             for name in names
         }
         self.inputs: list[Input] = []
-        self.checked: list[Checked] = []
+        self.checked: list[PartSummary] = []
 
-    def validate(self, check: Callable[[Settled], object] = id) -> Settled:
+    def validate(self, check: Callable[[CorpusSchema], object] = id) -> CorpusSchema:
         """Download, unpack and validate. Fills `checked`, without the files that are skipped.
 
         `check` may refuse the columns. On large inputs, it is first given those of a sample.
@@ -92,7 +97,7 @@ class Supply:
                 return settled
             self._broken |= {file: as_broken(cause) for file, cause in broken.items()}
 
-    def _preview(self, check: Callable[[Settled], object]) -> None:
+    def _preview(self, check: Callable[[CorpusSchema], object]) -> None:
         """Fail now for whatever the first rows show. A column may come later, so look further."""
         try:
             self._try_on(first_files(self._listings, self._run.workers), check, spread=False)
@@ -102,7 +107,9 @@ class Supply:
             except UsageError as error:
                 raise UsageError(f"{error}\n{ONLY_A_SAMPLE}") from error
 
-    def _try_on(self, files: Wave, check: Callable[[Settled], object], *, spread: bool) -> None:
+    def _try_on(
+        self, files: Wave, check: Callable[[CorpusSchema], object], *, spread: bool
+    ) -> None:
         parts = sample_parts(list(self._inputs(files)), self._run.workers, spread=spread)
         with suppress(_SkippedError):
             results = self._run.each(validate, parts, self.rules, {}, self._work, self._kept)
@@ -132,12 +139,14 @@ class Supply:
             common |= {each.part.source: key for each in own}
         self.rules = replace(self.rules, curation=replace(self.rules.curation, common=common))
 
-    def _settle(self, checked: list[Checked]) -> tuple[list[Checked], Rules, Settled]:
+    def _settle(
+        self, checked: list[PartSummary]
+    ) -> tuple[list[PartSummary], ValidationRules, CorpusSchema]:
         """Each part goes by its own rows at first. Only those that guessed wrong run again."""
         rules, stale = self._run.one(spell, checked, self.rules)
-        agreed: dict[str, Agreement] = {}
+        agreed: dict[str, ResolvedSchema] = {}
         while True:
-            again: dict[int, list[Checked]] = {}
+            again: dict[int, list[PartSummary]] = {}
             for _, wave in groupby(stale, lambda part: self._wave_of[part.inputs[-1].file]):
                 self._make_room()
                 some = list(wave)

@@ -13,18 +13,18 @@ from corpusmill.flows.supply import Supply
 from corpusmill.recipe.load import load_recipe
 from corpusmill.recipe.model import Recipe
 from corpusmill.tasks.download import find
-from corpusmill.validate.part import Checked
+from corpusmill.validate.part import PartSummary
 from corpusmill.validate.rejects import located_rejects
-from corpusmill.validate.resolve import Settled
-from corpusmill.work.cache import Kept
+from corpusmill.validate.resolve import CorpusSchema
+from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import Work, open_work
 
 
 @dataclass(frozen=True)
 class Survey:
     recipe: Recipe
-    parts: list[Checked]
-    settled: Settled
+    parts: list[PartSummary]
+    settled: CorpusSchema
     work: Work
 
     @property
@@ -62,6 +62,6 @@ def survey(
         with Runner(workers, None) as run:
             listings = run.one(find, recipe)
             rules = prepared_rules(run, recipe, listings, work)
-            supply = Supply(run, rules, listings, work, Kept(None))
+            supply = Supply(run, rules, listings, work, BuildCache(None))
             settled = supply.validate()
         yield Survey(recipe, supply.checked, settled, work)

@@ -15,11 +15,11 @@ from corpusmill.flows.runner import Runner
 from corpusmill.flows.supply import Supply
 from corpusmill.store import Store
 from corpusmill.tasks import curate as tasks
-from corpusmill.work.cache import Kept
+from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import Work
 
 
-def take_down(run: Runner, supply: Supply, corpus: Store, work: Work, kept: Kept) -> pa.Table:
+def take_down(run: Runner, supply: Supply, corpus: Store, work: Work, kept: BuildCache) -> pa.Table:
     """Note each part's copies of listed rows, and return the next version's takedown record."""
     checked, rules = supply.checked, supply.rules
     entries, previous = entries_of(rules.curation, work), previous_record(corpus)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import pyarrow as pa
 
-from corpusmill.core.display import visible
+from corpusmill.core.display import printable
 from corpusmill.curate.decontaminate import index_runs
 from corpusmill.curate.edits import boilerplate
 from corpusmill.curate.takedown import search as taken
@@ -46,7 +46,7 @@ def record(entries: list[Entry], record: pa.Table, store: Store) -> DataFile | N
             "%s of %s takedowns match no row of the sources or of an older version: %s",
             f"{len(unmatched):,}",
             f"{len(entries):,}",
-            visible(", ".join(unmatched[:UNMET_SHOWN])) + ", …" * (len(unmatched) > UNMET_SHOWN),
+            printable(", ".join(unmatched[:UNMET_SHOWN])) + ", …" * (len(unmatched) > UNMET_SHOWN),
         )
     return put_table(record, store)
 

@@ -14,7 +14,7 @@ from corpusmill.store import Store
 from corpusmill.store.commit import commit
 from corpusmill.store.leases import Lease
 from corpusmill.tasks import Task, log, task
-from corpusmill.work.cache import Kept
+from corpusmill.work.cache import BuildCache
 from corpusmill.write.guards import check_changes, check_leaks, check_rows
 from corpusmill.write.shards import write_part
 
@@ -22,7 +22,9 @@ shard = Task("shard", write_part)
 
 
 @task("find: changes")
-def compare(recipe: Recipe, listings: list[Listing], store: Store, kept: Kept) -> Manifest | None:
+def compare(
+    recipe: Recipe, listings: list[Listing], store: Store, kept: BuildCache
+) -> Manifest | None:
     if same := unchanged(recipe, listings, store, kept):
         put_card(store, same)
         log.info("Nothing has changed since %s@%s.", store.url(), same.version)
@@ -58,7 +60,7 @@ class Claim(NamedTuple):
 
 
 @task("publish")
-def publish(draft: Manifest, claim: Claim, store: Store, kept: Kept) -> Manifest:
+def publish(draft: Manifest, claim: Claim, store: Store, kept: BuildCache) -> Manifest:
     check_rows(draft)
     check_leaks(draft, claim.recipe.dedup.max_leak_rate)
     tokenizer = claim.recipe.tokenizer

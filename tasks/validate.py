@@ -5,8 +5,8 @@ from corpusmill.tasks import Task, log, task
 from corpusmill.validate import rejects
 from corpusmill.validate import resolve as settling
 from corpusmill.validate.keeping import validate_or_recall
-from corpusmill.validate.part import Checked
-from corpusmill.validate.settings import Rules
+from corpusmill.validate.part import PartSummary
+from corpusmill.validate.settings import ValidationRules
 from corpusmill.validate.spelling import check_curated_columns, check_names, unify_spellings
 
 validate = Task("validate", validate_or_recall)
@@ -14,7 +14,7 @@ spell = Task("validate: names", unify_spellings)
 
 
 @task("settle")
-def settle(parts: list[Checked], rules: Rules) -> settling.Settled:
+def settle(parts: list[PartSummary], rules: ValidationRules) -> settling.CorpusSchema:
     settled = settling.settle(parts, rules)
     if not settled.stale:
         columns = settled.schema.columns
@@ -26,7 +26,7 @@ def settle(parts: list[Checked], rules: Rules) -> settling.Settled:
     return settled
 
 
-def log_counts(parts: list[Checked]) -> None:
+def log_counts(parts: list[PartSummary]) -> None:
     good, bad = sum(p.rows.sum() for p in parts), sum(p.rejected.sum() for p in parts)
     left_out = sum(each.filtered.sum() for each in parts)
     others = f"{bad:,} rejected" + f", {left_out:,} filtered" * bool(left_out)

@@ -15,7 +15,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import corpusmill
-from corpusmill.work.cache import unpacked
+from corpusmill.work.cache import unpack_table
 
 ROOT = Path(__file__).resolve().parents[1]
 QUICKSTART = ROOT / "examples" / "quickstart" / "recipe.toml"
@@ -76,7 +76,7 @@ def stored_bytes(store: Path) -> bytes:
             blobs = msgspec.msgpack.decode(blobs[0][8:])
         for blob in blobs:
             is_arrow = blob.startswith(b"\xff\xff\xff\xff")
-            found.append(repr(unpacked(blob).to_pylist()).encode() if is_arrow else blob)
+            found.append(repr(unpack_table(blob).to_pylist()).encode() if is_arrow else blob)
     return b"".join(found)
 
 

@@ -1,6 +1,6 @@
 """The failures that users are expected to meet. Each message says where, what, and what to do."""
 
-PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 """HTTP's answers after which another attempt may do better."""
 
 

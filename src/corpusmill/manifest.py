@@ -47,22 +47,22 @@ class TokensEntry(File):
     chat_template: str | None
 
 
-Place = tuple[str, int]
-Stretch = tuple[Place, Place]
+Location = tuple[str, int]
+LocationRange = tuple[Location, Location]
 
 
-def place_order(place: Place) -> tuple[list[str], int]:
+def location_order(place: Location) -> tuple[list[str], int]:
     return place[0].split("/"), place[1]
 
 
 class DataFile(File):
     rows: int
-    covers: Stretch | None = None
-    """No row's file and line come before the first or after the second, by `place_order`."""
+    covers: LocationRange | None = None
+    """No row's file and line come before the first or after the second, by `location_order`."""
 
-    def may_hold(self, place: Place) -> bool:
-        first, last = map(place_order, self.covers or (place, place))
-        return first <= place_order(place) <= last
+    def may_hold(self, place: Location) -> bool:
+        first, last = map(location_order, self.covers or (place, place))
+        return first <= location_order(place) <= last
 
     def may_hold_file(self, file: str) -> bool:
         """Whether it may hold rows of an input, or of that archive's members."""

@@ -28,7 +28,7 @@ def check(
         json: Print one object, with the counts, the schema and the rejects.
     """
     from corpusmill.cli.rows import json_lines
-    from corpusmill.core.display import describe_rejects, visible
+    from corpusmill.core.display import describe_rejects, printable
     from corpusmill.flows.survey import survey
 
     with survey(recipe_or_path, format, workers, scratch) as found:
@@ -57,7 +57,7 @@ def check(
         print(
             *rejects,
             f"Good rows: {splits or 'none'}.{filtered}",
-            visible(f"Columns: {columns}"),
+            printable(f"Columns: {columns}"),
             sep="\n",
         )
     if found.rejected:

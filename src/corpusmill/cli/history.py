@@ -41,7 +41,7 @@ def diff(corpus: str, other: str | None = None, /, *, json: bool = False) -> Non
         json: Print one object.
     """
     from corpusmill import reader
-    from corpusmill.core.display import visible
+    from corpusmill.core.display import printable
     from corpusmill.history.diff import changes, describe_changes, row_changes, version_before
 
     old = new = reader.open(corpus)
@@ -55,7 +55,7 @@ def diff(corpus: str, other: str | None = None, /, *, json: bool = False) -> Non
     if json:
         print(dumps({"rows": rows} | changes(old.manifest, new.manifest), ensure_ascii=False))
         return
-    print(*map(visible, describe_changes(old.manifest, new.manifest)), "rows:", sep="\n")
+    print(*map(printable, describe_changes(old.manifest, new.manifest)), "rows:", sep="\n")
     for split, counts in rows.items():
         print(f"  {split}: {counts['added']:,} added, {counts['removed']:,} removed")
 

@@ -23,11 +23,11 @@ def why(corpus: str, place: str, /, *, json: bool = False) -> None:
     """
     from corpusmill import reader
     from corpusmill.cli.rows import dumps
-    from corpusmill.core.display import visible
+    from corpusmill.core.display import printable
     from corpusmill.insight.why import why as find
 
     answer = find(reader.open(corpus), place)
-    print(dumps(answer) if json else "\n".join(map(visible, _described(answer))))
+    print(dumps(answer) if json else "\n".join(map(printable, _described(answer))))
 
 
 def _described(answer: dict[str, Any]) -> Iterator[str]:

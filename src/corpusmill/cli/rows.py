@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 
-from corpusmill.core.display import visible
+from corpusmill.core.display import printable
 
 CELL_CHARACTERS = 200
 BATCH_ROWS = 100
@@ -57,16 +57,16 @@ def cell(value: object, size: int) -> str:
     """A value on one line, cut to `size` characters and safe to print on a terminal."""
     text = _as_string(value) if isinstance(value, str | bytes) else dumps(value)
     ellipsis = "…" if len(text) > size else ""
-    return visible(text[:size]) + ellipsis
+    return printable(text[:size]) + ellipsis
 
 
 def row_lines(row: dict[str, object], size: int) -> Iterator[str]:
     """An indented line for each column of a row."""
-    return (f"    {visible(name)}: {cell(value, size)}" for name, value in row.items())
+    return (f"    {printable(name)}: {cell(value, size)}" for name, value in row.items())
 
 
 def print_rows(table: pa.Table) -> None:
     """Print each row under the file and the line that it came from."""
     for row in table.to_pylist():
-        place = visible(f"{row.pop('_file')}:{row.pop('_line')}")
+        place = printable(f"{row.pop('_file')}:{row.pop('_line')}")
         print(place, *row_lines(row, CELL_CHARACTERS), sep="\n")

@@ -1,6 +1,6 @@
 """The recipe that `init` prints."""
 
-from corpusmill.core.display import visible
+from corpusmill.core.display import printable
 from corpusmill.core.settings import toml_key, toml_string
 from corpusmill.flows.survey import Survey
 from corpusmill.ingest.sources.urls import public
@@ -42,6 +42,6 @@ def recipe_text(path: str, found: Survey) -> str:
             if plan.near
             else []
         ),
-        *([f"# {visible(plan.note)}"] if plan.note else []),
+        *([f"# {printable(plan.note)}"] if plan.note else []),
     ]
     return "\n".join(lines) + "\n"

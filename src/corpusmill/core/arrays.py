@@ -16,18 +16,18 @@ Mask = NDArray[np.bool_]
 
 Indices = NDArray[np.int64]
 
-Path = tuple[str | None, ...]
+FieldPath = tuple[str | None, ...]
 """Keys from the row down. None stands for the items of a list."""
 
 RowOf = Callable[[Indices], Indices]
 
 
-def whole(column: pa.ChunkedArray) -> pa.Array:
+def as_array(column: pa.ChunkedArray) -> pa.Array:
     """A column as one array, with no copy if it is one already."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def present(array: pa.Array) -> NDArray[np.bool_]:
+def valid_mask(array: pa.Array) -> NDArray[np.bool_]:
     mask: NDArray[np.bool_] = array.is_valid().to_numpy(zero_copy_only=False)
     return mask
 
@@ -38,12 +38,12 @@ def list_offsets(array: pa.LargeListArray) -> Indices:
     return np.concatenate([[0], np.cumsum(lengths)])
 
 
-def walk(table: pa.Table) -> Iterator[tuple[Path, int, pa.Array, RowOf]]:
+def walk_fields(table: pa.Table) -> Iterator[tuple[FieldPath, int, pa.Array, RowOf]]:
     """Each column and nested field: its path, position and values, and their way back to rows."""
 
     def below(
-        path: Path, position: int, array: pa.Array, row_of: RowOf
-    ) -> Iterator[tuple[Path, int, pa.Array, RowOf]]:
+        path: FieldPath, position: int, array: pa.Array, row_of: RowOf
+    ) -> Iterator[tuple[FieldPath, int, pa.Array, RowOf]]:
         yield path, position, array, row_of
         if pa.types.is_struct(array.type):
             for index, child in enumerate(array.flatten()):
@@ -52,7 +52,7 @@ def walk(table: pa.Table) -> Iterator[tuple[Path, int, pa.Array, RowOf]]:
             yield from below((*path, None), 0, array.flatten(), _through(array, row_of))
 
     for position, name in enumerate(table.column_names):
-        yield from below((name,), position, whole(table[name]), lambda rows: rows)
+        yield from below((name,), position, as_array(table[name]), lambda rows: rows)
 
 
 def _through(array: pa.LargeListArray, row_of: RowOf) -> RowOf:
@@ -64,7 +64,7 @@ def binary_array(data: Bytes, offsets: Indices) -> pa.LargeBinaryArray:
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
-def contents(array: pa.Array) -> tuple[Bytes, Indices]:
+def bytes_and_offsets(array: pa.Array) -> tuple[Bytes, Indices]:
     """The bytes of a large string or binary array, and each value's offset in them."""
     _, offsets, data = array.buffers()
     return (
@@ -73,6 +73,6 @@ def contents(array: pa.Array) -> tuple[Bytes, Indices]:
     )
 
 
-def among(values: NDArray[Any], ordered: NDArray[Any]) -> NDArray[np.bool_]:
+def isin_sorted(values: NDArray[Any], ordered: NDArray[Any]) -> NDArray[np.bool_]:
     """As `np.isin`, for hashes or ranks that are in order already."""
     return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values, "left")

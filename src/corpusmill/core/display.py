@@ -10,7 +10,7 @@ _VISIBLE = {"\t": "⇥", "\r": "␍", "\n": "⏎"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def visible(text: str) -> str:
+def printable(text: str) -> str:
     """Users' text with its control characters spelt out, so that a terminal obeys none of them."""
     return _CONTROL.sub(lambda found: _VISIBLE.get(found[0], ascii(found[0])[1:-1]), text)
 
@@ -22,7 +22,7 @@ def excerpt_of(raw: bytes | None) -> str:
     stop = min(len(raw), EXCERPT_BYTES)
     while EXCERPT_BYTES - 3 < stop < len(raw) and raw[stop] & 0xC0 == 0x80:
         stop -= 1
-    return visible(raw[:stop].decode(errors="backslashreplace")) + "…" * (stop < len(raw))
+    return printable(raw[:stop].decode(errors="backslashreplace")) + "…" * (stop < len(raw))
 
 
 def describe_rejects(rejects: pa.Table) -> Iterator[str]:
@@ -30,4 +30,4 @@ def describe_rejects(rejects: pa.Table) -> Iterator[str]:
     for batch in rejects.to_batches(100):
         for row in batch.to_pylist():
             heading = f"{row['file']}:{row['line']}: {row['reason']}"
-            yield f"{visible(heading)}\n    {excerpt_of(row['raw'])}"
+            yield f"{printable(heading)}\n    {excerpt_of(row['raw'])}"

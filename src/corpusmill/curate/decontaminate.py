@@ -8,15 +8,15 @@ import pyarrow as pa
 from pydantic import Field, field_validator, model_validator
 from xxhash import xxh3_128
 
-from corpusmill.core.arrays import Bytes, Hashes, Indices, whole
+from corpusmill.core.arrays import Bytes, Hashes, Indices, as_array
 from corpusmill.core.kernel import kernel
 from corpusmill.core.settings import Names, Settings
 from corpusmill.curate.text import strings_in
 from corpusmill.dedup.fingerprint import text_buffers
-from corpusmill.dedup.tokens import characters, room_for, tokenize
+from corpusmill.dedup.tokens import character_table, max_tokens, tokenize
 from corpusmill.errors import DataError
 from corpusmill.ingest.sources.settings import Source
-from corpusmill.work.cache import pack
+from corpusmill.work.cache import pack_table
 from corpusmill.work.part_store import Work
 
 MAX_RUNS = 50_000_000
@@ -120,9 +120,11 @@ def _hashed(table: pa.Table, length: int) -> Iterator[tuple[Hashes, Indices]]:
     """For each string column, its runs and their rows. No run spans two values."""
     for texts, row_of in strings_in(table):
         data, offsets = text_buffers(pa.chunked_array([texts]))
-        runs = np.empty(room_for(offsets[-1:] - offsets[0]) + len(texts), np.uint64)
+        runs = np.empty(max_tokens(offsets[-1:] - offsets[0]) + len(texts), np.uint64)
         counts = np.empty(len(texts), np.int64)
-        _list_runs(data, offsets, length, room_for(np.diff(offsets)), characters(), runs, counts)
+        _list_runs(
+            data, offsets, length, max_tokens(np.diff(offsets)), character_table(), runs, counts
+        )
         yield runs[: counts.sum()].copy(), np.repeat(row_of(np.arange(len(texts))), counts)
 
 
@@ -147,7 +149,7 @@ def index_runs(tables: Iterable[pa.Table], length: int, work: Work) -> tuple[str
     hashes.clear()
     named, content = pa.concat_tables(places), xxh3_128(known.data)
     content.update(owner.data)
-    content.update(pack(named))
+    content.update(pack_table(named))
     key = f"runs-{length}-{content.hexdigest()}"
     order = np.argsort(known, kind="stable")
     known, bits = known[order], np.zeros(1 << (len(order) // 4).bit_length(), np.uint64)
@@ -161,12 +163,19 @@ def index_runs(tables: Iterable[pa.Table], length: int, work: Work) -> tuple[str
 def contaminated(table: pa.Table, length: int, work: Work, key: str) -> tuple[Indices, pa.Table]:
     """The rows that share a run with the index, and the `_file` and `_line` that has each run."""
     index, found = work.get(key), np.full(len(table), -1)
-    known, bits = (whole(each.column(0)).to_numpy() for each in (index, work.get(f"{key}-bits")))
+    known, bits = (as_array(each.column(0)).to_numpy() for each in (index, work.get(f"{key}-bits")))
     for texts, row_of in strings_in(table):
         data, offsets = text_buffers(pa.chunked_array([texts]))
         hits = np.full(len(texts), -1)
         _find_runs(
-            data, offsets, length, room_for(np.diff(offsets)), characters(), known, bits, hits
+            data,
+            offsets,
+            length,
+            max_tokens(np.diff(offsets)),
+            character_table(),
+            known,
+            bits,
+            hits,
         )
         np.maximum.at(found, row_of(np.flatnonzero(hits >= 0)), hits[hits >= 0])
     rows = np.flatnonzero(found >= 0)

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import Indices, walk
+from corpusmill.core.arrays import Indices, walk_fields
 from corpusmill.core.schema.text import as_text
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.takedown.content import content_of, fingerprint_content
 from corpusmill.curate.takedown.names import is_id_field, is_url_field, names_in
-from corpusmill.dedup.plan import Plan
+from corpusmill.dedup.plan import DedupPlan
 
 FILTERED_SAMPLES, FILTERED_CHARACTERS = 3, 1000
 """For each part and reason."""
@@ -23,7 +23,7 @@ def excerpts(
     table: pa.Table,
     rows: Indices,
     at: Indices,
-    plan: Plan,
+    plan: DedupPlan,
     size: int,
     original: pa.Table | None = None,
 ) -> pa.Table:
@@ -61,7 +61,7 @@ def names_only(table: pa.Table, rows: Indices, at: Indices) -> pa.Table:
 
     An exact duplicate needs no text, but a takedown may name it after it has gone upstream.
     """
-    fields = walk(table.slice(0, 0))
+    fields = walk_fields(table.slice(0, 0))
     named = {
         str(path[0]): None
         for path, _, array, _ in fields

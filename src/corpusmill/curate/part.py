@@ -7,16 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Hashes, Indices, among, whole
+from corpusmill.core.arrays import Hashes, Indices, as_array, isin_sorted
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.decontaminate import contaminated
 from corpusmill.curate.edits.boilerplate import remove_lines
 from corpusmill.curate.edits.mask import check_names
-from corpusmill.curate.filters.base import UnfitError
+from corpusmill.curate.filters.base import StepError
 from corpusmill.curate.settings import Curation
 from corpusmill.curate.sift import Sifted, sift
 from corpusmill.curate.takedown.matches import Listed, find_listed
-from corpusmill.dedup.plan import Plan
+from corpusmill.dedup.plan import DedupPlan
 from corpusmill.errors import UsageError
 from corpusmill.ingest.parts import Part
 from corpusmill.validate.carve import TRAIN
@@ -43,7 +43,7 @@ def common_lines(part: Part, curation: Curation, work: Work) -> Hashes:
         return np.empty(0, np.uint64)
     own = work.gather([lines_key(part)])[0].to_numpy()
     common = work.get(curation.common[part.source])[0].to_numpy()
-    return np.asarray(common[among(common, own)])
+    return np.asarray(common[isin_sorted(common, own)])
 
 
 def lines_key(part: Part) -> str:
@@ -75,7 +75,7 @@ def curate(good: Good, part: Part, curation: Curation, work: Work, *, settled: b
     try:
         filters = [each.reading(plan.content) for each in curation.filters_for(part.source)]
         sift(sifted, filters, good.all_columns)
-    except UnfitError as error:
+    except StepError as error:
         # It may need a column that only other parts have.
         if settled:
             raise UsageError(f"{part.outlines[0].file}: {error}") from error
@@ -87,10 +87,10 @@ def curate(good: Good, part: Part, curation: Curation, work: Work, *, settled: b
     return Curated(sifted, listed, passages, unfit)
 
 
-def _drop_empty(sifted: Sifted, plan: Plan) -> None:
+def _drop_empty(sifted: Sifted, plan: DedupPlan) -> None:
     """Drop the documents that have nothing but white space."""
     if plan.documents:
-        texts = whole(sifted.table[plan.content])
+        texts = as_array(sifted.table[plan.content])
         is_empty = pc.or_(pc.equal(pc.binary_length(texts), 0), pc.utf8_is_space(texts))
         sifted.drop(np.flatnonzero(is_empty.fill_null(False).to_numpy(False)), EMPTY)
 

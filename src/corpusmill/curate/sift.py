@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import Indices, Mask, whole
+from corpusmill.core.arrays import Indices, Mask, as_array
 from corpusmill.core.schema.choose import Schema
 from corpusmill.core.schema.conform import conform_table
 from corpusmill.core.schema.sparse import rows_at_once
 from corpusmill.core.schema.text import column_named
-from corpusmill.curate.filters.base import Filter, UnfitError
+from corpusmill.curate.filters.base import Filter, StepError
 from corpusmill.curate.filters.identify import are_in
 
 BATCH_BYTES = 4 << 20
@@ -56,8 +56,8 @@ def sift(sifted: Sifted, filters: Sequence[Filter], schema: Schema) -> None:
     for each in filters:
         try:
             _apply(sifted, each, schema)
-        except UnfitError as error:
-            raise UnfitError(f"The filter `{each.label}` failed: {error}.") from error
+        except StepError as error:
+            raise StepError(f"The filter `{each.label}` failed: {error}.") from error
 
 
 def _apply(sifted: Sifted, rule: Filter, schema: Schema) -> None:
@@ -77,7 +77,7 @@ def _apply(sifted: Sifted, rule: Filter, schema: Schema) -> None:
             texts.append(judgement.texts.filter(changed))
     if edited.any():
         column = column_named(rule.column, sifted.table.column_names) or ""
-        old = whole(sifted.table[column])
+        old = as_array(sifted.table[column])
         sifted.replace(column, pc.replace_with_mask(old, edited, pa.concat_arrays(texts)))
         sifted.edits[f"{rule.label}: rows edited"] += int(edited.sum())
 

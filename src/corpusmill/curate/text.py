@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Hashes, Indices, Mask, RowOf, contents, walk
+from corpusmill.core.arrays import Hashes, Indices, Mask, RowOf, bytes_and_offsets, walk_fields
 from corpusmill.core.schema.text import column_named
 from corpusmill.core.schema.types import STRING
 from corpusmill.dedup.hashing import hash_spans
 from corpusmill.dedup.layouts import BOOKKEEPING
-from corpusmill.dedup.tokens import mixed
+from corpusmill.dedup.tokens import mix64
 
 _NEVER_CONTENT = frozenset({"id", "url", "meta", "metadata"})
 
@@ -23,13 +23,13 @@ def strings_in(table: pa.Table) -> Iterator[tuple[pa.Array, RowOf]]:
     """The strings at any depth, with their way back to rows. Bookkeeping is left out."""
     # Without a `text`, a column such as `source` or `title` may be the content.
     skipped = BOOKKEEPING if column_named("text", table.column_names) else _NEVER_CONTENT
-    for path, _, array, row_of in walk(table):
+    for path, _, array, row_of in walk_fields(table):
         if array.type == STRING and str(path[0]).lower() not in skipped:
             yield array, row_of
 
 
 def hash_texts(texts: pa.Array) -> Hashes:
-    return hash_spans(*contents(texts))[:, 0].copy()
+    return hash_spans(*bytes_and_offsets(texts))[:, 0].copy()
 
 
 def matching(texts: pa.Array, pattern: str) -> Mask:
@@ -66,7 +66,7 @@ class Lines:
 
     def repeated(self) -> Mask:
         """Which lines their text has had before."""
-        keys = hash_texts(self.values) + mixed(self.rows.astype(np.uint64))
+        keys = hash_texts(self.values) + mix64(self.rows.astype(np.uint64))
         mask = np.ones(len(keys), np.bool_)
         mask[np.unique(keys, return_index=True)[1]] = False
         return mask

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from corpusmill.dedup.fingerprint import fingerprints
 from corpusmill.dedup.job import OTHER_CORPUS
-from corpusmill.dedup.plan import Plan
+from corpusmill.dedup.plan import DedupPlan
 from corpusmill.errors import UsageError
 from corpusmill.ingest.parts import Part
-from corpusmill.work.cache import Kept, key_for, pack, unpacked
+from corpusmill.work.cache import BuildCache, key_for, pack_table, unpack_table
 from corpusmill.work.part_store import Work
 
 
@@ -24,7 +24,7 @@ class Foreign:
     read: Callable[[], pa.Table]
     """Its user's columns, `_file` and `_line`."""
     work: Work
-    plan: Plan
+    plan: DedupPlan
     compared: list[str]
 
     def rows(self) -> pa.Table:
@@ -32,8 +32,8 @@ class Foreign:
 
 
 def comparable(
-    name: str, theirs: Collection[str], ours: Mapping[Plan, list[str]]
-) -> dict[Plan, list[str]]:
+    name: str, theirs: Collection[str], ours: Mapping[DedupPlan, list[str]]
+) -> dict[DedupPlan, list[str]]:
     """Those of our plans whose compared columns another corpus has. There has to be one."""
     fitting = {plan: names for plan, names in ours.items() if set(names) <= set(theirs)}
     if not fitting:
@@ -47,12 +47,12 @@ def comparable(
     return fitting
 
 
-def borrow(foreign: Foreign, kept: Kept) -> None:
+def borrow(foreign: Foreign, kept: BuildCache) -> None:
     """Fingerprint it as this corpus's rows are, unless an earlier build has."""
     part, plan, compared = foreign.part, foreign.plan, foreign.compared
     key = key_for("against", part.digest)
     if blobs := kept.get(key):
-        prints = unpacked(blobs[0])
+        prints = unpack_table(blobs[0])
     else:
         rows = foreign.read()
         prints = pa.table(
@@ -64,5 +64,5 @@ def borrow(foreign: Foreign, kept: Kept) -> None:
                 **fingerprints(rows.select(compared), plan),
             }
         )
-        kept.put(key, pack(prints))
+        kept.put(key, pack_table(prints))
     foreign.work.put(part.key("prints"), prints)

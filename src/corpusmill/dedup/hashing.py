@@ -14,9 +14,16 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from corpusmill.core.arrays import Bytes, Hashes, Indices, contents, list_offsets, present
+from corpusmill.core.arrays import (
+    Bytes,
+    Hashes,
+    Indices,
+    bytes_and_offsets,
+    list_offsets,
+    valid_mask,
+)
 from corpusmill.core.kernel import kernel, read_only
-from corpusmill.dedup.tokens import mixed
+from corpusmill.dedup.tokens import mix64
 
 _U = np.uint64
 
@@ -61,7 +68,7 @@ def _hash_spans(data: Bytes, starts: Indices, stops: Indices, out: Hashes) -> No
 def hash_spans(data: Bytes, offsets: Indices) -> Hashes:
     out = np.empty((len(offsets) - 1, 2), np.uint64)
     _hash_spans(read_only(data), read_only(offsets[:-1]), read_only(offsets[1:]), out)
-    return mixed(out)
+    return mix64(out)
 
 
 def hash_columns(columns: Iterable[tuple[str, pa.Array]], rows: int) -> Hashes:
@@ -69,13 +76,13 @@ def hash_columns(columns: Iterable[tuple[str, pa.Array]], rows: int) -> Hashes:
     for name, array in columns:
         salt = np.frombuffer(xxhash.xxh3_128_digest(name.encode()), "<u8")
         if array.null_count < rows:
-            total += only_present(mixed(_hash_values(array) ^ salt), array)
+            total += only_present(mix64(_hash_values(array) ^ salt), array)
     return total
 
 
 def only_present(hashes: Hashes, array: pa.Array) -> Hashes:
     if array.null_count:
-        hashes[~present(array)] = 0
+        hashes[~valid_mask(array)] = 0
     return hashes
 
 
@@ -90,11 +97,11 @@ def _hash_values(array: pa.Array) -> Hashes:
         offsets, items = list_offsets(array), array.flatten()
         position = np.arange(len(items)) - np.repeat(offsets[:-1], np.diff(offsets)) + 1
         hashes = hash_columns([("", items)], len(items))
-        hashes = mixed(hashes + mixed(position.astype(np.uint64))[:, None])
+        hashes = mix64(hashes + mix64(position.astype(np.uint64))[:, None])
         sums = np.concatenate([np.zeros((1, 2), np.uint64), np.cumsum(hashes, axis=0)])
         return np.diff(sums[offsets], axis=0)
     if kind in (pa.large_string(), pa.large_binary()):
-        return hash_spans(*contents(array))
+        return hash_spans(*bytes_and_offsets(array))
     if kind == pa.bool_():
         return _hash_values(array.cast(pa.uint8()))
     offsets = (array.offset + np.arange(len(array) + 1)) * kind.byte_width

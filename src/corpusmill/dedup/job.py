@@ -12,9 +12,9 @@ import pyarrow as pa
 from corpusmill.core.arrays import Indices
 from corpusmill.core.splits import SPLITS
 from corpusmill.dedup.partition import Partition, query
-from corpusmill.dedup.plan import Plan
+from corpusmill.dedup.plan import DedupPlan
 from corpusmill.ingest.parts import AT_BITS, Part
-from corpusmill.work.cache import Kept
+from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import Work
 
 REMOVABLE = 1 << 62
@@ -72,12 +72,12 @@ class Findings:
 @dataclass(frozen=True)
 class Job:
     work: Work
-    kept: Kept
+    kept: BuildCache
     parts: list[Part]
     rows: list[Callable[[], pa.Table]]
     """For each part, what gets its rows on any machine."""
     bundles: list[Bundle]
-    plans: list[Plan]
+    plans: list[DedupPlan]
     """For each part."""
     exact: bool
     """Whether a removable row's exact copies are removed too."""

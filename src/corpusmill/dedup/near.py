@@ -10,10 +10,10 @@ from corpusmill.dedup.exact import rivals
 from corpusmill.dedup.fingerprint import Sketches, sketches_of
 from corpusmill.dedup.job import REMOVABLE, Bundle, Findings, Job
 from corpusmill.dedup.partition import Partition
-from corpusmill.dedup.tokens import SLOTS, mixed
+from corpusmill.dedup.tokens import NUM_PERM, mix64
 from corpusmill.ingest.parts import Part
 
-EARLIEST = 3
+BUCKET_HEAD = 3
 """A row meets this many of a bucket's first rows, so that no bucket is quadratic."""
 
 FOUND_AT_THRESHOLD = 0.99
@@ -23,7 +23,7 @@ _PAIRS = f"""
     SELECT DISTINCT rank, other FROM (
         SELECT rank, unnest(earliest) AS other
         FROM keys JOIN (
-            SELECT band, min(rank, {EARLIEST}) AS earliest
+            SELECT band, min(rank, {BUCKET_HEAD}) AS earliest
             FROM keys
             WHERE band IN (SELECT band FROM keys GROUP BY band HAVING count(*) > 1)
             GROUP BY band
@@ -39,23 +39,23 @@ def slots_per_band(threshold: float) -> int:
     return max(
         width
         for width in range(1, 17)
-        if 1 - (1 - threshold**width) ** (SLOTS // width) >= FOUND_AT_THRESHOLD
+        if 1 - (1 - threshold**width) ** (NUM_PERM // width) >= FOUND_AT_THRESHOLD
     )
 
 
-def least_agreement(threshold: float) -> float:
+def min_agreement(threshold: float) -> float:
     """Two sketches that agree in fewer slots are all but sure to be below the threshold."""
-    deviation = math.sqrt(SLOTS * threshold * (1 - threshold))
-    return SLOTS * threshold - SCREEN_DEVIATIONS * deviation
+    deviation = math.sqrt(NUM_PERM * threshold * (1 - threshold))
+    return NUM_PERM * threshold - SCREEN_DEVIATIONS * deviation
 
 
 def bands_of(sketches: Sketches, threshold: float) -> Hashes:
     """For each sketch, a hash of each of its bands."""
     width = slots_per_band(threshold)
-    count = SLOTS // width
+    count = NUM_PERM // width
     slots = sketches[:, : count * width].reshape(-1, count, width)
-    salts = mixed(np.arange(1, 1 + width + count, dtype=np.uint64))
-    return mixed(np.einsum("rbs,s->rb", slots, salts[:width]) + salts[width:])
+    salts = mix64(np.arange(1, 1 + width + count, dtype=np.uint64))
+    return mix64(np.einsum("rbs,s->rb", slots, salts[:width]) + salts[width:])
 
 
 def emit_bands(bundle: Bundle, job: Job, threshold: float, settled: list[Findings]) -> int:

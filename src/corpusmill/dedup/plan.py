@@ -35,7 +35,7 @@ class Dedup(Settings):
 
 
 @dataclass(frozen=True)
-class Key:
+class DedupKey:
     """The columns whose values make two rows equal."""
 
     columns: tuple[str, ...] | None
@@ -51,12 +51,12 @@ class Key:
 
 
 @dataclass(frozen=True)
-class Plan:
+class DedupPlan:
     """How one source's rows are compared, and which column holds their text."""
 
-    on: Key
+    on: DedupKey
     near: float | None = None
-    leak_on: Key | None = None
+    leak_on: DedupKey | None = None
     content: str | None = None
     """The string column that filters and edits read by default. Records may have one too."""
     documents: bool = False
@@ -80,7 +80,7 @@ def make_plan(
     columns: Mapping[str, pa.DataType],
     constants: Collection[str],
     incomplete: Collection[str] = (),
-) -> Plan:
+) -> DedupPlan:
     """The plan for a source with these columns, of which some rows lack the `incomplete` ones.
 
     `on` and `leak_on` do not apply to a source that has none of the columns that they name.
@@ -94,9 +94,9 @@ def make_plan(
     if named_key:
         on = named_key
     elif content and documents:
-        on = Key((content,), is_text=True)
+        on = DedupKey((content,), is_text=True)
     else:
-        on = Key(None)
+        on = DedupKey(None)
         if content and settings.near:
             note = _why_records(content, columns[content], others, incomplete)
     if content and (columns[content] != STRING or not (documents or content.lower() == "text")):
@@ -107,14 +107,14 @@ def make_plan(
             content = compared
         documents = documents or compared == content
     near = (settings.near or None) if on.is_text else None
-    return Plan(on, near, _named_key(settings.leak_on, columns), content, documents, note)
+    return DedupPlan(on, near, _named_key(settings.leak_on, columns), content, documents, note)
 
 
-def _named_key(names: list[str] | None, columns: Mapping[str, pa.DataType]) -> Key | None:
+def _named_key(names: list[str] | None, columns: Mapping[str, pa.DataType]) -> DedupKey | None:
     distinct = sorted(set(names or ()))
     if not any(name in columns for name in distinct):
         return None
-    return Key(tuple(distinct), is_text=[columns.get(name) for name in distinct] == [STRING])
+    return DedupKey(tuple(distinct), is_text=[columns.get(name) for name in distinct] == [STRING])
 
 
 def _why_records(
@@ -133,7 +133,7 @@ def _why_records(
 
 
 def check_plans(
-    settings: Dedup, plans: Collection[Plan], columns: Mapping[str, pa.DataType]
+    settings: Dedup, plans: Collection[DedupPlan], columns: Mapping[str, pa.DataType]
 ) -> None:
     """Refuse a `near` that no source's columns can honour."""
     if not settings.near or "near" not in settings.model_fields_set:
@@ -154,7 +154,7 @@ def check_plans(
 
 
 def describe(
-    settings: Dedup, plan: Plan, columns: Collection[str], against: dict[str, str]
+    settings: Dedup, plan: DedupPlan, columns: Collection[str], against: dict[str, str]
 ) -> DedupEntry:
     """A plan as the manifest records it."""
     return DedupEntry(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.arrays import Indices, among
+from corpusmill.core.arrays import Indices, isin_sorted
 from corpusmill.dedup.job import FOREIGN, REMOVABLE, Bundle, Findings, Job, home_of, place_of
 from corpusmill.ingest.parts import Part
 
@@ -23,7 +23,7 @@ def resolve(job: Job, matches: list[str]) -> Findings:
         homes = np.where(kept >= REMOVABLE, home_of(kept), part.number)
         standing = np.ones(len(kept), np.bool_)
         for home in np.unique(homes[homes != part.number]).tolist():
-            standing[homes == home] = ~among(kept[homes == home], gone[home])
+            standing[homes == home] = ~isin_sorted(kept[homes == home], gone[home])
         rows = np.flatnonzero(standing)
         removed: dict[int, int] = {}
         pairs = zip(rows.tolist(), ranks[rows].tolist(), kept[rows].tolist(), strict=True)
@@ -58,7 +58,7 @@ class Verdict:
         if self.near:
             # A copy shares the fate of its first copy, so that it too names a row that stays.
             everyone = self.job.work.get(self.near.keys[0])
-            near = among(kept, everyone["rank"].to_numpy())
+            near = isin_sorted(kept, everyone["rank"].to_numpy())
             fates = everyone.take(np.searchsorted(everyone["rank"].to_numpy(), kept[near]))
             kept[near], similarity[near] = fates["kept"], fates["similarity"]
             own = self.near.about(part, self.job.work)

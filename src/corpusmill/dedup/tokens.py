@@ -16,7 +16,7 @@ from corpusmill.core.unicode import CODE_POINTS, UNSPACED, character, runs_of
 SHINGLE = 5
 MIN_TOKENS = 50
 """Below this, punctuation is too much of the meaning for texts to count as near each other."""
-SLOTS = 128
+NUM_PERM = 128
 
 WORD, TOKEN, SPACE = np.uint64(1), np.uint64(2), np.uint64(4)
 """A character's flags: it joins its neighbours; it is in a token; it is white space."""
@@ -24,20 +24,20 @@ WORD, TOKEN, SPACE = np.uint64(1), np.uint64(2), np.uint64(4)
 _U = np.uint64
 
 
-def mixed(values: Hashes) -> Hashes:
+def mix64(values: Hashes) -> Hashes:
     """SplitMix64's finaliser (Steele, Lea and Flood, 2014): a bijection that spreads every bit."""
     values = (values ^ (values >> _U(30))) * _U(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> _U(27))) * _U(0x94D049BB133111EB)
     return values ^ (values >> _U(31))
 
 
-_ODD = mixed(np.arange(1, 1 + SLOTS + SHINGLE, dtype=np.uint64)) | _U(1)
+_ODD = mix64(np.arange(1, 1 + NUM_PERM + SHINGLE, dtype=np.uint64)) | _U(1)
 _WEIGHTS = _ODD[:SHINGLE]
 _MULTIPLIERS = _ODD[SHINGLE:].astype(np.uint32)
 
 
 @cache
-def characters() -> Hashes:
+def character_table() -> Hashes:
     """For each code point: random bits that stand for its lower case, above its flags."""
     classes = {r"[\p{L}\p{M}\p{N}]": WORD | TOKEN, UNSPACED: TOKEN, r"\p{White_Space}": SPACE}
     table = np.zeros(CODE_POINTS, np.uint64)
@@ -45,7 +45,7 @@ def characters() -> Hashes:
         for run in runs_of(pattern):
             table[run] = flags
     points = np.flatnonzero(table & TOKEN)
-    table[points] |= mixed(points.astype(np.uint64)) << _U(3)
+    table[points] |= mix64(points.astype(np.uint64)) << _U(3)
     for run in runs_of(r"[\p{Changes_When_Lowercased}ς]"):
         for upper in range(run.start, run.stop):
             table[upper] = table[ord(chr(upper).lower()[0].replace("ς", "σ"))]
@@ -87,7 +87,7 @@ def shingle(data: Bytes, start: int, stop: int, table: Hashes, out: Hashes) -> i
     return shingles
 
 
-def room_for(sizes: Indices) -> int:
+def max_tokens(sizes: Indices) -> int:
     """The most tokens that a text of any of these sizes can have, and a few to spare."""
     return int(sizes.max(initial=0)) // 2 + 8
 
@@ -103,7 +103,7 @@ def sketch(
 ) -> None:
     """Mark the texts that are `long` enough, and write their sketches to `out`, end to end."""
     shingles = np.empty(room, np.uint64)
-    least = np.empty(SLOTS, np.uint32)
+    least = np.empty(NUM_PERM, np.uint32)
     written = 0
     for row in range(len(long)):
         count = shingle(data, offsets[row], offsets[row + 1], table, shingles)
@@ -112,7 +112,7 @@ def sketch(
             continue
         for spare in range(count, count + 3):
             shingles[spare] = shingles[0]
-        for slot in range(SLOTS):
+        for slot in range(NUM_PERM):
             least[slot] = 0xFFFFFFFF
         # Four shingles at a time, so that the slots are loaded and stored a quarter as often.
         for first in range(0, count, 4):
@@ -120,14 +120,14 @@ def sketch(
             b = np.uint32(shingles[first + 1] >> _U(32))
             c = np.uint32(shingles[first + 2] >> _U(32))
             d = np.uint32(shingles[first + 3] >> _U(32))
-            for slot in range(SLOTS):
+            for slot in range(NUM_PERM):
                 m = _MULTIPLIERS[slot]
                 ab = min(np.uint32(a * m), np.uint32(b * m))
                 cd = min(np.uint32(c * m), np.uint32(d * m))
                 least[slot] = min(least[slot], min(ab, cd))
-        for slot in range(SLOTS):
+        for slot in range(NUM_PERM):
             out[written + slot] = _U(least[slot]) * _U(0x9E3779B97F4A7C15) >> _U(48)
-        written += SLOTS
+        written += NUM_PERM
 
 
 @kernel

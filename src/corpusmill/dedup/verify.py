@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Bytes, Indices, among
+from corpusmill.core.arrays import Bytes, Indices, isin_sorted
 from corpusmill.core.kernel import read_only
 from corpusmill.dedup.fingerprint import sketches_of, text_buffers
 from corpusmill.dedup.job import REMOVABLE, Findings, Job, home_of, place_of
-from corpusmill.dedup.near import least_agreement
-from corpusmill.dedup.tokens import characters, jaccards, mixed, room_for
+from corpusmill.dedup.near import min_agreement
+from corpusmill.dedup.tokens import character_table, jaccards, max_tokens, mix64
 from corpusmill.ingest.parts import AT_BITS, Part
 from corpusmill.work.cache import key_for
 
@@ -40,7 +40,7 @@ def screen(part: Part, job: Job, threshold: float, pairs: Findings) -> Wish:
         pairs.about(part, job.work).group_by(["rank", "other"], use_threads=False).aggregate([])
     )
     ranks, others = (column.to_numpy() for column in proposed.select(["rank", "other"]).columns)
-    least = least_agreement(threshold)
+    least = min_agreement(threshold)
     likely, texts = np.zeros(len(ranks), np.bool_), np.zeros(len(ranks), np.uint64)
     mine = _Sketched(job, part)
     for home, some in _by_home(others):
@@ -49,7 +49,7 @@ def screen(part: Part, job: Job, threshold: float, pairs: Findings) -> Wish:
         likely[some] = (
             np.count_nonzero(mine.sketches[left] == theirs.sketches[right], axis=1) >= least
         )
-        texts[some] = mixed(mine.hashes[left]) ^ theirs.hashes[right]
+        texts[some] = mix64(mine.hashes[left]) ^ theirs.hashes[right]
     order = np.flatnonzero(likely)[np.lexsort((others[likely], ranks[likely]))]
     ranks, others, texts = ranks[order], others[order], texts[order]
     similarity = np.full(len(ranks), np.nan)
@@ -123,7 +123,7 @@ def _sure_to_stay(ranks: Indices, job: Job) -> NDArray[np.bool_]:
     for home, some in _by_home(ranks):
         if not sure[some].all():
             doubted = job.work.get(job.key("likely", job.parts[home]))["rank"].to_numpy()
-            sure[some] = ~among(ranks[some], doubted)
+            sure[some] = ~isin_sorted(ranks[some], doubted)
     return sure
 
 
@@ -151,16 +151,16 @@ class _Sketched:
     def jaccards(self, ranks: Indices, theirs: "_Sketched", others: Indices) -> NDArray[np.float64]:
         left, right = self._texts(ranks), theirs._texts(others)
         room = max(
-            room_for(offsets[rows + 1] - offsets[rows]) for _, offsets, rows in (left, right)
+            max_tokens(offsets[rows + 1] - offsets[rows]) for _, offsets, rows in (left, right)
         )
-        jaccards(*left, *right, room, characters(), exact := np.empty(len(ranks)))
+        jaccards(*left, *right, room, character_table(), exact := np.empty(len(ranks)))
         return exact
 
     def _texts(self, ranks: Indices) -> tuple[Bytes, Indices, Indices]:
         job, part = self._job, self._part
         if not job.work.is_here(part.key("rows")) and job.work.has(job.key("lent", part)):
             lent = job.work.get(job.key("lent", part))
-            if among(ranks & _AT, at := lent["at"].to_numpy()).all():
+            if isin_sorted(ranks & _AT, at := lent["at"].to_numpy()).all():
                 return *text_buffers(lent["text"]), read_only(np.searchsorted(at, ranks & _AT))
         column = job.rows[part.number]()[job.plans[part.number].text]
         return *text_buffers(column), read_only(self.rows[self.find(ranks)])

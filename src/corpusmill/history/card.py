@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from corpusmill.core.display import visible
+from corpusmill.core.display import printable
 from corpusmill.history.summary import summary_lines
 from corpusmill.manifest import Manifest
 from corpusmill.store import Store
@@ -12,7 +12,7 @@ from corpusmill.store.versions import card_key
 
 def code_block(lines: Iterable[str]) -> str:
     """Indented: nothing in it can end it, so users' text stays text."""
-    return "".join(f"    {visible(each)}\n" for line in lines for each in line.split("\n"))
+    return "".join(f"    {printable(each)}\n" for line in lines for each in line.split("\n"))
 
 
 def card(manifest: Manifest) -> str:

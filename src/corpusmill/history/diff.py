@@ -75,7 +75,7 @@ def _line(aspect: str, key: str, old: Any, new: Any) -> str:
 
 def row_changes(old: Corpus, new: Corpus) -> dict[str, dict[str, int]]:
     """The rows that each split gained and lost, by their values. Shared shards are not read."""
-    from corpusmill.core.arrays import whole
+    from corpusmill.core.arrays import as_array
     from corpusmill.dedup.hashing import hash_columns
 
     def hashes(corpus: Corpus, other: Corpus, split: str) -> np.typing.NDArray[np.uint64]:
@@ -86,7 +86,7 @@ def row_changes(old: Corpus, new: Corpus) -> dict[str, dict[str, int]]:
         for shard in mine:
             if shard.sha256 not in shared:
                 table = read_whole(corpus.store, shard)
-                columns = ((name, whole(table[name])) for name in corpus.manifest.columns)
+                columns = ((name, as_array(table[name])) for name in corpus.manifest.columns)
                 found.append(hash_columns(columns, shard.rows)[:, 0].copy())
         return np.concatenate(found)
 

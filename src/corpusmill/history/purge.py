@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from corpusmill.curate.takedown.content import content_of, fingerprint_content
 from corpusmill.curate.takedown.copies import TakedownIndex
-from corpusmill.curate.takedown.names import Names, names_in
+from corpusmill.curate.takedown.names import RowHashes, names_in
 from corpusmill.curate.takedown.record import entries_in, upgraded
 from corpusmill.curate.takedown.salvage import salvage
 from corpusmill.curate.takedown.stored import plan_of
@@ -73,6 +73,6 @@ class TakenDown:
         return bool(is_listed or self._fragments.holds_text(salvaged.texts).any())
 
     def _is_in_excerpts(self, excerpts: pa.Table) -> bool:
-        names = Names.of_lists(excerpts["names"])
+        names = RowHashes.of_lists(excerpts["names"])
         is_listed = len(self._entries.look_up(names).rows)
         return bool(is_listed or len(self._rows.exact(names.hashes).rows))

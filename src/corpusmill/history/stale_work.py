@@ -109,7 +109,7 @@ class _WorkFolder:
         self._used: set[str] = set()
         self.last_build = 0.0
         """When a build last finished here."""
-        if latest := kept.Kept(self._store).get(kept.LATEST):
+        if latest := kept.BuildCache(self._store).get(kept.LATEST):
             _, used_keys, *_ = latest
             self._used = {kept.LATEST, *json.loads(used_keys)}
             written = [each.modified for each in self._results if each.key == kept.LATEST]

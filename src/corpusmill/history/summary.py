@@ -6,7 +6,7 @@ from itertools import islice, zip_longest
 
 from rich.cells import cell_len
 
-from corpusmill.core.display import describe_rejects, visible
+from corpusmill.core.display import describe_rejects, printable
 from corpusmill.manifest import Counts, DedupEntry, Manifest
 from corpusmill.reader import Corpus
 
@@ -20,7 +20,7 @@ def accounts(corpus: Corpus) -> Iterator[str]:
     manifest = corpus.manifest
     yield f"{corpus.store.url()}@{corpus.version}, published {manifest.created:%Y-%m-%d %H:%M} UTC"
     yield ""
-    yield from map(visible, summary_lines(manifest))
+    yield from map(printable, summary_lines(manifest))
 
 
 def first_rejects(corpus: Corpus, count: int) -> Iterator[str]:

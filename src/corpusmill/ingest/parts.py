@@ -17,7 +17,7 @@ from corpusmill.core.schema.types import STRING
 from corpusmill.ingest.formats.base import PART_BYTES, Piece
 from corpusmill.ingest.sources.inputs import Input, Outline
 from corpusmill.ingest.sources.unpack import pieces_of
-from corpusmill.manifest import PROVENANCE, Stretch, place_order
+from corpusmill.manifest import PROVENANCE, LocationRange, location_order
 from corpusmill.work.cache import digest
 from corpusmill.work.part_store import Work
 
@@ -144,7 +144,7 @@ def divided(part: Part, division: Division) -> list[Part]:
     ]
 
 
-class Places:
+class RowLocator:
     """Turns places into the files and lines that users know."""
 
     def __init__(self, parts: list[Part], lines: list[Indices]) -> None:
@@ -176,14 +176,14 @@ class Places:
             rows = rows.append_column(name, column)
         return rows
 
-    def stretch(self, part: Part) -> Stretch:
-        """The first and the last place of a part, in the order of `place_order`."""
+    def stretch(self, part: Part) -> LocationRange:
+        """The first and the last place of a part, in the order of `location_order`."""
         low, high = np.searchsorted(self._starts, part.bounds).tolist()
         firsts, lasts = self._firsts[low:high].tolist(), self._lasts[low:high]
         files = [outline.file for outline in part.outlines]
         return (
-            min(zip(files, firsts, strict=True), key=place_order),
-            max(zip(files, lasts, strict=True), key=place_order),
+            min(zip(files, firsts, strict=True), key=location_order),
+            max(zip(files, lasts, strict=True), key=location_order),
         )
 
     def name(self, place: int) -> str:

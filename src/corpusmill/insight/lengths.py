@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.arrays import Indices, walk
+from corpusmill.core.arrays import Indices, walk_fields
 from corpusmill.core.schema.text import lengths
 from corpusmill.core.schema.types import STRING
 from corpusmill.insight.lookup import text_column
@@ -51,7 +51,7 @@ def lengths_of(corpus: Corpus, split: str) -> Lengths:
 
 def _characters(table: pa.Table) -> Indices:
     sizes = np.zeros(len(table), np.int64)
-    for _, _, array, row_of in walk(table):
+    for _, _, array, row_of in walk_fields(table):
         if array.type == STRING:
             np.add.at(sizes, row_of(np.arange(len(array))), lengths(array))
     return sizes

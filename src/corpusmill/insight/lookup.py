@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 from corpusmill import reader
 from corpusmill.core.schema.text import as_text
 from corpusmill.errors import NotFoundError
-from corpusmill.manifest import PROVENANCE, DataFile, Place
+from corpusmill.manifest import PROVENANCE, DataFile, Location
 from corpusmill.reader import Corpus
 from corpusmill.reader.fetch import read_checked, read_whole
 
 Row = dict[str, Any]
 
 
-def _marks(table: pa.Table, places: Collection[Place]) -> Iterator[tuple[int, Place]]:
+def _marks(table: pa.Table, places: Collection[Location]) -> Iterator[tuple[int, Location]]:
     """Which rows of a table of files and lines are at these places."""
     files, lines = table.columns[:2]
     rows = pc.indices_nonzero(pc.is_in(lines, pa.array([line for _, line in places], pa.int64())))
@@ -26,9 +26,11 @@ def _marks(table: pa.Table, places: Collection[Place]) -> Iterator[tuple[int, Pl
     return (pair for pair in zip(rows.to_pylist(), found, strict=True) if pair[1] in places)
 
 
-def listed(corpus: Corpus, files: Iterable[DataFile], places: Iterable[Place]) -> dict[Place, Row]:
+def listed(
+    corpus: Corpus, files: Iterable[DataFile], places: Iterable[Location]
+) -> dict[Location, Row]:
     """From rejects, removals or excerpts."""
-    found: dict[Place, Row] = {}
+    found: dict[Location, Row] = {}
     wanted = set(places)
     for file in files:
         if here := set(filter(file.may_hold, wanted)):
@@ -39,7 +41,7 @@ def listed(corpus: Corpus, files: Iterable[DataFile], places: Iterable[Place]) -
     return found
 
 
-def published(corpus: Corpus, places: Iterable[Place]) -> dict[Place, Row]:
+def published(corpus: Corpus, places: Iterable[Location]) -> dict[Location, Row]:
     """For each place that is published: its `split`, `shard`, `index` there, `row` and `text`."""
     found, wanted, manifest = {}, set(places), corpus.manifest
     for split, entry in manifest.splits.items():
@@ -62,13 +64,13 @@ def published(corpus: Corpus, places: Iterable[Place]) -> dict[Place, Row]:
     return found
 
 
-def kept_rows(corpus: Corpus, places: Iterable[Place]) -> dict[Place, Row]:
+def kept_rows(corpus: Corpus, places: Iterable[Location]) -> dict[Location, Row]:
     """As `published`, also for the rows of other corpora, if those are still there."""
     against, by_prefix = corpus.manifest.dedup.against, defaultdict(list)
     for file, line in places:
         prefix = next((each for each in against if file.startswith(each)), "")
         by_prefix[prefix].append((file.removeprefix(prefix), line))
-    found: dict[Place, Row] = {}
+    found: dict[Location, Row] = {}
     for prefix, some in by_prefix.items():
         try:
             rows = published(reader.open(against[prefix]) if prefix else corpus, some)

@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 import jinja2
 
-from corpusmill.core.display import excerpt_of, visible
+from corpusmill.core.display import excerpt_of, printable
 from corpusmill.history.diff import describe_changes, version_before
 from corpusmill.history.summary import comparisons, total_of
 from corpusmill.insight.differences import differences
@@ -72,7 +72,7 @@ def report(corpus: Corpus) -> str:
 
 
 def _readable(text: str) -> str:
-    return re.sub(r"[^\n\t]+", lambda found: visible(found[0]), text)
+    return re.sub(r"[^\n\t]+", lambda found: printable(found[0]), text)
 
 
 def _funnel(manifest: Manifest) -> Iterator[tuple[str, str, Counts]]:

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from corpusmill.errors import NotFoundError, UsageError
 from corpusmill.insight.lookup import Row, kept_rows, listed, published
-from corpusmill.manifest import PROVENANCE, Manifest, Place
+from corpusmill.manifest import PROVENANCE, Location, Manifest
 from corpusmill.reader import Corpus
 from corpusmill.reader.fetch import read_whole
 
@@ -64,7 +64,7 @@ def _label(manifest: Manifest, name: str) -> str:
     )
 
 
-def _lines_before(corpus: Corpus, place: Place) -> Iterator[int]:
+def _lines_before(corpus: Corpus, place: Location) -> Iterator[int]:
     manifest = corpus.manifest
     for files, names in (
         (manifest.shards(), PROVENANCE),

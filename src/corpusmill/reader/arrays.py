@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import present, whole
+from corpusmill.core.arrays import as_array, valid_mask
 
 
 def to_arrays(batch: pa.Table) -> dict[str, NDArray[Any]]:
     """One writable array for each column of a batch."""
     # Arrow lends its memory read-only, which tensor libraries warn about or refuse.
     return {
-        name: np.require(_to_array(whole(column)), requirements="W")
+        name: np.require(_to_array(as_array(column)), requirements="W")
         for name, column in zip(batch.column_names, batch.columns, strict=True)
     }
 
@@ -29,10 +29,10 @@ def _to_array(array: pa.Array) -> NDArray[Any]:
     if not pa.types.is_nested(array.type):
         zero = pa.scalar(0).cast(array.type)
         values = array.fill_null(zero).to_numpy(zero_copy_only=False, writable=True)
-        return np.ma.MaskedArray(values, mask=~present(array))
+        return np.ma.MaskedArray(values, mask=~valid_mask(array))
     cells = _struct_cells(array) if pa.types.is_struct(array.type) else _list_cells(array)
     objects = np.fromiter(cells, dtype=object, count=len(array))
-    objects[~present(array)] = None
+    objects[~valid_mask(array)] = None
     return objects
 
 
@@ -59,7 +59,7 @@ def _fields(structs: pa.Array) -> list[list[Any]]:
     fields = []
     for field in structs.flatten():
         values = _to_array(field).astype(object)
-        fields.append(np.where(present(field), values, np.array(None)).tolist())
+        fields.append(np.where(valid_mask(field), values, np.array(None)).tolist())
     return fields
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Indices, whole
+from corpusmill.core.arrays import Indices, as_array
 from corpusmill.core.chat import READ, is_answer, is_chat, turns_of
 from corpusmill.errors import DataError, UsageError
 from corpusmill.manifest import TOKEN_COLUMNS, Manifest, Shard
@@ -58,7 +58,7 @@ class Packing(NamedTuple):
             return ids.values.to_numpy(), flags, ids.offsets.to_numpy()
         if not self.tokenizer and is_chat(table.column_names):
             return _spelt_out(table)
-        column = whole(table.column(0))
+        column = as_array(table.column(0))
         if self.tokenizer:
             cells = _cells(column.values.to_numpy(), column.offsets.to_numpy())
         else:
@@ -70,7 +70,7 @@ class Packing(NamedTuple):
         return ids, np.full(len(ids), LEARNT, np.uint8), offsets
 
     def batch(self, blocks: pa.Table) -> dict[str, NDArray[Any]]:
-        cells = (whole(column.cast(pa.large_binary())) for column in blocks.columns)
+        cells = (as_array(column.cast(pa.large_binary())) for column in blocks.columns)
         (ids, offsets), (flags, _) = map(_values, cells, (self.dtype, np.dtype(np.uint8)))
         shape, sizes = (blocks.num_rows, self.seq_len), np.diff(offsets)
         if (sizes > self.seq_len).any():

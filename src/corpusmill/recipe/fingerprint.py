@@ -10,8 +10,8 @@ from corpusmill.recipe.model import Recipe
 from corpusmill.store import Store
 from corpusmill.store.commit import content
 from corpusmill.store.versions import newest_version, read_manifest
-from corpusmill.validate.part import Checked
-from corpusmill.work.cache import LATEST, Kept, digest
+from corpusmill.validate.part import PartSummary
+from corpusmill.work.cache import LATEST, BuildCache, digest
 
 
 def fingerprint(recipe: Recipe, listings: list[Listing]) -> str | None:
@@ -38,7 +38,7 @@ Read = dict[str, list[Digests]]
 """For each source and each of its filters that runs a user's code: what that has read."""
 
 
-def dependencies_of(checked: list[Checked]) -> Read:
+def dependencies_of(checked: list[PartSummary]) -> Read:
     """What the filters of all these parts have read."""
     read: Read = {}
     for each in checked:
@@ -59,7 +59,7 @@ def are_current(recipe: Recipe, read: Read) -> bool:
 
 
 def unchanged(
-    recipe: Recipe, listings: list[Listing], corpus: Store, kept: Kept
+    recipe: Recipe, listings: list[Listing], corpus: Store, kept: BuildCache
 ) -> Manifest | None:
     version, latest, inputs = (
         newest_version(corpus),
@@ -78,7 +78,7 @@ def unchanged(
 
 
 def remember(
-    recipe: Recipe, listings: list[Listing], read: Read, manifest: Manifest, kept: Kept
+    recipe: Recipe, listings: list[Listing], read: Read, manifest: Manifest, kept: BuildCache
 ) -> None:
     """For the next build, and for `gc`, which keeps only the entries that this one used."""
     outcome = digest(fingerprint(recipe, listings), content(manifest))

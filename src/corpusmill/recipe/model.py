@@ -19,7 +19,7 @@ from corpusmill.dedup.plan import Dedup
 from corpusmill.ingest.sources.settings import Source
 from corpusmill.recipe.references import References
 from corpusmill.store.locations import own_location
-from corpusmill.validate.settings import Carve, Rules, Validate
+from corpusmill.validate.settings import Carve, Validate, ValidationRules
 from corpusmill.write.tokens.settings import Tokenize
 from corpusmill.write.tokens.tokenizer import Tokenizer
 
@@ -80,12 +80,12 @@ class Recipe(Settings):
     def reloaded(self) -> "Recipe":
         return self._reload()
 
-    def rules(self, names: list[str]) -> Rules:
+    def rules(self, names: list[str]) -> ValidationRules:
         """`names` are those that the sources were given."""
         sources = dict(zip(names, self.sources, strict=True))
         curation = Curation(self.edits or (), self.filters or ())
         curation.check_sources(names)
-        return Rules(sources, self.columns, self.limits, self.dedup, self.carve, curation)
+        return ValidationRules(sources, self.columns, self.limits, self.dedup, self.carve, curation)
 
     def resolved(self) -> dict[str, Any]:
         """As the manifest records it. It is the same wherever the recipe and the corpus lie."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 from corpusmill import reader
 from corpusmill.curate.decontaminate import Decontaminate
 from corpusmill.dedup.against import Foreign, comparable
-from corpusmill.dedup.plan import Plan
+from corpusmill.dedup.plan import DedupPlan
 from corpusmill.errors import UsageError
 from corpusmill.ingest.parts import Part
 from corpusmill.ingest.sources.find import find_files
@@ -48,7 +48,9 @@ class References:
             for corpora in (self.against, self.corpora)
         ]
 
-    def foreign(self, first: int, plans: Mapping[Plan, list[str]], work: Work) -> list[Foreign]:
+    def foreign(
+        self, first: int, plans: Mapping[DedupPlan, list[str]], work: Work
+    ) -> list[Foreign]:
         """The shards to deduplicate against, once for each plan, as parts from that number on."""
         found: list[Foreign] = []
         for prefix, corpus in self.against.items():

@@ -13,7 +13,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from botocore.httpsession import get_cert_path
 
-from corpusmill.errors import PASSING_STATUSES, NotFoundError, StoreError, UnavailableError
+from corpusmill.errors import TRANSIENT_STATUSES, NotFoundError, StoreError, UnavailableError
 from corpusmill.store.base import MissingBucketError, StoreFullError
 from corpusmill.store.ranges import RangeReader
 
@@ -102,7 +102,7 @@ def explained(verb: str, url: str) -> Iterator[None]:
             kind = StoreFullError
         elif code == "NoSuchBucket":
             kind = MissingBucketError
-        elif status_of(error) in PASSING_STATUSES or code == "RequestTimeout":
+        elif status_of(error) in TRANSIENT_STATUSES or code == "RequestTimeout":
             kind = UnavailableError
         advice = _ADVICE.get(code, "")
         raise kind(f"Cannot {verb} {url}: {message} ({code}). {advice}".strip()) from error

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from botocore.exceptions import ClientError
 
-from corpusmill.errors import PASSING_STATUSES
+from corpusmill.errors import TRANSIENT_STATUSES
 from corpusmill.store.base import ObjectVersion, Refusal, Refusals
 from corpusmill.store.s3_client import status_of
 
@@ -98,7 +98,7 @@ class Eraser:
         try:
             reply = self._client.delete_objects(Bucket=self._bucket, Delete={"Objects": objects})
         except ClientError as error:
-            if status_of(error) in PASSING_STATUSES:
+            if status_of(error) in TRANSIENT_STATUSES:
                 raise
             # Some servers lack the call, and older ones refuse the checksum that boto3 sends.
             return batch
@@ -126,7 +126,7 @@ class Eraser:
         try:
             reply = delete(VersionId=version_id) if version_id else delete()
         except ClientError as error:
-            if status_of(error) in PASSING_STATUSES:
+            if status_of(error) in TRANSIENT_STATUSES:
                 raise
             if error.response["Error"].get("Code") not in _ABSENT_CODES:
                 outcome.errors[target] = _reason(error.response["Error"])

@@ -19,13 +19,13 @@ from corpusmill.curate.edits.boilerplate import enough_of, list_lines
 from corpusmill.curate.part import common_lines, file_names, lines_key
 from corpusmill.curate.sift import Sifted
 from corpusmill.curate.takedown.matches import entries_of
-from corpusmill.dedup.plan import Plan
+from corpusmill.dedup.plan import DedupPlan
 from corpusmill.errors import BadFileError, DataError
 from corpusmill.ingest.parts import Division, Part, divided, plan_division
-from corpusmill.validate.part import Checked, stamped, validate_part
-from corpusmill.validate.rows import Agreement, good_rows
-from corpusmill.validate.settings import Rules
-from corpusmill.work.cache import Kept, key_for, pack, unpacked
+from corpusmill.validate.part import PartSummary, stamped, validate_part
+from corpusmill.validate.rows import ResolvedSchema, good_rows
+from corpusmill.validate.settings import ValidationRules
+from corpusmill.work.cache import BuildCache, key_for, pack_table, unpack_table
 from corpusmill.work.part_store import Work
 
 _PRODUCTS = ("names", "contents", "listed", "prints", "rejects", "filtered")
@@ -46,8 +46,12 @@ class Lines:
 
 
 def validate_or_recall(
-    part: Part, rules: Rules, agreed: Mapping[str, Agreement], work: Work, kept: Kept
-) -> list[Checked] | BadFileError:
+    part: Part,
+    rules: ValidationRules,
+    agreed: Mapping[str, ResolvedSchema],
+    work: Work,
+    kept: BuildCache,
+) -> list[PartSummary] | BadFileError:
     """Validate a part, or its divisions. A bad file that may be skipped is returned."""
     given = agreed.get(part.source)
     return _undivided(
@@ -55,7 +59,9 @@ def validate_or_recall(
     )
 
 
-def list_or_recall(part: Part, rules: Rules, work: Work, kept: Kept) -> list[Lines] | BadFileError:
+def list_or_recall(
+    part: Part, rules: ValidationRules, work: Work, kept: BuildCache
+) -> list[Lines] | BadFileError:
     """List a part's lines, as edits leave them, if its source loses its boilerplate."""
     if not rules.curation.edit_for(part.source).boilerplate:
         return []
@@ -63,7 +69,7 @@ def list_or_recall(part: Part, rules: Rules, work: Work, kept: Kept) -> list[Lin
 
 
 def _undivided(
-    call: Callable[[Part], T], part: Part, rules: Rules, work: Work, kept: Kept
+    call: Callable[[Part], T], part: Part, rules: ValidationRules, work: Work, kept: BuildCache
 ) -> list[T] | BadFileError:
     try:
         return list(_in_divisions(call, part, rules, work, kept))
@@ -74,7 +80,7 @@ def _undivided(
 
 
 def _in_divisions(
-    call: Callable[[Part], T], part: Part, rules: Rules, work: Work, kept: Kept
+    call: Callable[[Part], T], part: Part, rules: ValidationRules, work: Work, kept: BuildCache
 ) -> Iterator[T]:
     """The result for a part, or for each of its divisions if it is too sparse to hold."""
     key = key_for("divisions", part.digest, rules.bearing_on(part.source))
@@ -97,8 +103,8 @@ def _in_divisions(
 
 
 def _validate(
-    part: Part, rules: Rules, agreed: Agreement | None, work: Work, kept: Kept
-) -> Checked:
+    part: Part, rules: ValidationRules, agreed: ResolvedSchema | None, work: Work, kept: BuildCache
+) -> PartSummary:
     common = xxh3_128_hexdigest(common_lines(part, rules.curation, work).tobytes())
     bearing = rules.bearing_on(part.source), rules.curation.bearing_on(part.source), common
     key = key_for("parts", part.digest, bearing, agreed and _spelt(agreed))
@@ -106,7 +112,7 @@ def _validate(
         checked, products = recalled
     else:
         checked, products = validate_part(part, rules, work, agreed, key)
-        tables = (pack(products[name]) for name in _PRODUCTS)
+        tables = (pack_table(products[name]) for name in _PRODUCTS)
         kept.put(key, json.dumps(_encode(checked)).encode(), *tables)
     if part.stamp not in ("", checked.part.stamp):
         work.discard(part.key("rows"))
@@ -116,33 +122,33 @@ def _validate(
     return checked
 
 
-def _list_lines(part: Part, rules: Rules, work: Work, kept: Kept) -> Lines:
+def _list_lines(part: Part, rules: ValidationRules, work: Work, kept: BuildCache) -> Lines:
     edit = rules.curation.edit_for(part.source)
     edits = edit.normalize, edit.mask, edit.column
     key = key_for("lines", part.digest, rules.bearing_on(part.source), edits)
     if blobs := kept.get(key):
-        lines = unpacked(blobs[0])
+        lines = unpack_table(blobs[0])
     else:
         good = good_rows(part, rules, work, None)
         edit.apply(sifted := Sifted(good.table, np.zeros(len(good.at), np.bool_)), good.used.schema)
         lines = list_lines(sifted.table, edit.column_in(good.used.plan), file_names(good, part))
-        kept.put(key, pack(lines))
+        kept.put(key, pack_table(lines))
     work.put_sorted(lines_key(part), lines := enough_of(lines, edit.boilerplate or 1))
     return Lines(part, len(lines))
 
 
 def _recall(
     part: Part,
-    rules: Rules,
-    agreed: Agreement | None,
+    rules: ValidationRules,
+    agreed: ResolvedSchema | None,
     work: Work,
     key: str,
     blobs: list[bytes] | None,
-) -> tuple[Checked, dict[str, pa.Table]] | None:
+) -> tuple[PartSummary, dict[str, pa.Table]] | None:
     """A change to the takedowns redoes only the parts that have those names."""
     if not blobs:
         return None
-    products = dict(zip(_PRODUCTS, map(unpacked, blobs[1:]), strict=True))
+    products = dict(zip(_PRODUCTS, map(unpack_table, blobs[1:]), strict=True))
     checked = _decode(json.loads(blobs[0]), part, key, agreed)
     if rules.curation.listed:
         names = products["names"][0].to_numpy()
@@ -152,12 +158,12 @@ def _recall(
     return (checked, products) if all(now.are_current(then) for now, then in pairs) else None
 
 
-def _spelt(agreed: Agreement) -> list[Any]:
+def _spelt(agreed: ResolvedSchema) -> list[Any]:
     types = agreed.schema.type_names()
     return [types, sorted(agreed.schema.lenient), msgspec.to_builtins(agreed.plan)]
 
 
-def _encode(checked: Checked) -> dict[str, Any]:
+def _encode(checked: PartSummary) -> dict[str, Any]:
     return {
         "census": [
             (path, slot.position, {kind: astuple(tally) for kind, tally in slot.kinds.items()})
@@ -170,12 +176,14 @@ def _encode(checked: Checked) -> dict[str, Any]:
     }
 
 
-def _decode(saved: dict[str, Any], part: Part, key: str, agreed: Agreement | None) -> Checked:
+def _decode(
+    saved: dict[str, Any], part: Part, key: str, agreed: ResolvedSchema | None
+) -> PartSummary:
     types, lenient, plan = saved["used"]
     schema = Schema({name: parse_type(kind) for name, kind in types.items()}, frozenset(lenient))
     filled, seen = map(frozenset, saved["sets"])
     lines, rejected, filtered, rows = (np.array(each, np.int64) for each in saved["arrays"])
-    return Checked(
+    return PartSummary(
         part=stamped(part, key, saved["plain"]["listed"], saved["plain"]["dependencies"]),
         key=key,
         given=agreed,
@@ -183,7 +191,7 @@ def _decode(saved: dict[str, Any], part: Part, key: str, agreed: Agreement | Non
             (tuple(path), Slot(position, {kind: Tally(*tally) for kind, tally in kinds.items()}))
             for path, position, kinds in saved["census"]
         ),
-        used=agreed or Agreement(schema, msgspec.convert(plan, Plan)),
+        used=agreed or ResolvedSchema(schema, msgspec.convert(plan, DedupPlan)),
         filled=filled,
         seen=seen,
         lines=lines,

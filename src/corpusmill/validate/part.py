@@ -18,23 +18,23 @@ from corpusmill.curate.takedown.content import content_of, fingerprint_content
 from corpusmill.curate.takedown.matches import contents, entries_of, has_own_contents, listed_record
 from corpusmill.dedup.fingerprint import fingerprints
 from corpusmill.dedup.layouts import is_text_name
-from corpusmill.dedup.plan import Plan
+from corpusmill.dedup.plan import DedupPlan
 from corpusmill.errors import DataError
 from corpusmill.ingest.parts import Part
-from corpusmill.validate.rows import Agreement, Good, good_rows, pieces_at, splits_at
-from corpusmill.validate.settings import Rules
+from corpusmill.validate.rows import Good, ResolvedSchema, good_rows, pieces_at, splits_at
+from corpusmill.validate.settings import ValidationRules
 from corpusmill.work.cache import digest
 from corpusmill.work.part_store import Work
 
 
 @dataclass(frozen=True)
-class Checked:
+class PartSummary:
     """What a part turned out to hold. Its rows, fingerprints and rejects are in the work store."""
 
     part: Part
-    given: Agreement | None
+    given: ResolvedSchema | None
     census: Census
-    used: Agreement
+    used: ResolvedSchema
     provisional: bool
     """Whether it has to be validated again once the schema is known, whatever that is."""
     filled: frozenset[str]
@@ -64,8 +64,8 @@ def stamped(part: Part, key: str, listed: list[int], dependencies: list[Digests]
 
 
 def validate_part(
-    part: Part, rules: Rules, work: Work, agreed: Agreement | None, key: str
-) -> tuple[Checked, dict[str, pa.Table]]:
+    part: Part, rules: ValidationRules, work: Work, agreed: ResolvedSchema | None, key: str
+) -> tuple[PartSummary, dict[str, pa.Table]]:
     """Its rows go to the work store. Its other products are returned, by their names."""
     good, curation = good_rows(part, rules, work, agreed), rules.curation
     curated = curate(good, part, curation, work, settled=bool(agreed))
@@ -98,7 +98,7 @@ def validate_part(
         return np.bincount(pieces_at(products[product]["at"].to_numpy(), lines), None, len(lines))
 
     rows = np.bincount(pieces_at(at, lines) * len(SPLITS) + splits, None, len(lines) * len(SPLITS))
-    checked = Checked(
+    checked = PartSummary(
         part=part,
         given=agreed,
         census=good.census,
@@ -120,7 +120,9 @@ def validate_part(
     return checked, products
 
 
-def rows_of(part: Part, given: Agreement | None, rules: Rules, work: Work) -> pa.Table:
+def rows_of(
+    part: Part, given: ResolvedSchema | None, rules: ValidationRules, work: Work
+) -> pa.Table:
     """A validated part's rows. One that was recalled, or is another node's, is parsed again."""
 
     def again() -> pa.Table:
@@ -139,7 +141,7 @@ def rows_of(part: Part, given: Agreement | None, rules: Rules, work: Work) -> pa
     return work.made(part.key("rows"), again)
 
 
-def content_rows(checked: Checked, rules: Rules, work: Work) -> pa.Table:
+def content_rows(checked: PartSummary, rules: ValidationRules, work: Work) -> pa.Table:
     """The rows that a part's `contents` are of, or else its `prints`."""
     part, given, plan = checked.part, checked.given, checked.used.plan
     if not has_own_contents(plan, rules.curation, part.source):
@@ -149,7 +151,9 @@ def content_rows(checked: Checked, rules: Rules, work: Work) -> pa.Table:
     return contents(good, curated.sifted.table)[1]
 
 
-def _compared(table: pa.Table, curated: Curated, part: Part, rules: Rules, plan: Plan) -> pa.Table:
+def _compared(
+    table: pa.Table, curated: Curated, part: Part, rules: ValidationRules, plan: DedupPlan
+) -> pa.Table:
     """A key such as `url` is compared unmasked, or all rows with an address in it would be one."""
     curation, sifted = rules.curation, curated.sifted
     texts = {
@@ -169,7 +173,7 @@ def _staying(curated: Curated) -> pa.Table:
     return table if stays.all() else table.filter(stays)
 
 
-def _rejects(good: Good, curated: Curated, part: Part, rules: Rules) -> pa.Table:
+def _rejects(good: Good, curated: Curated, part: Part, rules: ValidationRules) -> pa.Table:
     parsed, mask = good.parsed, rules.curation.edit_for(part.source).mask
     withheld = set(curated.listed.rejects if curated.listed else ())
     bad = np.array(sorted(parsed.rejects), np.int64)

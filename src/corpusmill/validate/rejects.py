@@ -13,8 +13,8 @@ from corpusmill.core.display import describe_rejects
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.mask import without_values
 from corpusmill.errors import DataError
-from corpusmill.ingest.parts import Part, Places
-from corpusmill.validate.part import Checked
+from corpusmill.ingest.parts import Part, RowLocator
+from corpusmill.validate.part import PartSummary
 from corpusmill.validate.settings import Validate
 from corpusmill.work.part_store import Work
 
@@ -22,7 +22,7 @@ SHOWN = 5
 
 
 def located_rejects(
-    part: Part, work: Work, places: Places, withheld: Indices | None = None
+    part: Part, work: Work, places: RowLocator, withheld: Indices | None = None
 ) -> pa.Table:
     """Columns: file, line, reason and raw. Those whose `at` is `withheld` show nothing of a row."""
     rejects = work.get(part.key("rejects"))
@@ -37,7 +37,9 @@ def located_rejects(
     return pa.table({"file": files, "line": lines, **{n: rejects[n] for n in ("reason", "raw")}})
 
 
-def _excesses(parts: list[Checked], limits: Validate) -> Iterator[tuple[str, str | None, int, int]]:
+def _excesses(
+    parts: list[PartSummary], limits: Validate
+) -> Iterator[tuple[str, str | None, int, int]]:
     """Each file, then each source, that has too many rejects; with its rejects and its rows."""
     read: Counter[tuple[str, str | None]] = Counter()
     bad: Counter[tuple[str, str | None]] = Counter()
@@ -55,14 +57,16 @@ def _excesses(parts: list[Checked], limits: Validate) -> Iterator[tuple[str, str
             yield source, file, rejected, read[source, file]
 
 
-def mostly_rejected(parts: list[Checked], limits: Validate) -> dict[str, str]:
+def mostly_rejected(parts: list[PartSummary], limits: Validate) -> dict[str, str]:
     excesses = _excesses(parts, limits)
     return {
         file: f"{bad:,} of its {rows:,} rows are rejects" for _, file, bad, rows in excesses if file
     }
 
 
-def check_limits(parts: list[Checked], limits: Validate, work: Work, places: Places) -> None:
+def check_limits(
+    parts: list[PartSummary], limits: Validate, work: Work, places: RowLocator
+) -> None:
     """Raises DataError, with the first rejects, for a source or a file that has too many."""
     rate = limits.max_reject_rate
     for source, file, rejected, total in _excesses(parts, limits):
@@ -90,7 +94,7 @@ def check_limits(parts: list[Checked], limits: Validate, work: Work, places: Pla
         )
 
 
-def admit(parts: list[Checked], limits: Validate, work: Work, places: Places) -> None:
+def admit(parts: list[PartSummary], limits: Validate, work: Work, places: RowLocator) -> None:
     """Raises DataError unless the parts have good rows, and few enough rejects."""
     check_limits(parts, limits, work, places)
     if not any(each.rows.any() or each.filtered.any() for each in parts):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.arrays import Indices, present, whole
+from corpusmill.core.arrays import Indices, as_array, valid_mask
 from corpusmill.core.schema.choose import Declared
 from corpusmill.core.schema.types import stored
 from corpusmill.ingest.formats.base import Parsed
@@ -68,7 +68,7 @@ def _keep(parsed: Parsed, names: set[str]) -> None:
 
 def _filled(table: pa.Table, name: str) -> np.typing.NDArray[np.bool_]:
     return (
-        present(whole(table[name]))
+        valid_mask(as_array(table[name]))
         if name in table.column_names
         else np.zeros(len(table), np.bool_)
     )

@@ -10,39 +10,41 @@ from corpusmill.core.schema.census import Census, path_name
 from corpusmill.core.schema.choose import Conflict, Schema, choose, pads_to
 from corpusmill.core.schema.types import JSON, STRING, described, family, type_name
 from corpusmill.core.settings import toml_key, toml_string
-from corpusmill.dedup.plan import Plan, make_plan
+from corpusmill.dedup.plan import DedupPlan, make_plan
 from corpusmill.errors import DataError
-from corpusmill.ingest.parts import Part, Places
-from corpusmill.validate.part import Checked
-from corpusmill.validate.rows import Agreement, check_width, columns_in_use, own_columns
-from corpusmill.validate.settings import Rules
+from corpusmill.ingest.parts import Part, RowLocator
+from corpusmill.validate.part import PartSummary
+from corpusmill.validate.rows import ResolvedSchema, check_width, columns_in_use, own_columns
+from corpusmill.validate.settings import ValidationRules
 
 
 @dataclass(frozen=True)
-class Settled:
+class CorpusSchema:
     schema: Schema
-    plans: dict[str, Plan]
+    plans: dict[str, DedupPlan]
     """For each source."""
     columns: dict[str, list[str]]
     """For each source, those that it has itself."""
-    places: Places
+    places: RowLocator
     stale: list[Part]
     """Parts whose values or fingerprints would change. They have to be validated again."""
 
-    def agreements(self) -> dict[str, Agreement]:
+    def agreements(self) -> dict[str, ResolvedSchema]:
         """What each source's parts go by."""
-        return {source: Agreement(self.schema, plan) for source, plan in self.plans.items()}
+        return {source: ResolvedSchema(self.schema, plan) for source, plan in self.plans.items()}
 
-    def compared(self) -> dict[Plan, list[str]]:
+    def compared(self) -> dict[DedupPlan, list[str]]:
         """The different ways in which rows are compared, each with its columns."""
-        found: dict[Plan, dict[str, None]] = defaultdict(dict)
+        found: dict[DedupPlan, dict[str, None]] = defaultdict(dict)
         for source, plan in self.plans.items():
-            found[Plan(plan.on, plan.near)] |= dict.fromkeys(plan.on.among(self.columns[source]))
+            found[DedupPlan(plan.on, plan.near)] |= dict.fromkeys(
+                plan.on.among(self.columns[source])
+            )
         return {plan: list(names) for plan, names in found.items() if names}
 
 
-def settle(parts: list[Checked], rules: Rules) -> Settled:
-    places = Places([each.part for each in parts], [each.lines for each in parts])
+def settle(parts: list[PartSummary], rules: ValidationRules) -> CorpusSchema:
+    places = RowLocator([each.part for each in parts], [each.lines for each in parts])
     census = Census()
     for each in parts:
         census.add_part(each.census, each.part.base)
@@ -56,14 +58,16 @@ def settle(parts: list[Checked], rules: Rules) -> Settled:
         mine = [each for each in parts if each.part.source == source]
         own[source], plans[source] = _plan_source(mine, columns, rules)
     stale = [
-        each.part for each in parts if _is_stale(each, Agreement(schema, plans[each.part.source]))
+        each.part
+        for each in parts
+        if _is_stale(each, ResolvedSchema(schema, plans[each.part.source]))
     ]
-    return Settled(schema, plans, own, places, stale)
+    return CorpusSchema(schema, plans, own, places, stale)
 
 
 def _plan_source(
-    parts: list[Checked], columns: Mapping[str, pa.DataType], rules: Rules
-) -> tuple[list[str], Plan]:
+    parts: list[PartSummary], columns: Mapping[str, pa.DataType], rules: ValidationRules
+) -> tuple[list[str], DedupPlan]:
     """A source is documents or records by its own columns."""
     census = Census()
     for each in parts:
@@ -74,7 +78,7 @@ def _plan_source(
     return list(own), make_plan(rules.dedup, own, rules.constants, incomplete)
 
 
-def _is_stale(checked: Checked, agreed: Agreement) -> bool:
+def _is_stale(checked: PartSummary, agreed: ResolvedSchema) -> bool:
     used, schema = checked.used, agreed.schema
     if used == agreed and not checked.provisional:
         return False
@@ -89,7 +93,7 @@ def _is_stale(checked: Checked, agreed: Agreement) -> bool:
     return False
 
 
-def _explain(conflict: Conflict, census: Census, rules: Rules, places: Places) -> str:
+def _explain(conflict: Conflict, census: Census, rules: ValidationRules, places: RowLocator) -> str:
     sides = ", but ".join(
         f"{described(kind)} at {places.name(tally.first)} ({tally.count:,} in all)"
         for kind, tally in conflict.sides[:2]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Indices, present, whole
+from corpusmill.core.arrays import Indices, as_array, valid_mask
 from corpusmill.core.schema.assemble import assemble_table
 from corpusmill.core.schema.census import Census
 from corpusmill.core.schema.choose import MAX_FIELDS, Schema, by_path, choose, opaque_paths
@@ -17,22 +17,22 @@ from corpusmill.core.schema.conform import Faults, conform_table, shown
 from corpusmill.core.schema.sparse import check_cells, empty_cells, in_use
 from corpusmill.core.schema.types import JSON, STRING
 from corpusmill.dedup.layouts import is_text_name
-from corpusmill.dedup.plan import Plan, make_plan
+from corpusmill.dedup.plan import DedupPlan, make_plan
 from corpusmill.errors import DataError
 from corpusmill.ingest.formats.base import Parsed
 from corpusmill.ingest.parts import Part
 from corpusmill.validate.carve import carve
 from corpusmill.validate.reshape import as_in_files, reshape
-from corpusmill.validate.settings import Rules
+from corpusmill.validate.settings import ValidationRules
 from corpusmill.work.part_store import Work
 
 
 @dataclass(frozen=True)
-class Agreement:
+class ResolvedSchema:
     """The schema and the compared columns: a part's own at first, then the settled ones."""
 
     schema: Schema
-    plan: Plan
+    plan: DedupPlan
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Good:
     table: pa.Table
     splits: NDArray[np.uint8]
     census: Census
-    used: Agreement
+    used: ResolvedSchema
     respelt: bool
     """Whether a number may have become text in a spelling other than its own."""
     filled: frozenset[str]
@@ -54,7 +54,9 @@ class Good:
     carved: NDArray[np.bool_]
 
 
-def good_rows(part: Part, rules: Rules, work: Work, agreed: Agreement | None) -> Good:
+def good_rows(
+    part: Part, rules: ValidationRules, work: Work, agreed: ResolvedSchema | None
+) -> Good:
     """With nothing `agreed` yet, the part goes by what its own rows suggest."""
     known = by_path(agreed.schema.columns) if agreed else rules.declared
     source, pieces = rules.sources[part.source], part.pieces(work)
@@ -85,7 +87,7 @@ def good_rows(part: Part, rules: Rules, work: Work, agreed: Agreement | None) ->
 
     named_splits = splits_at(at, part, parsed.lines)
     splits = carve(named_splits, table, rules.carve, plan) if rules.carve else named_splits
-    used = agreed or Agreement(Schema(columns, schema.lenient), plan)
+    used = agreed or ResolvedSchema(Schema(columns, schema.lenient), plan)
     respelt = not agreed and any(
         kind in (STRING, JSON) and path not in known and "float64" in census[path].kinds
         for path, kind in by_path(columns).items()
@@ -114,7 +116,7 @@ def splits_at(at: Indices, part: Part, lines: Indices) -> NDArray[np.uint8]:
 
 
 def columns_in_use(
-    schema: Schema, census: Census, filled: set[str], rules: Rules
+    schema: Schema, census: Census, filled: set[str], rules: ValidationRules
 ) -> dict[str, pa.DataType]:
     """Without the columns that only rejected rows have values in."""
     return {
@@ -135,7 +137,7 @@ def own_columns(
     }
 
 
-def _take_census(parsed: Parsed, rules: Rules, part: Part) -> Census:
+def _take_census(parsed: Parsed, rules: ValidationRules, part: Part) -> Census:
     census, opaque = Census(), opaque_paths(rules.declared)
     for at, table in parsed.tables:
         census.add_table(table, at)
@@ -186,7 +188,7 @@ def _without(
 
 
 def _missing(table: pa.Table, name: str) -> Faults:
-    rows = np.flatnonzero(~present(whole(table[name])))
+    rows = np.flatnonzero(~valid_mask(as_array(table[name])))
     return dict.fromkeys(rows.tolist(), f"`{name}` is missing or null.")
 
 
@@ -196,8 +198,8 @@ def _check_values(table: pa.Table, columns: dict[str, Column]) -> Faults:
         if column.required:
             faults = _missing(table, name) | faults
         if (allowed := column.allowed()) is not None:
-            cells, options = whole(table[name]), ", ".join(map(shown, column.values or []))
-            strays = present(cells) & ~pc.is_in(cells, allowed).to_numpy(False)
+            cells, options = as_array(table[name]), ", ".join(map(shown, column.values or []))
+            strays = valid_mask(cells) & ~pc.is_in(cells, allowed).to_numpy(False)
             for row in np.flatnonzero(strays).tolist():
                 value = shown(cells[row].as_py())
                 faults.setdefault(row, f"`{name}` is {value}, which is not one of {options}.")

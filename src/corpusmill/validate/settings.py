@@ -10,7 +10,7 @@ from corpusmill.core.schema.column import Column
 from corpusmill.core.schema.types import parse_type
 from corpusmill.core.settings import Names, Settings, Share
 from corpusmill.curate.settings import Curation
-from corpusmill.dedup.plan import Dedup, Plan
+from corpusmill.dedup.plan import Dedup, DedupPlan
 from corpusmill.ingest.layouts import FORMATS
 from corpusmill.ingest.sources.settings import OnBadFile, Source
 
@@ -37,7 +37,7 @@ class Carve(Settings):
 
 
 @dataclass(frozen=True)
-class Rules:
+class ValidationRules:
     """All of a recipe that validation follows."""
 
     sources: dict[str, Source]
@@ -57,7 +57,7 @@ class Rules:
         picked = settings.columns or renamed
         return {name: each for name, each in renamed.items() if name in picked} | self.schema
 
-    def needed(self, source: str, plan: Plan | None) -> set[str]:
+    def needed(self, source: str, plan: DedupPlan | None) -> set[str]:
         """The columns that a source's rows are given even where they all lack them."""
         names = {name for name, each in self.checks(source).items() if each.required or each.values}
         names.update(self.carve.by or () if self.carve else ())

@@ -10,13 +10,15 @@ from corpusmill.curate.settings import Curation
 from corpusmill.curate.takedown.names import is_id_field, is_url_field, value_column
 from corpusmill.errors import UsageError
 from corpusmill.ingest.parts import Part
-from corpusmill.validate.part import Checked
+from corpusmill.validate.part import PartSummary
 from corpusmill.validate.reshape import folded
-from corpusmill.validate.resolve import Settled
-from corpusmill.validate.settings import Rules
+from corpusmill.validate.resolve import CorpusSchema
+from corpusmill.validate.settings import ValidationRules
 
 
-def unify_spellings(parts: list[Checked], rules: Rules) -> tuple[Rules, list[Part]]:
+def unify_spellings(
+    parts: list[PartSummary], rules: ValidationRules
+) -> tuple[ValidationRules, list[Part]]:
     """`Text` in some rows and `text` in the others is one column.
 
     Returns rules that say how to spell it, and the parts that have to be read again by them.
@@ -38,7 +40,7 @@ def unify_spellings(parts: list[Checked], rules: Rules) -> tuple[Rules, list[Par
     return replace(rules, spellings=frozenset(usual)), again
 
 
-def check_names(parts: list[Checked], rules: Rules, columns: list[str]) -> None:
+def check_names(parts: list[PartSummary], rules: ValidationRules, columns: list[str]) -> None:
     """Refuse a setting that names a column which is not there: it is probably misspelt."""
     for name, source in rules.sources.items():
         seen = frozenset().union(*(each.seen for each in parts if each.part.source == name))
@@ -62,7 +64,7 @@ def check_names(parts: list[Checked], rules: Rules, columns: list[str]) -> None:
                 )
 
 
-def check_curated_columns(curation: Curation, settled: Settled) -> None:
+def check_curated_columns(curation: Curation, settled: CorpusSchema) -> None:
     """Refuse curation that would pass over the rows in silence."""
     columns = settled.schema.columns
     listing = ", ".join(columns)

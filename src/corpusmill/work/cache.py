@@ -41,7 +41,7 @@ def digest(*things: object) -> str:
     return hashlib.sha256(json.dumps([_code(), things], default=repr).encode()).hexdigest()[:40]
 
 
-class Kept:
+class BuildCache:
     """Without a store it keeps nothing."""
 
     def __init__(self, store: Store | None) -> None:
@@ -49,8 +49,8 @@ class Kept:
         self.used: set[str] = set()
         """The keys that this build has needed. Any others are stale."""
 
-    def __reduce__(self) -> tuple[type["Kept"], tuple[Store | None]]:
-        return Kept, (self._store,)
+    def __reduce__(self) -> tuple[type["BuildCache"], tuple[Store | None]]:
+        return BuildCache, (self._store,)
 
     def get(self, key: str) -> list[bytes] | None:
         """A damaged entry counts as missing."""
@@ -77,7 +77,7 @@ def key_for(kind: str, *things: object) -> str:
     return f"{FOLDER}/{kind}/{digest(*things)}"
 
 
-def pack(table: pa.Table) -> memoryview:
+def pack_table(table: pa.Table) -> memoryview:
     sink, options = (
         pa.BufferOutputStream(),
         pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False),
@@ -87,5 +87,5 @@ def pack(table: pa.Table) -> memoryview:
     return memoryview(sink.getvalue())
 
 
-def unpacked(blob: bytes) -> pa.Table:
+def unpack_table(blob: bytes) -> pa.Table:
     return pa.ipc.open_stream(blob, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()

@@ -18,10 +18,10 @@ from corpusmill.manifest import (
     SplitEntry,
 )
 from corpusmill.recipe.model import Recipe
-from corpusmill.validate.part import Checked
-from corpusmill.validate.resolve import Settled
+from corpusmill.validate.part import PartSummary
+from corpusmill.validate.resolve import CorpusSchema
 from corpusmill.write.shards import Written
-from corpusmill.write.tokens.columns import Tokenizing
+from corpusmill.write.tokens.columns import TokenColumns
 
 SKIPS_KEPT = 1000
 
@@ -30,10 +30,10 @@ def draft_manifest(
     recipe: Recipe,
     listings: list[Listing],
     inputs: list[Input],
-    checked: list[Checked],
-    settled: Settled,
+    checked: list[PartSummary],
+    settled: CorpusSchema,
     written: list[Written],
-    tokens: Tokenizing | None,
+    tokens: TokenColumns | None,
     takedown: DataFile | None,
 ) -> Manifest:
     """All but its version's number, which `commit` gives it."""
@@ -94,7 +94,7 @@ def draft_manifest(
 
 
 def _input_entries(
-    inputs: list[Input], checked: list[Checked], written: list[Written], *, has_takedowns: bool
+    inputs: list[Input], checked: list[PartSummary], written: list[Written], *, has_takedowns: bool
 ) -> dict[str, list[InputEntry]]:
     """For each source."""
     splits: dict[str, set[str]] = defaultdict(set)
@@ -120,7 +120,7 @@ def _input_entries(
     return entries
 
 
-def _tallies(parts: list[tuple[Checked, Written]]) -> dict[str, Any]:
+def _tallies(parts: list[tuple[PartSummary, Written]]) -> dict[str, Any]:
     splits = {
         split: sum((each.counts[split] for _, each in parts if split in each.counts), Counts())
         for split in SPLITS

@@ -13,7 +13,7 @@ from corpusmill.core.splits import SPLITS
 from corpusmill.curate import excerpts
 from corpusmill.dedup.job import Job, home_of
 from corpusmill.dedup.resolve import Verdict
-from corpusmill.ingest.parts import Part, Places
+from corpusmill.ingest.parts import Part, RowLocator
 from corpusmill.manifest import Counts, Shard
 
 REMOVAL_COLUMNS = ["file", "line", "reason", "kept_file", "kept_line", "similarity"]
@@ -46,7 +46,7 @@ class Fates:
     def job(self) -> Job:
         return self.verdicts[-1].job
 
-    def losses(self, part: Part, places: Places) -> Losses:
+    def losses(self, part: Part, places: RowLocator) -> Losses:
         work = self.job.work
         prints = work.get(part.key("prints"))
         removals = pa.concat_tables(each.removals(part) for each in self.verdicts).sort_by("place")
@@ -104,7 +104,7 @@ class Fates:
         return {split: Counts(read=own.total(), **own) for split, own in counts.items()}
 
     def excerpts(
-        self, part: Part, rows: pa.Table, at: Indices, losses: Losses, places: Places
+        self, part: Part, rows: pa.Table, at: Indices, losses: Losses, places: RowLocator
     ) -> pa.Table:
         job, others = self.job, np.setdiff1d(losses.near, losses.shown)
         plan = job.plans[part.number]
@@ -120,7 +120,7 @@ class Fates:
         files, lines = places.locate(part.base + table["at"].to_numpy())
         return table.drop_columns("at").add_column(0, "line", lines).add_column(0, "file", files)
 
-    def _locate(self, kept: Indices, places: Places) -> dict[str, pa.Array]:
+    def _locate(self, kept: Indices, places: RowLocator) -> dict[str, pa.Array]:
         """Another corpus's rows keep their own file and line, behind that corpus's name."""
         job, homes = self.job, home_of(kept)
         files, lines = places.locate(kept)

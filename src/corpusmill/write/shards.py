@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from corpusmill.core.arrays import Indices, walk
+from corpusmill.core.arrays import Indices, walk_fields
 from corpusmill.core.chunk_checksums import seal
 from corpusmill.core.schema.conform import conform_table
 from corpusmill.core.schema.sparse import rows_at_once
@@ -22,12 +22,12 @@ from corpusmill.core.splits import SPLITS
 from corpusmill.ingest.parts import Part
 from corpusmill.manifest import Counts, DataFile, Shard
 from corpusmill.store import Store
-from corpusmill.validate.part import Checked
+from corpusmill.validate.part import PartSummary
 from corpusmill.validate.rejects import located_rejects
-from corpusmill.validate.resolve import Settled
+from corpusmill.validate.resolve import CorpusSchema
 from corpusmill.work.cache import key_for
 from corpusmill.write.removals import REMOVAL_COLUMNS, Fates
-from corpusmill.write.tokens.columns import Tokenizing
+from corpusmill.write.tokens.columns import TokenColumns
 
 ROW_GROUP_BYTES = 1 << 20
 """A reader holds a row group for each of its lanes, so they are kept small."""
@@ -59,7 +59,11 @@ class Written:
 
 
 def write_part(
-    checked: Checked, settled: Settled, fates: Fates, store: Store, tokens: Tokenizing | None
+    checked: PartSummary,
+    settled: CorpusSchema,
+    fates: Fates,
+    store: Store,
+    tokens: TokenColumns | None,
 ) -> Written:
     """Shards follow parts, so an input that has not changed keeps its shards."""
     part, job, places = checked.part, fates.job, settled.places
@@ -125,9 +129,9 @@ def _write_shards(
     rows: pa.Table,
     at: Indices,
     chosen: NDArray[np.bool_],
-    settled: Settled,
+    settled: CorpusSchema,
     store: Store,
-    tokens: Tokenizing | None,
+    tokens: TokenColumns | None,
 ) -> Iterator[Shard]:
     rows, places = rows if chosen.all() else rows.filter(chosen), part.base + at[chosen]
     schema = settled.schema.once_stored()
@@ -140,7 +144,7 @@ def _write_shards(
 
 
 def _cut_into_shards(rows: pa.Table, source: str, tokenized: bool, store: Store) -> Iterator[Shard]:
-    leaves = sum(not array.type.num_fields for _, _, array, _ in walk(rows.slice(0, 0)))
+    leaves = sum(not array.type.num_fields for _, _, array, _ in walk_fields(rows.slice(0, 0)))
     size = ROW_GROUP_BYTES if leaves < MANY_LEAVES else ROW_GROUP_BYTES // 2
     groups = _row_groups(rows, max(size, leaves * LEAST_CHUNK_BYTES))
     count = -(-len(groups) // max(FEWEST_GROUPS, MOST_CHUNKS // leaves))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import Indices, Path, present, walk
+from corpusmill.core.arrays import FieldPath, Indices, valid_mask, walk_fields
 from corpusmill.core.schema.types import family, kind_of
 from corpusmill.core.schema.values import Row, kind_of_value
 
@@ -35,12 +35,12 @@ class Slot:
         return sum(tally.count for tally in self.kinds.values())
 
 
-def path_name(path: Path) -> str:
+def path_name(path: FieldPath) -> str:
     return "".join("[]" if key is None else f".{key}" for key in path).removeprefix(".")
 
 
-class Census(dict[Path, Slot]):
-    def count(self, path: Path) -> int:
+class Census(dict[FieldPath, Slot]):
+    def count(self, path: FieldPath) -> int:
         return self[path].count if path in self else 0
 
     def columns(self) -> set[str]:
@@ -48,22 +48,24 @@ class Census(dict[Path, Slot]):
         return {str(path[0]) for path, slot in self.items() if len(path) == 1 and slot.kinds}
 
     def add_table(self, table: pa.Table, at: Indices) -> None:
-        for path, position, array, row_of in walk(table):
+        for path, position, array, row_of in walk_fields(table):
             slot = self._slot(path, position)
             if count := len(array) - array.null_count:
-                first = present(array).argmax(axis=0, keepdims=True)
+                first = valid_mask(array).argmax(axis=0, keepdims=True)
                 tally = Tally(count, int(at[row_of(first)[0]]))
                 if pa.types.is_integer(array.type):
                     tally.low, tally.high = pc.min_max(array).as_py().values()
                 _add(slot, kind_of(array.type), tally)
 
-    def add_row(self, row: Row, at: int, opaque: frozenset[Path], path: Path = ()) -> None:
+    def add_row(
+        self, row: Row, at: int, opaque: frozenset[FieldPath], path: FieldPath = ()
+    ) -> None:
         """What lies below an `opaque` path is not counted."""
         for position, (key, value) in enumerate(row.items()):
             self._add_value((*path, key), position, value, at, opaque)
 
     def _add_value(
-        self, path: Path, position: int, value: object, at: int, opaque: frozenset[Path]
+        self, path: FieldPath, position: int, value: object, at: int, opaque: frozenset[FieldPath]
     ) -> None:
         slot = self._slot(path, position)
         if (kind := kind_of_value(value)) is None:
@@ -84,7 +86,7 @@ class Census(dict[Path, Slot]):
                 leads = kin >= LEADS_FROM and 2 * kin > theirs.count
                 _add(slot, kind, replace(tally, first=base + tally.first, leads=leads))
 
-    def _slot(self, path: Path, position: int) -> Slot:
+    def _slot(self, path: FieldPath, position: int) -> Slot:
         slot = self.get(path) or self.setdefault(path, Slot(position))
         slot.position = min(slot.position, position)
         return slot

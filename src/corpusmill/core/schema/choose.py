@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from corpusmill.core.arrays import Path
+from corpusmill.core.arrays import FieldPath
 from corpusmill.core.schema.census import Census, Tally
 from corpusmill.core.schema.types import (
     JSON,
@@ -29,12 +29,12 @@ MAX_FIELDS = 1000
 TURNS = (("src",), ("tgt",))
 """PaddleNLP takes a string here as a dialogue of one round, so the two forms may mix."""
 
-Declared = Mapping[Path, pa.DataType]
+Declared = Mapping[FieldPath, pa.DataType]
 _NO_FIELDS = pa.struct([])
 
 
 class Conflict(NamedTuple):
-    path: Path
+    path: FieldPath
     sides: list[tuple[str, Tally]]
     """The kinds that disagree, the most common first."""
 
@@ -57,10 +57,10 @@ class Schema:
         return Schema({name: stored(kind) for name, kind in self.columns.items()}, frozenset())
 
 
-def by_path(columns: Mapping[str, pa.DataType]) -> dict[Path, pa.DataType]:
+def by_path(columns: Mapping[str, pa.DataType]) -> dict[FieldPath, pa.DataType]:
     """The type of each column and of all that is nested in it. Empty places are left open."""
 
-    def below(path: Path, kind: pa.DataType) -> Iterator[tuple[Path, pa.DataType]]:
+    def below(path: FieldPath, kind: pa.DataType) -> Iterator[tuple[FieldPath, pa.DataType]]:
         if kind != pa.null():
             yield path, kind
         if pa.types.is_struct(kind):
@@ -72,7 +72,7 @@ def by_path(columns: Mapping[str, pa.DataType]) -> dict[Path, pa.DataType]:
     return dict(item for name, kind in columns.items() for item in below((name,), kind))
 
 
-def opaque_paths(declared: Declared) -> frozenset[Path]:
+def opaque_paths(declared: Declared) -> frozenset[FieldPath]:
     return frozenset(path for path, kind in declared.items() if not pa.types.is_nested(kind))
 
 
@@ -85,7 +85,7 @@ def choose(
     """
     conflicts: list[Conflict] = []
     lenient = {str(path[0]) for path in declared}
-    children: dict[Path, dict[str, int]] = defaultdict(dict)
+    children: dict[FieldPath, dict[str, int]] = defaultdict(dict)
     for path, slot in census.items():
         if path[-1] is not None:
             children[path[:-1]][path[-1]] = slot.position
@@ -95,11 +95,11 @@ def choose(
         elif path[-1] is not None:
             children[path[:-1]][path[-1]] = index - len(declared)
 
-    def fields(path: Path) -> dict[str, pa.DataType]:
+    def fields(path: FieldPath) -> dict[str, pa.DataType]:
         names = sorted(children[path], key=lambda name: (children[path][name], name))
         return {name: at((*path, name)) for name in names}
 
-    def at(path: Path) -> pa.DataType:
+    def at(path: FieldPath) -> pa.DataType:
         kind = declared[path] if path in declared else found(path)
         if pa.types.is_struct(kind):
             return pa.struct(fields(path)) if children[path] else empty
@@ -108,7 +108,7 @@ def choose(
             return kind if items == pa.null() else pa.large_list(items)
         return kind
 
-    def found(path: Path) -> pa.DataType:
+    def found(path: FieldPath) -> pa.DataType:
         kinds = census[path].kinds if path in census else {}
         usual = _usual_families(kinds)
         if "string" in usual and "number" in usual:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import Indices, Path, list_offsets, present, whole
+from corpusmill.core.arrays import FieldPath, Indices, as_array, list_offsets, valid_mask
 from corpusmill.core.schema.census import path_name
 from corpusmill.core.schema.choose import Schema
 from corpusmill.core.schema.isolate import isolate
@@ -26,7 +26,7 @@ class Target:
     """A column or nested field to be filled, and where to report the values that do not fit."""
 
     type: pa.DataType
-    path: Path
+    path: FieldPath
     lenient: bool
     report: Callable[[int, str], object]
 
@@ -59,7 +59,7 @@ def conform_table(table: pa.Table, schema: Schema) -> tuple[pa.Table, Faults]:
     faults: Faults = {}
     names = set(table.column_names)
     columns = [
-        conform(whole(table[name]) if name in names else pa.nulls(len(table)), target)
+        conform(as_array(table[name]) if name in names else pa.nulls(len(table)), target)
         for name, target in targets(schema, faults).items()
     ]
     return pa.Table.from_arrays(columns, schema=schema.arrow()), faults
@@ -82,12 +82,12 @@ def conform(array: pa.Array, target: Target) -> pa.Array:
         if have == "list":
             offsets, items = list_offsets(array), array.flatten()
         else:
-            offsets, items = np.concatenate([[0], np.cumsum(present(array))]), array.drop_null()
+            offsets, items = np.concatenate([[0], np.cumsum(valid_mask(array))]), array.drop_null()
         items = conform(items, target.items(offsets))
         return pa.LargeListArray.from_arrays(offsets, items, mask=array.is_null())
     if _converts(family(have), family(want), target.lenient):
         return cast_cells(array, target)
-    for index in np.flatnonzero(present(array)).tolist():
+    for index in np.flatnonzero(valid_mask(array)).tolist():
         target.refuse(index, described(have))
     return pa.nulls(len(array), stored(target.type))
 
@@ -115,7 +115,7 @@ def cast_cells(array: pa.Array, target: Target) -> pa.Array:
         return cells.cast(kind)
     except pa.ArrowException:
         pass
-    wanted = present(cells)
+    wanted = valid_mask(cells)
     if array.type == STRING and family(kind_of(kind)) == "number":
         # One pass settles the usual bad cells, and leaves little to be found by halving.
         cells = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
@@ -133,7 +133,7 @@ def cast_cells(array: pa.Array, target: Target) -> pa.Array:
     done = isolate(attempt, 0, len(encoded.dictionary))
     values = [pa.nulls(1, kind) if cast is None else cast for _, _, cast in done]
     result = pa.concat_arrays(values).take(encoded.indices)
-    for index in np.flatnonzero(wanted & ~present(result)).tolist():
+    for index in np.flatnonzero(wanted & ~valid_mask(result)).tolist():
         target.refuse(index, shown(array[index].as_py()))
     return result
 

@@ -5,7 +5,7 @@ from math import ceil
 
 import pyarrow as pa
 
-from corpusmill.core.arrays import Path
+from corpusmill.core.arrays import FieldPath
 from corpusmill.core.schema.census import Census
 from corpusmill.core.schema.choose import by_path
 
@@ -36,7 +36,7 @@ def check_cells(cells: float) -> None:
 def empty_cells(census: Census, rows: int) -> int:
     """How many nulls a table of these rows would hold, at any depth."""
 
-    def length(path: Path) -> int:
+    def length(path: FieldPath) -> int:
         in_list = None in path
         return census.count(path[: len(path) - path[::-1].index(None)]) if in_list else rows
 
@@ -54,7 +54,7 @@ def in_use(
 ) -> dict[str, pa.DataType]:
     """The columns that the census has or that are `needed`. Wide structs lose fields too."""
 
-    def pruned(path: Path, kind: pa.DataType) -> pa.DataType:
+    def pruned(path: FieldPath, kind: pa.DataType) -> pa.DataType:
         if pa.types.is_large_list(kind):
             return pa.large_list(pruned((*path, None), kind.value_type))
         if not pa.types.is_struct(kind):

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import Indices, whole
+from corpusmill.core.arrays import Indices, as_array
 from corpusmill.core.schema.types import STRING
 
 
@@ -26,7 +26,7 @@ def as_text(rows: pa.Table, column: str | None) -> pa.Array:
     """A document's text, or a record as JSON."""
     name = string_column(column or "text", rows)
     if name and (column or rows[name].null_count < len(rows)):
-        return whole(rows[name]).fill_null("")
+        return as_array(rows[name]).fill_null("")
     lines = (json.dumps(row, ensure_ascii=False, default=str) for row in rows.to_pylist())
     return pa.array(lines, STRING)
 

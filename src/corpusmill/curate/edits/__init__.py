@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, field_validator
 
-from corpusmill.core.arrays import Path, whole
+from corpusmill.core.arrays import FieldPath, as_array
 from corpusmill.core.schema.choose import Declared, Schema, by_path
 from corpusmill.core.schema.types import JSON, STRING
 from corpusmill.core.settings import ForSources
 from corpusmill.curate.edits.mask import KINDS, Kind, masked
 from corpusmill.curate.sift import Sifted
-from corpusmill.dedup.plan import Plan
+from corpusmill.dedup.plan import DedupPlan
 from corpusmill.errors import UsageError
 
 DEFAULT_BOILERPLATE = 100
@@ -56,7 +56,7 @@ class Edit(ForSources):
     def _documents(cls, count: object) -> object:
         return DEFAULT_BOILERPLATE if count is True else count or None
 
-    def column_in(self, plan: Plan) -> str:
+    def column_in(self, plan: DedupPlan) -> str:
         """The column that loses its boilerplate, in a source with this plan."""
         return self.column if self.column != "text" else plan.content or "text"
 
@@ -71,8 +71,10 @@ class Edit(ForSources):
                 changes.append(partial(masked, self.mask, sifted.edits))
             for change in changes:
                 if self.mask:  # it comes last
-                    sifted.unmasked[name] = whole(sifted.table[name])
-                sifted.replace(name, _rewritten(whole(sifted.table[name]), change, (name,), kinds))
+                    sifted.unmasked[name] = as_array(sifted.table[name])
+                sifted.replace(
+                    name, _rewritten(as_array(sifted.table[name]), change, (name,), kinds)
+                )
 
 
 def merge_edits(edits: Sequence[Edit], source: str) -> Edit:
@@ -103,7 +105,7 @@ def _normalized(
     return pc.replace_with_mask(texts, changed, pa.array(results, STRING)) if results else texts
 
 
-def _rewritten(array: pa.Array, change: Change, path: Path, kinds: Declared) -> pa.Array:
+def _rewritten(array: pa.Array, change: Change, path: FieldPath, kinds: Declared) -> pa.Array:
     kind = array.type
     if kind == STRING:
         return _rewritten_json(array, change) if kinds.get(path) == JSON else change(array)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import Hashes, Mask, contents, whole
+from corpusmill.core.arrays import Hashes, Mask, as_array, bytes_and_offsets
 from corpusmill.core.schema.text import string_column
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.code import code_lines, named_as_source
@@ -31,7 +31,7 @@ def list_lines(table: pa.Table, column: str, file_names: pa.Array | None = None)
     `file_names` has a string for each row: the name of the file that it is the whole of, or null.
     """
     name = string_column(column, table)
-    texts = whole(table[name]) if name else pa.array([], STRING)
+    texts = as_array(table[name]) if name else pa.array([], STRING)
     if name:
         texts = _without(texts, named_as_source(table, file_names))
     lines = Lines.of(texts)
@@ -54,7 +54,7 @@ def list_lines(table: pa.Table, column: str, file_names: pa.Array | None = None)
 
 def _worded(lines: pa.Array) -> Mask:
     """Which lines have a letter or a digit. Most start with one, and need no search."""
-    data, offsets = contents(lines)
+    data, offsets = bytes_and_offsets(lines)
     filled = np.diff(offsets) > 0
     worded = np.zeros(len(lines), np.bool_)
     worded[filled] = _ALPHANUMERIC[data[offsets[:-1][filled]]]
@@ -96,7 +96,7 @@ def remove_lines(
     name = string_column(column, sifted.table)
     if not name:
         return
-    texts = whole(sifted.table[name])
+    texts = as_array(sifted.table[name])
     lines = Lines.of(_without(texts, named_as_source(sifted.table, file_names)))
     trimmed = lines.trimmed()
     gone = pc.is_in(pa.array(hash_texts(trimmed.values)), pa.array(common)).to_numpy(False)

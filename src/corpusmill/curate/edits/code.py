@@ -7,7 +7,7 @@ In any other row, code is what stands between fences, and the lines around state
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.arrays import Bytes, Indices, Mask, contents, walk
+from corpusmill.core.arrays import Bytes, Indices, Mask, bytes_and_offsets, walk_fields
 from corpusmill.core.kernel import kernel, read_only
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.syntax import Look, Looks, looks_of
@@ -76,7 +76,7 @@ def named_as_source(table: pa.Table, file_names: pa.Array | None) -> Mask:
     named = np.zeros(len(table), np.bool_)
     if file_names is not None:
         named |= matching(file_names, _SOURCE_NAME)
-    for path, _, values, row_of in walk(table):
+    for path, _, values, row_of in walk_fields(table):
         if values.type == STRING and None not in path and str(path[-1]).lower() in _NAME_FIELDS:
             is_source = matching(values, _SOURCE_NAME) & ~matching(values, _PAGE_URL)
             named[row_of(np.flatnonzero(is_source))] = True
@@ -86,9 +86,9 @@ def named_as_source(table: pa.Table, file_names: pa.Array | None) -> Mask:
 def code_lines(lines: Lines, trimmed: Lines) -> Mask:
     """Which lines are code. `trimmed` has the same lines without the white space at their ends."""
     row_starts = np.searchsorted(lines.rows, np.arange(lines.texts + 1))
-    data, offsets = contents(lines.values)
+    data, offsets = bytes_and_offsets(lines.values)
     indents = _indents(read_only(data), read_only(offsets))
-    data, offsets = contents(trimmed.values)
+    data, offsets = bytes_and_offsets(trimmed.values)
     looks = looks_of(trimmed.values)
     return _code_lines(read_only(data), read_only(offsets), looks, indents, row_starts)
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import Indices, Path, binary_array, contents
+from corpusmill.core.arrays import FieldPath, Indices, binary_array, bytes_and_offsets
 from corpusmill.core.kernel import read_only
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.context import Match
@@ -39,7 +39,7 @@ _FINDERS: dict[int, tuple[Kind, _Finder]] = {
 
 def masked(kinds: Sequence[Kind], counts: Counter[str], texts: pa.Array) -> pa.Array:
     """The texts with each value replaced by `<EMAIL>`, `<IP>` or `<PHONE>`, and counted."""
-    folded = fold(*contents(texts))
+    folded = fold(*bytes_and_offsets(texts))
     cuts: list[int] = []
     found: list[Kind] = []
     # Values that overlap become one, of the kind of the first and longest.
@@ -70,7 +70,7 @@ def _values(kinds: Sequence[Kind], folded: Folded) -> Iterator[tuple[int, int, K
 
 def _spliced(texts: pa.Array, cuts: Indices, fills: list[str]) -> pa.Array:
     """Replace stretches of the texts' bytes. `cuts` has the start and the stop of each."""
-    data, offsets = contents(texts)
+    data, offsets = bytes_and_offsets(texts)
     # Every second stretch is one to replace.
     stretches = binary_array(data, np.concatenate([offsets[:1], cuts, offsets[-1:]]))
     order = np.arange(len(stretches))
@@ -79,7 +79,7 @@ def _spliced(texts: pa.Array, cuts: Indices, fills: list[str]) -> pa.Array:
     growths = np.array([len(fill) for fill in fills]) - np.diff(cuts)[::2]
     total_growth = np.concatenate([[0], np.cumsum(growths)])
     new_offsets = offsets - offsets[0] + total_growth[np.searchsorted(cuts[::2], offsets)]
-    result = binary_array(contents(joined)[0], new_offsets).view(STRING)
+    result = binary_array(bytes_and_offsets(joined)[0], new_offsets).view(STRING)
     return pc.if_else(texts.is_valid(), result, None) if texts.null_count else result
 
 
@@ -91,7 +91,7 @@ def without_values(reason: str) -> str:
     return _QUOTED.sub("…", reason)
 
 
-def check_names(kinds: Sequence[Kind], paths: Collection[Path], file: str) -> None:
+def check_names(kinds: Sequence[Kind], paths: Collection[FieldPath], file: str) -> None:
     """Refuse a field whose name would be masked: rows would no longer agree on their fields."""
     names = pa.array((str(path[-1]) for path in paths), STRING)
     for path, before, after in zip(paths, names, masked(kinds, Counter(), names), strict=True):

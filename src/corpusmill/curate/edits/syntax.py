@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Bytes, Indices, Mask, contents
+from corpusmill.core.arrays import Bytes, Indices, Mask, bytes_and_offsets
 from corpusmill.core.kernel import kernel, read_only
 from corpusmill.curate.text import matching
 
@@ -82,7 +82,7 @@ _UPPER = np.array([chr(byte) in string.ascii_uppercase for byte in range(256)])
 
 def looks_of(lines: pa.Array) -> Looks:
     """The `Look` of each line. The lines have no white space at their ends."""
-    data, offsets = contents(lines)
+    data, offsets = bytes_and_offsets(lines)
     looks, undecided = _first_looks(read_only(data), read_only(offsets), *_pair_tables())
     is_statement = matching(lines.filter(undecided), f"^(?:{'|'.join(_STATEMENT_STARTS)})")
     looks[np.flatnonzero(undecided)[is_statement]] = Look.STATEMENT

@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, field_validator
 
-from corpusmill.core.arrays import Mask, whole
+from corpusmill.core.arrays import Mask, as_array
 from corpusmill.core.schema.text import column_named, string_column
 from corpusmill.core.schema.types import STRING
 from corpusmill.core.settings import ForSources
@@ -28,14 +28,14 @@ Limit = Annotated[int | float | Literal[False], BeforeValidator(_threshold)]
 """A threshold, or false for no such rule."""
 
 
-class Judgement(NamedTuple):
+class Verdict(NamedTuple):
     dropped: dict[str, Mask]
     """For each rule, the rows that break it. A row's reason is the first that it breaks."""
     texts: pa.Array | None = None
     """The texts, if the filter also cuts lines from them."""
 
 
-class UnfitError(Exception):
+class StepError(Exception):
     """A filter cannot be applied to rows with these columns."""
 
 
@@ -76,7 +76,7 @@ class Filter(ForSources):
             return self
         return self.model_copy(update={"column": content})
 
-    def judge(self, rows: pa.Table) -> Judgement:
+    def judge(self, rows: pa.Table) -> Verdict:
         """A row's fate must not depend on the other rows."""
         raise NotImplementedError
 
@@ -96,12 +96,12 @@ class Filter(ForSources):
 
     def texts(self, rows: pa.Table) -> pa.Array:
         if not (name := string_column(self.column, rows)):
-            raise UnfitError(
+            raise StepError(
                 f"it reads `{self.column}`, which is no string column. Name one with `column`, "
                 "or leave this source out with `sources`. "
                 f"The columns are: {', '.join(rows.column_names)}"
             )
-        texts = whole(rows[name])
+        texts = as_array(rows[name])
         return texts.fill_null("") if texts.null_count else texts
 
 

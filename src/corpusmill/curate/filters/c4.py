@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.core.arrays import Mask
-from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
+from corpusmill.curate.filters.base import Filter, Limit, Verdict, above
 from corpusmill.curate.filters.sentences import CLOSERS, STOPS, ends_with
 from corpusmill.curate.filters.words import spaced_words
 from corpusmill.curate.text import Lines, matching
@@ -39,7 +39,7 @@ class C4(Filter):
     ]
     drop_pages_with: list[str] = ["lorem ipsum", "{"]  # noqa: RUF012
 
-    def judge(self, rows: pa.Table) -> Judgement:
+    def judge(self, rows: pa.Table) -> Verdict:
         lines = Lines.of(self.texts(rows)).trimmed()
         count, longest, _ = spaced_words(lines.values)
         lines = lines.where(
@@ -57,7 +57,7 @@ class C4(Filter):
             pc.count_substring_regex(lines.values, _NEXT_SENTENCE).to_numpy() + 1
         )
         dropped = {"drop_pages_with": banned, "min_sentences": sentences < self.min_sentences}
-        return Judgement(dropped, pc.utf8_trim_whitespace(lines.joined()))
+        return Verdict(dropped, pc.utf8_trim_whitespace(lines.joined()))
 
 
 def _holding(lines: Lines, phrases: list[str]) -> Mask:

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.core.schema.text import lengths
-from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
+from corpusmill.curate.filters.base import Filter, Limit, Verdict, above
 from corpusmill.curate.filters.sentences import STOPS, ends_with
 from corpusmill.curate.filters.words import Words, spaced_words
 from corpusmill.curate.text import Lines, ratio
@@ -20,7 +20,7 @@ class FineWeb(Filter):
     max_repeated_line_characters: Limit = 0.01
     max_lines_per_word: Limit = 0.3
 
-    def judge(self, rows: pa.Table) -> Judgement:
+    def judge(self, rows: pa.Table) -> Verdict:
         every = Lines.of(texts := self.texts(rows))
         breaks, filled = every.total() - 1, lengths(every.trimmed().values) > 0
         lines = Lines(pc.ascii_rtrim(every.values, "\r"), every.rows, every.texts).where(filled)
@@ -30,7 +30,7 @@ class FineWeb(Filter):
         repeated = ratio(lines.total(lines.repeated() * sizes), lengths(texts) - breaks)
         punctuated = lines.share(ends_with(lines, f".?!{STOPS}"))
         listed = ratio(breaks, Words.of(texts).count())
-        return Judgement(
+        return Verdict(
             {
                 "empty": lines.total() == 0,
                 "min_punctuated_lines": punctuated < self.min_punctuated_lines,

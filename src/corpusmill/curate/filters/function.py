@@ -5,8 +5,8 @@ from pathlib import Path
 import pyarrow as pa
 from pydantic import Field, PrivateAttr, computed_field
 
-from corpusmill.core.arrays import whole
-from corpusmill.curate.filters.base import Filter, Judgement, UnfitError
+from corpusmill.core.arrays import as_array
+from corpusmill.curate.filters.base import Filter, StepError, Verdict
 from corpusmill.curate.filters.dependencies import Dependencies
 from corpusmill.curate.filters.user_code import UserCode
 from corpusmill.errors import UsageError
@@ -55,16 +55,16 @@ class Function(Filter):
             cause = self._code.describe(error)
             raise UsageError(f"Cannot load {self.python}: {cause}.") from error
 
-    def judge(self, rows: pa.Table) -> Judgement:
-        batch = pa.record_batch(list(map(whole, rows.columns)), schema=rows.schema)
+    def judge(self, rows: pa.Table) -> Verdict:
+        batch = pa.record_batch(list(map(as_array, rows.columns)), schema=rows.schema)
         try:
             answer = self._code.function(self.python.rpartition(":")[2])(batch)
         except Exception as error:
-            raise UnfitError(self._code.describe(error)) from error
+            raise StepError(self._code.describe(error)) from error
         try:
-            keep = whole(answer) if isinstance(answer, pa.ChunkedArray) else pa.array(answer)
+            keep = as_array(answer) if isinstance(answer, pa.ChunkedArray) else pa.array(answer)
         except (TypeError, ValueError):
             keep = pa.nulls(0)
         if keep.type != pa.bool_() or len(keep) != len(rows):
-            raise UnfitError(f"it should return a boolean for each of its {len(rows):,} rows")
-        return Judgement({"": ~keep.fill_null(False).to_numpy(False)})
+            raise StepError(f"it should return a boolean for each of its {len(rows):,} rows")
+        return Verdict({"": ~keep.fill_null(False).to_numpy(False)})

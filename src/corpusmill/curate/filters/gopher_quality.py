@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from corpusmill.core.arrays import Indices, Mask
 from corpusmill.core.schema.types import STRING
 from corpusmill.core.settings import Names
-from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
+from corpusmill.curate.filters.base import Filter, Limit, Verdict, above
 from corpusmill.curate.filters.identify import unless_in_other_language
 from corpusmill.curate.filters.words import LETTER, WORDY, Words
 from corpusmill.curate.text import Lines, matching, ratio
@@ -36,7 +36,7 @@ class GopherQuality(Filter):
     stop_words: Names = ["the", "be", "to", "of", "and", "that", "have", "with"]  # noqa: RUF012
     chinese_stop_words: Names = list("的了是在和有不这這为為也就之而")  # noqa: RUF012
 
-    def judge(self, rows: pa.Table) -> Judgement:
+    def judge(self, rows: pa.Table) -> Verdict:
         texts = self.texts(rows)
         words, lines = Words.of(texts), Lines.of(pc.utf8_rtrim(texts, "\n")).trimmed()
         wordy, spaced, tokens = words.having(WORDY), ~words.unspaced(), words.count()
@@ -70,7 +70,7 @@ class GopherQuality(Filter):
         bare = ~spaced & (_distinct(words, self.chinese_stop_words) < self.min_stop_words)
         bare[bare] = ~matching(texts.filter(bare), _OTHER_UNSPACED)
         dropped["min_stop_words"] |= bare
-        return Judgement(dropped)
+        return Verdict(dropped)
 
 
 def _starts(lines: Lines) -> Mask:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from corpusmill.core.arrays import Hashes, Indices, Mask
 from corpusmill.core.kernel import kernel
 from corpusmill.core.schema.text import lengths
-from corpusmill.curate.filters.base import Filter, Judgement, Limit, above
+from corpusmill.curate.filters.base import Filter, Limit, Verdict, above
 from corpusmill.curate.filters.words import Words
 from corpusmill.curate.text import Lines, ratio
 
@@ -35,7 +35,7 @@ class GopherRepetition(Filter):
     max_repeated_9grams: Limit = 0.11
     max_repeated_10grams: Limit = 0.1
 
-    def judge(self, rows: pa.Table) -> Judgement:
+    def judge(self, rows: pa.Table) -> Verdict:
         texts = self.texts(rows)
         sizes, shares = lengths(texts), {}
         plain = pc.replace_substring(texts, "\r\n", "\n")
@@ -53,7 +53,7 @@ class GopherRepetition(Filter):
             rule = f"max_top_{n}gram" if n <= _TOP else f"max_repeated_{n}grams"
             shares[rule] = ratio(covered[n], sizes)
         limits = {rule: above(share, getattr(self, rule)) for rule, share in shares.items()}
-        return Judgement({"empty": sizes == 0} | limits)
+        return Verdict({"empty": sizes == 0} | limits)
 
 
 @kernel

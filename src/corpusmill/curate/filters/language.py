@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.core.settings import Share
-from corpusmill.curate.filters.base import Filter, Judgement
+from corpusmill.curate.filters.base import Filter, Verdict
 from corpusmill.curate.filters.identify import UNKNOWN, Languages, identify
 
 
@@ -18,8 +18,8 @@ class Language(Filter):
     def label(self) -> str:
         return self.name or "language"
 
-    def judge(self, rows: pa.Table) -> Judgement:
+    def judge(self, rows: pa.Table) -> Verdict:
         codes, shares = identify(self.words(rows), guess=True)
         main, share = codes[:, 0], (shares * np.isin(codes, self.keep_languages)).sum(axis=1)
         others = {code: main == code for code in np.setdiff1d(main, self.keep_languages).tolist()}
-        return Judgement(others | {"min_share": (share < self.min_share) & (main != UNKNOWN)})
+        return Verdict(others | {"min_share": (share < self.min_share) & (main != UNKNOWN)})

@@ -12,7 +12,7 @@ from pydantic import field_validator
 
 from corpusmill.core.database import connect
 from corpusmill.core.schema.types import type_name
-from corpusmill.curate.filters.base import Filter, Judgement, UnfitError
+from corpusmill.curate.filters.base import Filter, StepError, Verdict
 
 _ROW = "_corpusmill_row"
 _CLOCK = re.compile("current_(date|time|timestamp|localtime.*)|localtime(stamp)?|today")
@@ -44,7 +44,7 @@ class Where(Filter):
                 )
         return condition
 
-    def judge(self, rows: pa.Table) -> Judgement:
+    def judge(self, rows: pa.Table) -> Verdict:
         numbered = rows.append_column(_ROW, pa.array(np.arange(len(rows))))
         try:
             with connect(enable_external_access=False) as database:
@@ -53,12 +53,12 @@ class Where(Filter):
                 kept = passing.select(_ROW).to_arrow_table()
         except duckdb.Error as error:
             columns = ", ".join(f"{each.name} ({type_name(each.type)})" for each in rows.schema)
-            raise UnfitError(
+            raise StepError(
                 f"{_first_line(error)}. The columns are: {columns}. [schema] can change a type"
             ) from None
         dropped = np.ones(len(rows), np.bool_)
         dropped[kept.column(0).to_numpy()] = False
-        return Judgement({"": dropped})
+        return Verdict({"": dropped})
 
 
 def _first_line(error: duckdb.Error) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Bytes, Hashes, Indices, Mask, contents
+from corpusmill.core.arrays import Bytes, Hashes, Indices, Mask, bytes_and_offsets
 from corpusmill.core.kernel import kernel, read_only
 from corpusmill.core.unicode import CODE_POINTS, UNSPACED, character, runs_of
 
@@ -181,7 +181,7 @@ class Words:
 
     @classmethod
     def of(cls, texts: pa.Array) -> "Words":
-        data, offsets = contents(texts)
+        data, offsets = bytes_and_offsets(texts)
         room, ends = int(offsets[-1] - offsets[0]), np.zeros(len(offsets), np.int64)
         arrays: list[Any] = [np.empty(room, kind) for kind in (np.uint64, np.int32, np.uint16)]
         _cut(read_only(data), read_only(offsets), _flags(), arrays[0], arrays[1], arrays[2], ends)
@@ -231,7 +231,7 @@ def _between_spaces(
 
 def spaced_words(lines: pa.Array) -> tuple[NDArray[Any], Indices, Indices]:
     """For each line, cut at spaces alone: its words, the longest, and its unspaced characters."""
-    data, offsets = contents(lines)
+    data, offsets = bytes_and_offsets(lines)
     halves, longest, alone = np.zeros((3, len(lines)), np.int64)
     _between_spaces(read_only(data), read_only(offsets), _flags(), halves, longest, alone)
     return (halves + alone) / 2, longest, alone

@@ -5,14 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Bytes, Hashes, Indices, whole
+from corpusmill.core.arrays import Bytes, Hashes, Indices, as_array
 from corpusmill.core.chat import READ, is_chat
 from corpusmill.core.kernel import kernel
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.text import strings_in
 from corpusmill.dedup.fingerprint import fingerprints, text_buffers
-from corpusmill.dedup.plan import DEFAULT_NEAR, Key, Plan
-from corpusmill.dedup.tokens import characters, room_for, shingle
+from corpusmill.dedup.plan import DEFAULT_NEAR, DedupKey, DedupPlan
+from corpusmill.dedup.tokens import character_table, max_tokens, shingle
 
 BINS = 1024
 """In a signature. Its estimate of a similarity has a standard deviation of 0.016 at most."""
@@ -22,11 +22,11 @@ IDENTIFYING_BYTES = 100
 
 Signatures = NDArray[np.uint8]
 
-_TEXT_PLAN = Plan(Key(("text",), is_text=True), DEFAULT_NEAR)
+_TEXT_PLAN = DedupPlan(DedupKey(("text",), is_text=True), DEFAULT_NEAR)
 _NOT_CONTENT = ("id", "url")
 
 
-def content_of(rows: pa.Table, plan: Plan) -> pa.Table:
+def content_of(rows: pa.Table, plan: DedupPlan) -> pa.Table:
     """What a copy has in common with a row, whatever `[dedup]` compares.
 
     For a document, this is a column `text`. For a dialogue, it is its turns. For any other record,
@@ -44,7 +44,7 @@ def identifying_texts(content: pa.Table) -> pa.Array:
     """Each row's text, or null if the text alone does not say which row it is."""
     if "text" not in content.column_names or content["text"].type != STRING:
         return pa.nulls(len(content), STRING)
-    texts = whole(content["text"])
+    texts = as_array(content["text"])
     if content.num_columns == 1:
         return texts
     is_long = pc.greater_equal(pc.binary_length(texts), IDENTIFYING_BYTES)
@@ -57,7 +57,7 @@ def fingerprint_content(content: pa.Table) -> pa.Table:
     known = fingerprint_texts(texts)
     if not texts.null_count:
         return known
-    of_records = fingerprints(content, Plan(Key(None)))["hash_high"]
+    of_records = fingerprints(content, DedupPlan(DedupKey(None)))["hash_high"]
     hashes = pc.if_else(texts.is_valid(), known["hash_high"], of_records)
     return pa.table({"hash_high": hashes, "sketch": known["sketch"]})
 
@@ -82,7 +82,7 @@ def signatures_of(texts: pa.ChunkedArray) -> Signatures:
     """One-permutation MinHashes (Li, Owen and Zhang, 2012): a byte a bin, zero if it is empty."""
     data, offsets = text_buffers(texts)
     signatures = np.zeros((len(texts), BINS), np.uint8)
-    _sign(data, offsets, room_for(np.diff(offsets)), characters(), signatures)
+    _sign(data, offsets, max_tokens(np.diff(offsets)), character_table(), signatures)
     return signatures
 
 

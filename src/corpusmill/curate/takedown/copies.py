@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Hashes, Indices, among, whole
+from corpusmill.core.arrays import Hashes, Indices, as_array, isin_sorted
 from corpusmill.curate.takedown.content import BINS, fingerprint_texts, signatures_of, similarities
-from corpusmill.curate.takedown.names import Names
+from corpusmill.curate.takedown.names import RowHashes
 from corpusmill.curate.takedown.record import UNKNOWN_ENTRY, Kind, of_kind
 from corpusmill.dedup.fingerprint import Sketches, sketches_of
-from corpusmill.dedup.near import EARLIEST, bands_of, least_agreement
-from corpusmill.dedup.tokens import SLOTS
+from corpusmill.dedup.near import BUCKET_HEAD, bands_of, min_agreement
+from corpusmill.dedup.tokens import NUM_PERM
 
 MARGIN = 0.025
 """A signature only estimates, so a row goes from this far below the threshold on."""
@@ -67,57 +67,59 @@ class TakedownIndex:
             pa.table({"band": bands.ravel(), "text": owners}).sort_by("band"),
         )
 
-    def exact(self, hashes: Hashes) -> Names:
+    def exact(self, hashes: Hashes) -> RowHashes:
         """The rows whose hashes the record has, each with its entry."""
         known = self.hashes["hash"].to_numpy()
-        rows = np.flatnonzero(among(hashes, known))
-        return Names(rows, self.hashes["entry"].to_numpy()[np.searchsorted(known, hashes[rows])])
+        rows = np.flatnonzero(isin_sorted(hashes, known))
+        return RowHashes(
+            rows, self.hashes["entry"].to_numpy()[np.searchsorted(known, hashes[rows])]
+        )
 
     def candidates(self, fingerprints: pa.Table, threshold: float) -> Candidates:
         """The pairs that may be this similar. `threshold` is the one that it was made for."""
         rows, sketches = sketches_of(fingerprints)
         mine, listed = self._sharing_a_band(sketches, threshold)
         agreement = np.count_nonzero(sketches[mine] == sketches_of(self.texts)[1][listed], axis=1)
-        likely = agreement >= least_agreement(threshold)
+        likely = agreement >= min_agreement(threshold)
         return Candidates(rows[mine[likely]], listed[likely], agreement[likely])
 
     def confirm(
         self, pairs: Candidates, texts: Callable[[], pa.ChunkedArray], threshold: float
-    ) -> Names:
+    ) -> RowHashes:
         """The rows of the pairs that are near, each with its entry. `texts` gives all rows'."""
         listed = self.texts.select(["entry", "signature"]).take(pairs.listed)
         is_signed = pc.is_valid(listed["signature"]).to_numpy()
-        is_near = pairs.agreement >= threshold * SLOTS
+        is_near = pairs.agreement >= threshold * NUM_PERM
         if is_signed.any():
-            stored = b"".join(whole(listed["signature"]).drop_null().to_pylist())
+            stored = b"".join(as_array(listed["signature"]).drop_null().to_pylist())
             theirs = np.frombuffer(stored, np.uint8).reshape(-1, BINS)
             rows, repeats = np.unique(pairs.rows[is_signed], return_inverse=True)
             mine = signatures_of(texts().take(rows))[repeats]
             is_near[is_signed] = similarities(mine, theirs) >= threshold - MARGIN
-        return Names(pairs.rows[is_near], listed["entry"].to_numpy()[is_near])
+        return RowHashes(pairs.rows[is_near], listed["entry"].to_numpy()[is_near])
 
     def holds_text(self, texts: pa.Array) -> NDArray[np.bool_]:
         """Which of these texts are a listed one, or a good part of one."""
         fingerprints = fingerprint_texts(texts)
-        holds = among(fingerprints["hash_high"].to_numpy(), self.hashes["hash"].to_numpy())
+        holds = isin_sorted(fingerprints["hash_high"].to_numpy(), self.hashes["hash"].to_numpy())
         pairs = self.candidates(fingerprints, FRAGMENT_SIMILARITY)
-        holds[pairs.rows[pairs.agreement >= FRAGMENT_SIMILARITY * SLOTS]] = True
+        holds[pairs.rows[pairs.agreement >= FRAGMENT_SIMILARITY * NUM_PERM]] = True
         return holds
 
     def _sharing_a_band(self, sketches: Sketches, threshold: float) -> tuple[Indices, Indices]:
         """Each sketch meets the first few texts of each of its bands."""
         known, owners = (column.to_numpy() for column in self.bands.columns)
         bands = bands_of(sketches, threshold)
-        rows, columns = np.nonzero(among(bands, known))
+        rows, columns = np.nonzero(isin_sorted(bands, known))
         wanted = bands[rows, columns, None]
-        nearby = np.minimum(np.searchsorted(known, wanted) + np.arange(EARLIEST), len(known) - 1)
+        nearby = np.minimum(np.searchsorted(known, wanted) + np.arange(BUCKET_HEAD), len(known) - 1)
         pairs = np.unique((rows[:, None] << 32 | owners[nearby])[known[nearby] == wanted])
         return pairs >> 32, pairs & 0xFFFFFFFF
 
 
-def best_matches(matches: list[Names]) -> Names:
+def best_matches(matches: list[RowHashes]) -> RowHashes:
     """One entry for each row, in row order: that of the first match whose entry is known."""
-    rows, entries = Names.concat(matches)
+    rows, entries = RowHashes.concat(matches)
     order = np.lexsort((entries == UNKNOWN_ENTRY, rows))
     _, firsts = np.unique(rows[order], return_index=True)
-    return Names(rows[order[firsts]], entries[order[firsts]])
+    return RowHashes(rows[order[firsts]], entries[order[firsts]])

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from corpusmill.core.arrays import Hashes, Indices
 from corpusmill.curate.settings import Curation
 from corpusmill.curate.takedown.content import content_of
-from corpusmill.curate.takedown.names import Entries, Names, names_in
+from corpusmill.curate.takedown.names import Entries, RowHashes, names_in
 from corpusmill.curate.takedown.record import merged, record_listed, record_texts
 from corpusmill.curate.takedown.salvage import salvage
-from corpusmill.dedup.plan import Plan
+from corpusmill.dedup.plan import DedupPlan
 from corpusmill.validate.rows import Good
 from corpusmill.work.part_store import Work
 
@@ -23,7 +23,7 @@ class Listed:
 
     names: Hashes
     """All the names that the part has, listed or not."""
-    rows: Names
+    rows: RowHashes
     """The good rows that are listed, with their entries."""
     rejects: list[int]
     """The `at` of the rejects that may be listed."""
@@ -58,7 +58,7 @@ def listed_record(listed: Listed, good: Good, edited: pa.Table) -> pa.Table:
     return merged([listed.reject_record, *records])
 
 
-def has_own_contents(plan: Plan, curation: Curation, source: str) -> bool:
+def has_own_contents(plan: DedupPlan, curation: Curation, source: str) -> bool:
     """Whether the fingerprints of deduplication will not do to find a source's copies."""
     compares_content = plan.documents and plan.near and plan.text == plan.content
     return not compares_content or curation.hides_rows(source)

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import Hashes, Indices, Mask, Path, present, walk
+from corpusmill.core.arrays import FieldPath, Hashes, Indices, Mask, valid_mask, walk_fields
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.takedown.settings import Entry
 from corpusmill.curate.text import hash_texts, matching
@@ -25,63 +25,65 @@ _DEFAULT_PORT = r"^(\s*(?:\w+://)?[^/?#]*):(?:80|443)([/?#]|$)"
 _HOST = r"^\s*(?:(?:\w+:)?//)?(?:[^/?#\s]*@)?(?P<host>[^/?#\s:]*?)\.?(?:[/?#\s:]|$)"
 
 
-class Names(NamedTuple):
+class RowHashes(NamedTuple):
     """Pairs of a row and a hash. A row may have several."""
 
     rows: Indices
     hashes: Hashes
 
     @classmethod
-    def concat(cls, several: list["Names"]) -> "Names":
+    def concat(cls, several: list["RowHashes"]) -> "RowHashes":
         """All the pairs of several."""
         rows = np.concatenate([np.empty(0, np.int64), *(each.rows for each in several)])
         hashes = np.concatenate([np.empty(0, np.uint64), *(each.hashes for each in several)])
         return cls(rows, hashes)
 
     @classmethod
-    def of_lists(cls, lists: pa.ChunkedArray) -> "Names":
+    def of_lists(cls, lists: pa.ChunkedArray) -> "RowHashes":
         """From a list of hashes for each row."""
         return cls(pc.list_parent_indices(lists).to_numpy(), pc.list_flatten(lists).to_numpy())
 
 
-def is_url_field(path: Path, kind: pa.DataType) -> bool:
+def is_url_field(path: FieldPath, kind: pa.DataType) -> bool:
     """Whether this is a `url`, at the top or in a struct."""
     return None not in path and str(path[-1]).lower() == "url" and kind == STRING
 
 
-def is_id_field(path: Path, kind: pa.DataType) -> bool:
+def is_id_field(path: FieldPath, kind: pa.DataType) -> bool:
     """Whether this is the column `id`."""
     is_plain = kind == STRING or pa.types.is_integer(kind)
     return bool(is_plain and len(path) == 1 and str(path[0]).lower() == "id")
 
 
-def value_column(path: Path, kind: pa.DataType) -> str | None:
+def value_column(path: FieldPath, kind: pa.DataType) -> str | None:
     """How an entry names this field, as in `meta.repo`. The items of a list go by its name."""
     if pa.types.is_nested(kind) or kind in (pa.null(), pa.large_binary()):
         return None
     return ".".join(filter(None, path)).lower()
 
 
-def names_in(table: pa.Table, columns: frozenset[str] = frozenset()) -> Names:
+def names_in(table: pa.Table, columns: frozenset[str] = frozenset()) -> RowHashes:
     """The hashes of each row's id, its URLs, their domains, and its values in these columns."""
     found = []
-    for path, _, array, row_of in walk(table):
+    for path, _, array, row_of in walk_fields(table):
         is_id, is_url = is_id_field(path, array.type), is_url_field(path, array.type)
         column = value_column(path, array.type)
         if not (is_id or is_url or column in columns):
             continue
-        rows = row_of(np.flatnonzero(present(array)))
+        rows = row_of(np.flatnonzero(valid_mask(array)))
         texts = pc.utf8_trim_whitespace(array.drop_null().cast(STRING))
         if is_id:
-            found.append(Names(rows, hash_texts(texts)))
+            found.append(RowHashes(rows, hash_texts(texts)))
         if is_url:
-            found.append(Names(rows, hash_urls(texts)))
+            found.append(RowHashes(rows, hash_urls(texts)))
             found += _domains(rows, texts)
             if (is_encoded := _may_be_encoded(texts)).any():
-                found.append(Names(rows[is_encoded], hash_urls(_decoded(texts.filter(is_encoded)))))
+                found.append(
+                    RowHashes(rows[is_encoded], hash_urls(_decoded(texts.filter(is_encoded))))
+                )
         if column in columns:
-            found.append(Names(rows, _tagged(f"value {column}", texts)))
-    return Names.concat(found)
+            found.append(RowHashes(rows, _tagged(f"value {column}", texts)))
+    return RowHashes.concat(found)
 
 
 def hash_urls(urls: pa.Array) -> Hashes:
@@ -121,11 +123,11 @@ def _hosts(urls: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(hosts.fill_null(""), r"^www\.", "")
 
 
-def _domains(rows: Indices, urls: pa.Array) -> Iterator[Names]:
+def _domains(rows: Indices, urls: pa.Array) -> Iterator[RowHashes]:
     """Each URL's host with www. before it, then every domain that this lies in."""
     domains = _joined("www.", _hosts(urls))
     while len(rows):
-        yield Names(rows, _tagged("domain", domains))
+        yield RowHashes(rows, _tagged("domain", domains))
         has_parent = pc.match_substring(domains, ".").to_numpy(zero_copy_only=False)
         rows = rows[has_parent]
         domains = pc.replace_substring_regex(domains.filter(has_parent), r"^[^.]*\.(.*)", r"\1")
@@ -188,26 +190,28 @@ class Entries:
         may_match = np.isin(self.table["probe"].to_numpy(), names)
         return list(np.unique(self.table["name"].to_numpy()[may_match]).tolist())
 
-    def match(self, table: pa.Table, names: Names) -> Names:
+    def match(self, table: pa.Table, names: RowHashes) -> RowHashes:
         """The listed rows of a table with these `names`, each with its entry."""
-        return self.look_up(Names.concat([names, *self._prefixes(table, names)]))
+        return self.look_up(RowHashes.concat([names, *self._prefixes(table, names)]))
 
-    def look_up(self, names: Names) -> Names:
+    def look_up(self, names: RowHashes) -> RowHashes:
         """The rows whose hashes are listed, each with its entry."""
         found = pc.index_in(names.hashes, self.table["name"])
         entries = self.table["entry"].take(found.drop_null()).to_numpy()
-        return Names(names.rows[present(found)], entries)
+        return RowHashes(names.rows[valid_mask(found)], entries)
 
-    def _prefixes(self, table: pa.Table, names: Names) -> Iterator[Names]:
+    def _prefixes(self, table: pa.Table, names: RowHashes) -> Iterator[RowHashes]:
         """Hashes of the URLs' starts, for the hosts and lengths of the listed prefixes."""
         listed = self.table.filter(self.table["length"].to_numpy() > 0)
         listed = listed.filter(np.isin(listed["probe"].to_numpy(), names.hashes))
         rows = np.unique(names.rows[np.isin(names.hashes, listed["probe"].to_numpy())])
-        for path, _, array, _ in walk(table) if len(rows) else ():
+        for path, _, array, _ in walk_fields(table) if len(rows) else ():
             if is_url_field(path, array.type):
                 urls = _joined(_canonical(_decoded(array.take(rows))), "/")
                 for length in listed["length"].unique().to_pylist():
-                    yield Names(rows, _tagged("prefix", pc.utf8_slice_codeunits(urls, 0, length)))
+                    yield RowHashes(
+                        rows, _tagged("prefix", pc.utf8_slice_codeunits(urls, 0, length))
+                    )
 
 
 def _other_spelling(domain: str) -> str:

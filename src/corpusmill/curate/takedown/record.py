@@ -21,9 +21,9 @@ from corpusmill.curate.takedown.content import (
     longest_values,
     signatures_of,
 )
-from corpusmill.curate.takedown.names import Entries, Names
+from corpusmill.curate.takedown.names import Entries, RowHashes
 from corpusmill.dedup.fingerprint import fingerprints
-from corpusmill.dedup.plan import Plan
+from corpusmill.dedup.plan import DedupPlan
 
 
 class Kind(StrEnum):
@@ -70,7 +70,7 @@ def of_kind(record: pa.Table, *kinds: Kind) -> pa.Table:
     return record.filter(pc.is_in(record["kind"], pa.array([kind.value for kind in kinds], STRING)))
 
 
-def record_listed(rows: pa.Table, listed: Names, plan: Plan) -> pa.Table:
+def record_listed(rows: pa.Table, listed: RowHashes, plan: DedupPlan) -> pa.Table:
     """The record of the `listed` ones among these rows."""
     rows, entries = rows.take(listed.rows), listed.hashes
     content = content_of(rows, plan)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from corpusmill.core.arrays import Hashes, Indices
 from corpusmill.core.schema.types import STRING
-from corpusmill.curate.takedown.names import Entries, Names, names_in
+from corpusmill.curate.takedown.names import Entries, RowHashes, names_in
 
 _JSON_STRING = r'"((?:[^"\\]|\\.)*+)(?:"|\\?$)'
 _JSON_VALUE = re.compile(rf'(?:"([^"\\]*)"\s*:\s*)?(?:{_JSON_STRING}|(-?\d+))', re.DOTALL)
@@ -37,15 +37,15 @@ class Salvaged(NamedTuple):
     def names(self, columns: frozenset[str]) -> Hashes:
         """All that `names_in` could give for these rows, had they been parsed."""
         tables = (table for _, table in self._as_columns(columns, sure=False))
-        return Names.concat([names_in(table, columns) for table in tables]).hashes
+        return RowHashes.concat([names_in(table, columns) for table in tables]).hashes
 
-    def match(self, entries: Entries, *, sure: bool) -> Names:
+    def match(self, entries: Entries, *, sure: bool) -> RowHashes:
         """The listed rows, with their entries. Unless `sure`, any value may be in any column."""
         found = []
         for rows, table in self._as_columns(entries.columns, sure=sure):
             listed = entries.match(table, names_in(table, entries.columns))
-            found.append(Names(rows[listed.rows], listed.hashes))
-        return Names.concat(found)
+            found.append(RowHashes(rows[listed.rows], listed.hashes))
+        return RowHashes.concat(found)
 
     def _as_columns(
         self, columns: frozenset[str], *, sure: bool

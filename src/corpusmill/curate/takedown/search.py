@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from corpusmill.core.arrays import Indices
 from corpusmill.curate.takedown.copies import TakedownIndex, best_matches
-from corpusmill.curate.takedown.names import Entries, Names, names_in
+from corpusmill.curate.takedown.names import Entries, RowHashes, names_in
 from corpusmill.curate.takedown.record import (
     EMPTY,
     UNKNOWN_ENTRY,
@@ -28,9 +28,9 @@ from corpusmill.manifest import PROVENANCE, DataFile, Manifest, Shard
 from corpusmill.reader.fetch import read_whole
 from corpusmill.store import Store
 from corpusmill.store.versions import all_versions, newest_version, read_manifest
-from corpusmill.validate.part import Checked, content_rows
-from corpusmill.validate.settings import Rules
-from corpusmill.work.cache import Kept, key_for, pack, unpacked
+from corpusmill.validate.part import PartSummary, content_rows
+from corpusmill.validate.settings import ValidationRules
+from corpusmill.work.cache import BuildCache, key_for, pack_table, unpack_table
 from corpusmill.work.part_store import Work
 
 File = TypeVar("File", bound=DataFile)
@@ -98,7 +98,7 @@ def record_removed(store: Store, inputs: Iterable[Input], entries: Entries) -> p
 def _listed_excerpts(store: Store, file: DataFile, entries: Entries) -> pa.Table:
     """The `file`, `line` and `entry` of the listed rows among some excerpts."""
     excerpts = read_whole(store, file).combine_chunks()
-    listed = entries.look_up(Names.of_lists(excerpts["names"]))
+    listed = entries.look_up(RowHashes.of_lists(excerpts["names"]))
     places = excerpts.select(["file", "line"]).take(listed.rows)
     return places.append_column("entry", pa.array(listed.hashes))
 
@@ -112,7 +112,7 @@ def _record_kept_rows(store: Store, manifest: Manifest, listed: pa.Table) -> Ite
             places = rows.select(PROVENANCE).append_column("row", pa.array(np.arange(len(rows))))
             found = places.join(kept, list(PROVENANCE), ["kept_file", "kept_line"], "inner")
             rows, plan = plan_of(rows.drop_columns(PROVENANCE), manifest.dedup_of(shard.source))
-            names = Names(found["row"].to_numpy(), found["entry"].to_numpy())
+            names = RowHashes(found["row"].to_numpy(), found["entry"].to_numpy())
             yield record_listed(rows, names, plan) if len(found) else EMPTY
 
 
@@ -129,12 +129,14 @@ def record_published(old: OldShard, entries: Entries, store: Store) -> pa.Table:
     return record_listed(rows, listed, plan) if len(listed.rows) else EMPTY
 
 
-def threshold_of(rules: Rules) -> float:
+def threshold_of(rules: ValidationRules) -> float:
     """The similarity from which a text is a copy."""
     return rules.dedup.near or DEFAULT_NEAR
 
 
-def put_indices(record: pa.Table, checked: list[Checked], rules: Rules, work: Work) -> None:
+def put_indices(
+    record: pa.Table, checked: list[PartSummary], rules: ValidationRules, work: Work
+) -> None:
     """Index the record for `find_copies`."""
     indices = {ROWS: TakedownIndex.of_rows(record, threshold_of(rules))}
     if any(each.rejected.any() for each in checked):
@@ -148,7 +150,9 @@ def _index(key: str, work: Work) -> TakedownIndex:
     return TakedownIndex(*(work.get(f"{key}-{name}") for name in ("hashes", "texts", "bands")))
 
 
-def find_copies(checked: Checked, rules: Rules, work: Work, kept: Kept) -> pa.Table:
+def find_copies(
+    checked: PartSummary, rules: ValidationRules, work: Work, kept: BuildCache
+) -> pa.Table:
     """Note the `at` of a part's copies, rejects among them, and return their record."""
     part, index = checked.part, _index(ROWS, work)
     prints = work.get(part.key("prints"))
@@ -173,23 +177,28 @@ def find_copies(checked: Checked, rules: Rules, work: Work, kept: Kept) -> pa.Ta
 
 
 def _near_copies(
-    checked: Checked, own: pa.Table, exact: Names, rules: Rules, work: Work, kept: Kept
-) -> Names:
+    checked: PartSummary,
+    own: pa.Table,
+    exact: RowHashes,
+    rules: ValidationRules,
+    work: Work,
+    kept: BuildCache,
+) -> RowHashes:
     """A part is parsed again only for pairs that no earlier build has judged."""
     index, threshold = _index(ROWS, work), threshold_of(rules)
     pairs = index.candidates(own, threshold)
     if np.isin(pairs.rows, exact.rows[exact.hashes != UNKNOWN_ENTRY]).all():
-        return Names.concat([])
+        return RowHashes.concat([])
     listed = index.texts.select(["entry", "hash"]).take(pairs.listed).to_pydict()
     key = key_for("copies", checked.part.stamp, pairs.rows.tolist(), listed, threshold)
     if blobs := kept.get(key):
-        return Names(*(column.to_numpy() for column in unpacked(blobs[0]).columns))
+        return RowHashes(*(column.to_numpy() for column in unpack_table(blobs[0]).columns))
     near = index.confirm(pairs, lambda: content_rows(checked, rules, work)["text"], threshold)
-    kept.put(key, pack(pa.table(near._asdict())))
+    kept.put(key, pack_table(pa.table(near._asdict())))
     return near
 
 
-def _rejected_copies(checked: Checked, work: Work) -> Indices:
+def _rejected_copies(checked: PartSummary, work: Work) -> Indices:
     if not checked.rejected.any():
         return np.empty(0, np.int64)
     rejects = work.get(checked.part.key("rejects")).select(["at", "raw"]).drop_null()

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from corpusmill.core.arrays import Indices, binary_array, contents, whole
+from corpusmill.core.arrays import Indices, as_array, binary_array, bytes_and_offsets
 from corpusmill.core.schema.choose import Declared
 from corpusmill.core.schema.sparse import check_cells
 from corpusmill.core.schema.types import STRING
@@ -95,7 +95,7 @@ def _quoted_cells(pieces: list[Piece], header: Header) -> tuple[Parsed, Indices,
     good = _screen(at, texts, fields[np.searchsorted(before, at)], header, parsed)
     if not len(good):
         return parsed, at[good], [pa.array([], STRING) for _ in header.names]
-    data, offsets = contents(texts if len(good) == len(texts) else texts.take(good))
+    data, offsets = bytes_and_offsets(texts if len(good) == len(texts) else texts.take(good))
     names = [str(index) for index in range(len(header.names))]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(pa.py_buffer(data[: offsets[-1]])),
@@ -103,7 +103,7 @@ def _quoted_cells(pieces: list[Piece], header: Header) -> tuple[Parsed, Indices,
         pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, STRING), check_utf8=False),
     )
-    cells = [whole(column) for column in table.columns]
+    cells = [as_array(column) for column in table.columns]
     if header.spaced:
         cells[1:] = [
             pc.replace_substring_regex(each, "^ ", "", max_replacements=1) for each in cells[1:]
@@ -116,7 +116,7 @@ def _screen(
 ) -> Indices:
     """The records with the right number of fields. The others are empty, or become rejects."""
     marks = " \t\r\n" + header.delimiter + '"' * header.quoting
-    data, offsets = contents(texts)
+    data, offsets = bytes_and_offsets(texts)
     empty = offsets[1:] == offsets[:-1]
     filled = np.flatnonzero(~empty)
     maybe = filled[np.isin(data[offsets[filled]], list(marks.encode()))]

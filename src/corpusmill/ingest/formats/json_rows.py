@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Indices, Path, contents, walk
+from corpusmill.core.arrays import FieldPath, Indices, bytes_and_offsets, walk_fields
 from corpusmill.core.schema.census import Census
 from corpusmill.core.schema.choose import (
     EXACT_IN_FLOAT,
@@ -56,7 +56,7 @@ _SCALARS = {
 def parse_rows(texts: pa.Array, framed: NDArray[np.bool_], known: Declared, parsed: Parsed) -> None:
     """Add to `parsed` the rows in `texts`, where `framed` marks those from `{` to `}`."""
     left = np.ones(len(texts), np.bool_)
-    framed = framed & (np.diff(contents(texts)[1]) < LONGEST_ROW)
+    framed = framed & (np.diff(bytes_and_offsets(texts)[1]) < LONGEST_ROW)
     schema = pa.schema([])
     for size in SAMPLES:
         pending = np.flatnonzero(left & framed)
@@ -90,7 +90,7 @@ def _guess(rows: pa.Array, size: int, known: Declared, before: pa.Schema) -> pa.
     if len(rows) > size:
         check_cells(empty_cells(census, size) * len(rows) / size)
     # Where text is wanted, a row that Arrow would respell has to fail the guess.
-    fixed: dict[Path, pa.DataType] = {
+    fixed: dict[FieldPath, pa.DataType] = {
         path: STRING
         for path in opaque & census.keys()
         if known[path] in (STRING, JSON) and "float64" in census[path].kinds
@@ -124,7 +124,7 @@ def _read_fitting(rows: pa.Array, schema: pa.Schema) -> list[tuple[Indices, pa.T
 
 
 def _read(rows: pa.Array, schema: pa.Schema) -> pa.Table:
-    data, offsets = contents(rows)
+    data, offsets = bytes_and_offsets(rows)
     block = pa.py_buffer(data[offsets[0] : offsets[-1]])
     table = pyarrow.json.read_json(
         pa.BufferReader(block),
@@ -155,7 +155,7 @@ def _screen(rows: pa.Array, schema: pa.Schema) -> NDArray[np.bool_]:
         decode = msgspec.json.Decoder(_python_type(pa.struct(schema))).decode_lines
     except ValueError:  # msgspec takes no key that needs an escape
         return fits
-    data, offsets = contents(rows)
+    data, offsets = bytes_and_offsets(rows)
     view, bounds = data.data, offsets.tolist()
 
     def attempt(low: int, high: int) -> bool:
@@ -189,7 +189,7 @@ def _doubtful(table: pa.Table) -> NDArray[np.bool_]:
     doubtful = np.ones(len(table), np.bool_)
     for column in table.columns:
         doubtful &= column.is_null().to_numpy()
-    for _, _, array, row_of in walk(table):
+    for _, _, array, row_of in walk_fields(table):
         if array.type == pa.float64():
             large = pc.greater_equal(pc.abs(array), float(EXACT_IN_FLOAT))
             doubtful[row_of(pc.indices_nonzero(large).to_numpy().astype(np.int64))] = True

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import Indices, binary_array, contents
+from corpusmill.core.arrays import Indices, binary_array, bytes_and_offsets
 from corpusmill.core.schema.choose import Declared
 from corpusmill.ingest.formats.base import Format, Parsed, Piece, Reading, uncut
 from corpusmill.ingest.formats.lines import (
@@ -42,7 +42,7 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
         at, texts = lines.texts(parsed)
     if pc.any(pc.starts_with(texts, "\ufeff")).as_py():
         texts = pc.utf8_ltrim(texts, "\ufeff")
-    data, offsets = contents(texts)
+    data, offsets = bytes_and_offsets(texts)
     # UTF-16 without accents is valid UTF-8, but for the NULs that no text has.
     nuls = find_byte(data[offsets[0] : offsets[-1]], 0) + offsets[0]
     binary = np.unique(np.searchsorted(offsets, nuls, side="right") - 1)

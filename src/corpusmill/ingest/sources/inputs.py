@@ -11,7 +11,7 @@ import msgspec
 from corpusmill.ingest.formats.base import Format, Piece
 from corpusmill.ingest.sources.find import SKIPS_SHOWN, nothing_to_read
 from corpusmill.ingest.sources.listing import Batch, Listing
-from corpusmill.work.cache import Kept, key_for
+from corpusmill.work.cache import BuildCache, key_for
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def _key(listing: Listing) -> str:
     return key_for("inputs", listing.name, listing.prefix, listing.source.treatment())
 
 
-def recall_inputs(listing: Listing, kept: Kept) -> dict[str, Input]:
+def recall_inputs(listing: Listing, kept: BuildCache) -> dict[str, Input]:
     """The files that have not changed since a build read them, by their labels."""
     blobs = kept.get(_key(listing))
     records = msgspec.msgpack.decode(blobs[0], type=dict[str, _Record]) if blobs else {}
@@ -86,7 +86,7 @@ def recall_inputs(listing: Listing, kept: Kept) -> dict[str, Input]:
     return {} if listing.source.dataset and len(known) < len(listing.files) else known
 
 
-def keep_inputs(listing: Listing, inputs: dict[str, Input], kept: Kept) -> None:
+def keep_inputs(listing: Listing, inputs: dict[str, Input], kept: BuildCache) -> None:
     records: dict[str, _Record] = {}
     for name, found in listing.files.items():
         if each := inputs.get(listing.prefix + name):

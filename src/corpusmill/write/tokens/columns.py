@@ -17,7 +17,7 @@ from corpusmill.write.tokens.tokenizer import Ids, Tokenizer
 BYTES_AT_ONCE = 4 << 20
 
 
-class Tokenizing:
+class TokenColumns:
     """A tokenizer, applied to a corpus's columns."""
 
     def __init__(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from huggingface_hub import constants, errors, hf_hub_download
 
-from corpusmill.errors import PASSING_STATUSES, UnavailableError, UsageError
+from corpusmill.errors import TRANSIENT_STATUSES, UnavailableError, UsageError
 from corpusmill.ingest.sources.remote.base import TransientError, retrying
 from corpusmill.ingest.sources.remote.hub_client import translated
 
@@ -40,7 +40,7 @@ def _is_refusal(error: BaseException | None) -> bool:
     if not isinstance(error, errors.HfHubHTTPError):
         return False
     status = error.response.status_code
-    return status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in PASSING_STATUSES
+    return status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in TRANSIENT_STATUSES
 
 
 def _fault(error: Exception, repo: str, url: str) -> BaseException:

@@ -10,7 +10,7 @@ from functools import partial
 import requests
 import urllib3
 
-from corpusmill.errors import PASSING_STATUSES, DataError
+from corpusmill.errors import TRANSIENT_STATUSES, DataError
 from corpusmill.ingest.sources.compression import CHUNK, strip_codec
 from corpusmill.ingest.sources.draft import Draft
 from corpusmill.ingest.sources.listing import Found, Listing
@@ -151,7 +151,7 @@ def _request(method: str, url: str, headers: dict[str, str]) -> Iterator[request
 
 def transient_fault(status: int, headers: Mapping[str, str]) -> TransientError | None:
     """The error for a status that is worth a retry, with the wait that the server asks for."""
-    if status not in PASSING_STATUSES:
+    if status not in TRANSIENT_STATUSES:
         return None
     waits = [float(seconds) for seconds in _EXHAUSTED_QUOTA.findall(headers.get("RateLimit", ""))]
     # The server rounds down, so the quota may come back up to a second later than it says.
