@@ -27,7 +27,8 @@ from servers import free_ports, serving
 
 pytestmark = pytest.mark.skipif(not find_spec("paddle"), reason="no paddle")
 
-SMALL = ["--batch-size", "6", "--seq-len", "32", "--micro-batch-size", "4", "--eval-every", "20"]
+SMALL = ["--batch-size", "7", "--seq-len", "32", "--micro-batch-size", "3", "--eval-every", "20"]
+"""On two ranks, one has two micro-batches in a step and the other has one."""
 STEPS = 80
 
 

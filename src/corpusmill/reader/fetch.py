@@ -1,21 +1,22 @@
 """Read row groups by byte range, and check them before use."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
 from itertools import groupby
-from typing import NamedTuple
+from threading import Condition
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from cachetools import LRUCache, cached
 
 from corpusmill.core.chunk_checksums import Tail, checksum
 from corpusmill.errors import StoreError
 from corpusmill.manifest import DataFile, File, Shard
 from corpusmill.reader.lanes import LANES
-from corpusmill.reader.memo import Memo
 from corpusmill.reader.order import Visit
 from corpusmill.reader.plan import Source
 from corpusmill.reader.views import as_views, take
@@ -27,6 +28,7 @@ WIDE_FOOTER = 1500
 PAIR_BYTES, PAIR_WASTE = 800_000, 1.15
 
 _Chunk = tuple[int, int, int]
+T = TypeVar("T")
 
 
 class _Footer(NamedTuple):
@@ -44,13 +46,13 @@ class Fetcher:
 
     def __init__(self, sources: Sequence[Source], columns: list[str], views: bool) -> None:
         self._sources, self._columns, self._views = sources, columns, views
-        self._footers: Memo[tuple[int, int], _Footer] = Memo(LANES + LANES // 8)
+        self._footers = _memo(LANES + LANES // 8)
         # Footers are large and long-lived. Made on one thread, each reuses the last one's memory.
         self._parser = ThreadPoolExecutor(1, "corpusmill-footers")
         self._halves: dict[tuple[int, int, int], Future[bytes]] = {}
         # In a small split, many lanes have rows in one row group.
-        self._downloads: Memo[tuple[int, int, int], Download] = Memo(SHARED_GROUPS)
-        self._tables: Memo[tuple[int, int, int], pa.Table] = Memo(SHARED_GROUPS)
+        self._downloads = _memo(SHARED_GROUPS)
+        self._tables = _memo(SHARED_GROUPS)
 
     def close(self) -> None:
         self._parser.shutdown(wait=False)
@@ -73,14 +75,14 @@ class Fetcher:
         if visit.whole:
             return self._download(visit)
         place = visit.source, visit.shard, visit.group
-        return self._downloads.get(place, lambda: self._download(visit))
+        return self._downloads(place, lambda: self._download(visit))
 
     def decode(self, visit: Visit, download: Download) -> pa.Table:
         if visit.whole:
             table = self._decode(visit, download)
         else:
             place = visit.source, visit.shard, visit.group
-            table = self._tables.get(place, lambda: self._decode(visit, download))
+            table = self._tables(place, lambda: self._decode(visit, download))
         return table if self._views and visit.whole else self._pick(visit, table)
 
     def finish(self, visit: Visit, table: pa.Table) -> pa.Table:
@@ -103,9 +105,7 @@ class Fetcher:
     def _download(self, visit: Visit) -> Download:
         source, shard, download = self._sources[visit.source], self._shard(visit), []
         with _blamed_on(source.store, shard):
-            footer = self._footers.get(
-                (visit.source, visit.shard), lambda: self._footer(source, shard)
-            )
+            footer = self._footers((visit.source, visit.shard), lambda: self._footer(source, shard))
             for leaves in _neighbours(footer.leaves):
                 chunks = footer.tail.chunks(visit.group, leaves)
                 start, stop = chunks[0][0], chunks[-1][1]
@@ -165,6 +165,19 @@ class Fetcher:
         data = _get(source, shard, shard.bytes - shard.footer_bytes, shard.bytes, matches)
         tail = self._parser.submit(Tail, data).result()
         return _Footer(tail, [n for n, name in enumerate(tail.columns) if name in source.columns])
+
+
+def _memo(size: int) -> Callable[[Hashable, Callable[[], T]], T]:
+    """A look-up of the latest `size` results. Threads that miss one key at once share one call.
+
+    It is given the function at each call, so it holds no reference to the `Fetcher` that owns it.
+    """
+
+    @cached(LRUCache(size), key=lambda key, _: key, condition=Condition())
+    def look_up(key: Hashable, compute: Callable[[], T]) -> T:
+        return compute()
+
+    return look_up
 
 
 def _neighbours(leaves: list[int]) -> Iterator[list[int]]:

@@ -1,6 +1,5 @@
 """Make a draft the next version, whatever else is publishing and whatever the network does."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -10,7 +9,7 @@ from corpusmill.manifest import Manifest
 from corpusmill.store import Store
 from corpusmill.store.versions import manifest_key, newest_version, read_manifest
 
-LOOKS = 4
+READ_BACK_ATTEMPTS = 5
 """How often to look for a manifest whose write gave no answer."""
 
 
@@ -41,12 +40,18 @@ def _create(store: Store, manifest: Manifest) -> bool:
     try:
         return store.create(key, data)
     except StoreError as error:
-        for look in range(LOOKS):
-            with suppress(NotFoundError, UnavailableError):
-                return store.get(key) == data
-            if not isinstance(error, UnavailableError):
-                raise
-            time.sleep(0.1 * 2**look)
+        import tenacity  # A local build does not load it otherwise.
+
+        is_uncertain = isinstance(error, UnavailableError)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type((NotFoundError, UnavailableError)),
+            stop=tenacity.stop_after_attempt(READ_BACK_ATTEMPTS if is_uncertain else 1),
+            wait=tenacity.wait_exponential(multiplier=0.1),
+        )
+        with suppress(tenacity.RetryError):
+            return retrying(store.get, key) == data
+        if not is_uncertain:
+            raise
         # Its files stay: the write may yet land, and gc clears them if it does not.
         raise UnavailableError(
             f"{error} It is not known whether version {manifest.version} was published. If so, it "

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain, islice
@@ -98,6 +97,7 @@ def run_steps(
         if scaler := saved.get("scaler"):
             machine.scaler.load_state_dict(scaler)
         job["step"] = saved["step"]
+    parallel_model = machine.data_parallel(model)
     if machine.rank == 0:
         rewind_metrics(out, job["step"])
         log.info("Training on %s, from step %s of %s.", machine, job["step"], job["corpus"])
@@ -123,10 +123,14 @@ def run_steps(
                 batch["input_ids"].sum(dtype=np.int64),
             )
             own = 0.0
-            for loss in losses(model, batch, options.micro_batch_size, machine):
-                machine.scaler.scale(loss / max(targets, 1)).backward()
+            pieces = micro_batches(batch, options.micro_batch_size)
+            for inputs in pieces:
+                with machine.accumulating(parallel_model, is_last=inputs is pieces[-1]):
+                    with machine.mixed_precision():
+                        loss = parallel_model(*inputs)
+                    # `targets` counts those of all ranks, so undo DataParallel's averaging.
+                    machine.scaler.scale(loss * machine.world_size / max(targets, 1)).backward()
                 own += float(loss)
-            machine.sum_gradients(model)
             machine.scaler.step(optimizer)
             machine.scaler.update()
             optimizer.clear_grad()
@@ -182,28 +186,26 @@ def targets_of(batch: Batch) -> np.typing.NDArray[np.bool_]:
     return np.asarray(batch["loss_mask"] & (batch["position_ids"] > 0))
 
 
-def losses(model: Any, batch: Batch, at_once: int, machine: Machine) -> Iterator[Any]:
+def micro_batches(batch: Batch, size: int) -> list[list[Any]]:
+    """Cut a batch into the model's arguments for `size` blocks at a time, without end padding."""
     arrays = batch["input_ids"], batch["position_ids"], targets_of(batch)
-    for start in range(0, len(arrays[0]), at_once):
-        ids, positions, targets = (array[start : start + at_once] for array in arrays)
-        used = max(
-            2, int(np.flatnonzero(targets.any(axis=0)).max(initial=0)) + 1
-        )  # not the padding
-        with machine.mixed_precision():
-            loss = model(
-                *(paddle.to_tensor(a[:, :used].astype(np.int64)) for a in (ids, positions, targets))
-            )
-        yield loss
+    pieces = []
+    for start in range(0, len(batch["input_ids"]), size):
+        ids, positions, targets = (array[start : start + size] for array in arrays)
+        last_target = np.flatnonzero(targets.any(axis=0)).max(initial=1)
+        trimmed = (array[:, : last_target + 1] for array in (ids, positions, targets))
+        pieces.append([paddle.to_tensor(array.astype(np.int64)) for array in trimmed])
+    return pieces
 
 
 def evaluate(model: Any, dev: Stream, at_once: int, machine: Machine) -> float:
     """On the same blocks each time."""
     start, loss, targets = dev.state_dict(), 0.0, 0
-    with paddle.no_grad():
+    with paddle.no_grad(), machine.mixed_precision():
         repeated = dev.repeated
         for batch in islice(dev, DEV_STEPS):
             if dev.repeated == repeated:
-                loss += sum(map(float, losses(model, batch, at_once, machine)))
+                loss += sum(float(model(*inputs)) for inputs in micro_batches(batch, at_once))
                 targets += int(targets_of(batch).sum())
     dev.load_state_dict(start)
     loss, count = machine.total(loss, targets)

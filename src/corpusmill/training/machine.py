@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -54,9 +54,16 @@ class Machine:
         distributed.all_reduce(tensor := paddle.to_tensor(numbers, "float64"))
         return list(tensor.tolist())
 
-    def sum_gradients(self, model: Any) -> None:
-        for parameter in model.parameters() if self.world_size > 1 else ():
-            distributed.all_reduce(parameter.grad)
+    def data_parallel(self, model: Any) -> Any:
+        """Wrap a model so that a backward pass averages its gradients over the ranks."""
+        return paddle.DataParallel(model) if self.world_size > 1 else model
+
+    def accumulating(self, model: Any, is_last: bool) -> AbstractContextManager[None]:
+        """The span of one micro-batch of a `data_parallel` model. Only the last syncs gradients.
+
+        Ranks may have different numbers of micro-batches in a step, but each has one last.
+        """
+        return nullcontext() if is_last or self.world_size == 1 else model.no_sync()
 
 
 def _join_ranks() -> tuple[int, int]:

@@ -31,6 +31,8 @@ class Block(nn.Layer):  # type: ignore[misc]
         batch, length, width = x.shape
         qkv = self.qkv(self.before_attention(x)).reshape([batch, length, 3, self.heads, -1])
         q, k, v = qkv.transpose([2, 0, 3, 1, 4]).unbind(0)
+        # Not `scaled_dot_product_attention`: in Paddle 2.6.2, which the `gpu` extra has, it calls
+        # only the FlashAttention kernel, and fails where there is none, as on the CPU.
         scores = paddle.matmul(q * q.shape[-1] ** -0.5, k, transpose_y=True)
         weights = functional.softmax(scores + bias.astype(scores.dtype))
         x = x + self.merge(
