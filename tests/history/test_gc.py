@@ -19,7 +19,7 @@ from corpusmill.history.gc import collect
 from corpusmill.history.verify import faults
 from corpusmill.recipe.model import Recipe
 from corpusmill.store import open_store
-from corpusmill.store.base import StoreFullError, live_versions
+from corpusmill.store.base import StoreFullError
 from corpusmill.store.folder import FolderStore
 from corpusmill.store.leases import Lease, ReadLease
 from corpusmill.store.tags import all_tags, set_tag
@@ -312,7 +312,7 @@ def test_a_versioned_bucket_really_gets_back_the_space_that_gc_reports(mill, s3,
     assert before - bytes_in(s3) == sum(found.files.values()) + sum(found.work.values())
     left = [key for key, _ in bucket_contents(s3) if not key.startswith("work/leases/gc-")]
     folders = ("manifests", "cards", "data", "work")
-    live = [each.key for folder in folders for each in live_versions(store, folder)]
+    live = [each.key for folder in folders for each in store.live_versions(folder)]
     assert sorted(left) == sorted([*live, "data/notes.txt", "data/notes.txt"])
     assert_whole(store)
 

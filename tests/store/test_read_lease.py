@@ -73,7 +73,7 @@ def test_a_reader_that_ended_without_closing_protects_nothing(store, ending, lef
     code = (
         "import os, sys, corpusmill.store.leases, corpusmill.store\n"
         "store = corpusmill.store.open_store(sys.argv[1])\n"
-        f"corpusmill.store.leases.ReadLease(store, 1).start().confirm()\n{ending}"
+        f"lease = corpusmill.store.leases.ReadLease(store, 1).start()\nlease.confirm()\n{ending}"
     )
     subprocess.run([sys.executable, "-c", code, store.url()])
     assert len(leases(store)) == left

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from json import dumps
 
+import corpusmill
 from corpusmill.errors import StoreError
 
 
@@ -13,12 +14,11 @@ def versions(corpus: str, /, *, json: bool = False) -> None:
         corpus: STORE/NAME.
         json: Print a list of objects.
     """
-    from corpusmill import reader
     from corpusmill.history.summary import ENDS_LEFT, table
     from corpusmill.store.tags import all_tags
     from corpusmill.store.versions import all_versions, read_manifest
 
-    store = reader.open(corpus).store
+    store = corpusmill.open(corpus).store
     tags, entries, rows = all_tags(store), [], []
     for version in all_versions(store):
         manifest, names = read_manifest(store, version), [n for n in tags if tags[n] == version]
@@ -40,13 +40,12 @@ def diff(corpus: str, other: str | None = None, /, *, json: bool = False) -> Non
         other: The newer version.
         json: Print one object.
     """
-    from corpusmill import reader
     from corpusmill.core.display import printable
     from corpusmill.history.diff import changes, describe_changes, row_changes, version_before
 
-    old = new = reader.open(corpus)
+    old = new = corpusmill.open(corpus)
     if other:
-        new = reader.open(other)
+        new = corpusmill.open(other)
     elif earlier := version_before(new):
         old = earlier
     else:
@@ -68,10 +67,9 @@ def tag(corpus: str, name: str, /, *, delete: bool = False) -> None:
         name: The tag, which STORE/NAME@TAG then opens.
         delete: Remove the tag instead.
     """
-    from corpusmill import reader
     from corpusmill.store.tags import delete_tag, set_tag
 
-    opened = reader.open(corpus)
+    opened = corpusmill.open(corpus)
     if delete:
         print(f"Removed the tag {name} from version {delete_tag(opened.store, name)}.")
     else:
@@ -86,10 +84,9 @@ def verify(corpus: str, /, *, json: bool = False) -> None:
         corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
         json: Print one object.
     """
-    from corpusmill import reader
     from corpusmill.history.verify import faults
 
-    opened = reader.open(corpus)
+    opened = corpusmill.open(corpus)
     found, place = faults(opened.store, opened.manifest), f"{opened.store.url()}@{opened.version}"
     files = len(opened.manifest.files())
     if json:

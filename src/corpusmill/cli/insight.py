@@ -5,6 +5,7 @@ from numbers import Number
 from pathlib import Path
 from typing import Any
 
+import corpusmill
 from corpusmill.cli.looking import Count
 from corpusmill.errors import StoreError, UsageError
 
@@ -21,12 +22,11 @@ def why(corpus: str, place: str, /, *, json: bool = False) -> None:
         place: FILE:LINE, as in train.jsonl:8.
         json: Print one object, with the rows whole.
     """
-    from corpusmill import reader
     from corpusmill.cli.rows import dumps
     from corpusmill.core.display import printable
     from corpusmill.insight.why import why as find
 
-    answer = find(reader.open(corpus), place)
+    answer = find(corpusmill.open(corpus), place)
     print(dumps(answer) if json else "\n".join(map(printable, _described(answer))))
 
 
@@ -73,12 +73,11 @@ def sql(corpus: str, query: str, /, *, rows: Count | None = None, json: bool = F
         rows: How many to print. Default: 100, or all with --json.
         json: Print them whole, as JSON Lines.
     """
-    from corpusmill import reader
     from corpusmill.cli.results import result_rows
     from corpusmill.cli.rows import dumps
     from corpusmill.insight.sql import database_of
 
-    with database_of(reader.open(corpus)) as database:
+    with database_of(corpusmill.open(corpus)) as database:
         result = database.sql(query)
         if result is None:
             return
@@ -118,10 +117,9 @@ def report(corpus: str, /, *, out: Path | None = None) -> None:
         corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
         out: The file. Default: NAME@VERSION.html, in the working directory.
     """
-    from corpusmill import reader
     from corpusmill.insight.report import report as render
 
-    opened = reader.open(corpus)
+    opened = corpusmill.open(corpus)
     page, path = render(opened), out or Path()
     if path.is_dir():
         path /= Path(f"{opened.name}@{opened.version}.html").name

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+import corpusmill
+
 Count = Annotated[int, Parameter(alias="-n", validator=validators.Number(gte=0))]
 
 
@@ -16,14 +18,13 @@ def show(corpus: str, /, *, card: bool = False, json: bool = False) -> None:
         card: Print its dataset card, as Markdown.
         json: Print the manifest.
     """
-    from corpusmill import reader
     from corpusmill.history import card as cards
     from corpusmill.history.summary import print_summary
 
     if card:
-        print(cards.card(reader.open(corpus).manifest), end="")
+        print(cards.card(corpusmill.open(corpus).manifest), end="")
     else:
-        print_summary(reader.open(corpus), json)
+        print_summary(corpusmill.open(corpus), json)
 
 
 def head(corpus: str, /, *, split: str | None = None, rows: Count = 10, json: bool = False) -> None:
@@ -35,13 +36,13 @@ def head(corpus: str, /, *, split: str | None = None, rows: Count = 10, json: bo
         rows: How many.
         json: Print them whole, as JSON Lines.
     """
-    from corpusmill import reader
-    from corpusmill.cli.rows import print_json_lines, print_rows
+    from corpusmill.cli.rows import json_lines, readable_lines
 
-    opened = reader.open(corpus)
+    opened = corpusmill.open(corpus)
     columns = [*opened.manifest.columns, "_file", "_line"]
     table = opened.head(split or next(iter(opened.splits)), rows, columns)
-    (print_json_lines if json else print_rows)(table)
+    for line in json_lines(table) if json else readable_lines(table):
+        print(line)
 
 
 def rejects(corpus: str, /, *, rows: Count | None = None, json: bool = False) -> None:
@@ -52,11 +53,10 @@ def rejects(corpus: str, /, *, rows: Count | None = None, json: bool = False) ->
         rows: How many. Default: all.
         json: Print them whole, as JSON Lines.
     """
-    from corpusmill import reader
     from corpusmill.cli.rows import json_lines
     from corpusmill.core.display import describe_rejects
 
     describe = json_lines if json else describe_rejects
-    lines = (line for table in reader.open(corpus).rejects() for line in describe(table))
+    lines = (line for table in corpusmill.open(corpus).rejects() for line in describe(table))
     for line in islice(lines, rows):
         print(line)

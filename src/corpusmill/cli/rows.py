@@ -47,12 +47,6 @@ def json_lines(table: pa.Table) -> Iterator[str]:
         yield from map(dumps, batch.to_pylist())
 
 
-def print_json_lines(table: pa.Table) -> None:
-    """Print the rows whole, as JSON Lines."""
-    for line in json_lines(table):
-        print(line)
-
-
 def cell(value: object, size: int) -> str:
     """A value on one line, cut to `size` characters and safe to print on a terminal."""
     text = _as_string(value) if isinstance(value, str | bytes) else dumps(value)
@@ -65,8 +59,8 @@ def row_lines(row: dict[str, object], size: int) -> Iterator[str]:
     return (f"    {printable(name)}: {cell(value, size)}" for name, value in row.items())
 
 
-def print_rows(table: pa.Table) -> None:
-    """Print each row under the file and the line that it came from."""
+def readable_lines(table: pa.Table) -> Iterator[str]:
+    """The lines that show each row under the file and the line that it came from."""
     for row in table.to_pylist():
-        place = printable(f"{row.pop('_file')}:{row.pop('_line')}")
-        print(place, *row_lines(row, CELL_CHARACTERS), sep="\n")
+        yield printable(f"{row.pop('_file')}:{row.pop('_line')}")
+        yield from row_lines(row, CELL_CHARACTERS)

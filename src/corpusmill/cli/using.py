@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+import corpusmill
 from corpusmill.errors import UsageError
 from corpusmill.training.settings import Training
 
@@ -37,10 +38,9 @@ def export(corpus: str, /, *, format: Literal["mmap", "jsonl", "knover"], out: P
         out: A folder. Files of the same names are replaced.
     """
     from corpusmill import export as exporting
-    from corpusmill import reader
     from corpusmill.store.leases import ReadLease
 
-    opened = reader.open(corpus)
+    opened = corpusmill.open(corpus)
     # Each split's stream has a lease too, but gc could come between two of them.
     with ReadLease(opened.store, opened.version):
         print(*exporting.export(opened, format, out), sep="\n")

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -35,13 +36,5 @@ class Files(ExitStack):
 
 
 def tables(corpus: Corpus, split: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    return iter(
-        corpus.stream(
-            split,
-            batch_size=ROWS_AT_ONCE,
-            columns=columns,
-            shuffle=False,
-            world_size=1,
-            format="arrow",
-        )
-    )
+    stream = partial(corpus.stream, shuffle=False, world_size=1, format="arrow")
+    return iter(stream(split, batch_size=ROWS_AT_ONCE, columns=columns))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from corpusmill.errors import UnavailableError
 from corpusmill.history.collection import Collection
 from corpusmill.store import Store
-from corpusmill.store.base import HiddenVersionsError, ObjectVersion, live_versions
+from corpusmill.store.base import HiddenVersionsError, ObjectVersion
 from corpusmill.store.leases import Lease
 from corpusmill.store.tags import all_tags
 from corpusmill.store.versions import newest_version
@@ -35,7 +35,7 @@ class Sweeper:
             return list(store.walk_versions(folder))
         except HiddenVersionsError as error:
             self.found.retained[store.url()] = str(error)
-            return list(live_versions(store, folder))
+            return list(store.live_versions(folder))
 
     def delete(
         self,

@@ -6,8 +6,7 @@ cache fail to open, while damage here costs one entry.
 """
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import filelock
@@ -47,9 +46,9 @@ class DiskCache:
         if len(data) > self._limit * (1 - KEPT_SHARE):
             return
         tally, draft = self._root / "bytes", self._root / "draft"
-        with self._locked() as held, suppress(OSError):
-            if not held:
-                return
+        lock = filelock.FileLock(self._root / "lock")
+        # filelock's `Timeout` is an `OSError` too.
+        with suppress(OSError), lock.acquire(timeout=1, poll_interval=0.002):
             used = self._limit
             with suppress(OSError, ValueError):
                 used = int(tally.read_bytes())
@@ -59,16 +58,6 @@ class DiskCache:
             tally.write_bytes(b"%d" % (used + len(data)))
             draft.write_bytes(data)
             draft.replace(self._entries / key)
-
-    @contextmanager
-    def _locked(self) -> Iterator[bool]:
-        lock = filelock.FileLock(self._root / "lock")
-        with suppress(OSError):
-            lock.acquire(timeout=1, poll_interval=0.002)
-        try:
-            yield lock.is_locked
-        finally:
-            lock.release()
 
     def _evict(self) -> int:
         """Delete the entries that were used longest ago. Returns the bytes that are left."""

@@ -20,7 +20,8 @@ from corpusmill.reader.locate import locate
 from corpusmill.reader.order import Share
 from corpusmill.reader.packing import BYTE_END, packing_for
 from corpusmill.reader.plan import Plan, Source
-from corpusmill.reader.stream import Format, Stream, batching
+from corpusmill.reader.ranks import resolve_rank
+from corpusmill.reader.stream import FORMATS, Batching, Format, Stream, global_size
 from corpusmill.store import Store
 from corpusmill.store.leases import ReadLease
 
@@ -147,9 +148,11 @@ class Corpus:
             is_open_ended=is_open_ended,
         )
         plan = Plan([whole] if sources is None else _by_weight(whole, sources))
-        return Stream(
-            plan, batching(batch_size, global_batch_size, rank, world_size, drop_last, format)
-        )
+        if format not in FORMATS:
+            raise UsageError(f"format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
+        rank, world_size = resolve_rank(rank, world_size)
+        size = global_size(batch_size, global_batch_size, world_size)
+        return Stream(plan, Batching(size, rank, world_size, bool(drop_last), format))
 
     def head(
         self, split: str = "train", n: int = 10, columns: Sequence[str] | None = None

@@ -46,6 +46,7 @@ class Fetcher:
 
     def __init__(self, sources: Sequence[Source], columns: list[str], views: bool) -> None:
         self._sources, self._columns, self._views = sources, columns, views
+        self.near = all(source.store.near for source in sources)
         self._footers = _memo(LANES + LANES // 8)
         # Footers are large and long-lived. Made on one thread, each reuses the last one's memory.
         self._parser = ThreadPoolExecutor(1, "corpusmill-footers")

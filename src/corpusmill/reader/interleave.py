@@ -3,14 +3,14 @@
 Arrow moves a whole window in two calls, so the cost in Python goes by lanes and not by rows.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.reader.order import Visit
-from corpusmill.reader.permute import Indices
+from corpusmill.core.arrays import Indices
+from corpusmill.reader.prefetch import Loaded
 from corpusmill.reader.views import size_of, take
 
 WINDOW_BYTES = 16 << 20
@@ -26,7 +26,7 @@ class _Run:
     used: int = 0
 
 
-def interleave(loaded: Iterable[tuple[Visit, pa.Table]], views: bool) -> Iterator[pa.Table]:
+def interleave(loaded: Iterable[Loaded], views: bool) -> Generator[pa.Table, None, None]:
     """Tables that hold the rows by position when laid end to end. Visits must come by position."""
     size = WINDOW_BYTES * (3 if views else 1)  # a window of views copies no text
     runs: list[_Run] = []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from corpusmill.reader.permute import Indices
+from corpusmill.core.arrays import Indices
 
 LANES = 192
 """Most world sizes divide it (8, 48, 64), and it is few enough to hold a row group of each."""

@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from corpusmill.core.arrays import Indices
 from corpusmill.manifest import Shard
 from corpusmill.reader.lanes import Lane, joined
-from corpusmill.reader.permute import Indices, derive, permutation
+from corpusmill.reader.permute import derive, permutation
 
 
 class Share(NamedTuple):

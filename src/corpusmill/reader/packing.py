@@ -5,6 +5,7 @@ number. On its way to a batch, a block is a row of two binary cells: its ids and
 """
 
 import warnings
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Indices, as_array
+from corpusmill.core.arrays import Bytes, Indices, as_array, binary_array, bytes_and_offsets
 from corpusmill.core.chat import READ, is_answer, is_chat, turns_of
 from corpusmill.errors import DataError, UsageError
 from corpusmill.manifest import TOKEN_COLUMNS, Manifest, Shard
@@ -51,7 +52,7 @@ class Packing(NamedTuple):
             offsets = np.append(np.arange(0, len(ids), self.seq_len), len(ids))
         return pa.table([_cells(ids, offsets), _cells(flags, offsets)], COLUMNS)
 
-    def _tokens(self, table: pa.Table) -> tuple[NDArray[Any], NDArray[np.uint8], Indices]:
+    def _tokens(self, table: pa.Table) -> tuple[NDArray[Any], Bytes, Indices]:
         if "loss_mask" in table.column_names:
             ids, mask = (table[name].combine_chunks() for name in TOKEN_COLUMNS)
             flags = mask.values.to_numpy(zero_copy_only=False).astype(np.uint8)
@@ -80,16 +81,7 @@ class Packing(NamedTuple):
         if (sizes == self.seq_len).all():
             ids, flags = ids.astype(np.int32), flags.copy()
         else:
-            padded = np.full(shape, self.eos, np.int32), np.zeros(shape, np.uint8)
-            for row, (start, size) in enumerate(
-                zip(offsets.tolist(), np.minimum(sizes, self.seq_len).tolist(), strict=False)
-            ):
-                padded[0][row, :size], padded[1][row, :size] = (
-                    ids[start : start + size],
-                    flags[start : start + size],
-                )
-                padded[1][row, size : size + 1] = STARTS
-            ids, flags = padded[0].ravel(), padded[1].ravel()
+            ids, flags = self._padded(ids, flags, offsets)
         flags[:: self.seq_len] |= STARTS
         starts = np.flatnonzero(flags >= STARTS).astype(np.int32)
         positions = np.arange(len(ids), dtype=np.int32)
@@ -99,6 +91,20 @@ class Packing(NamedTuple):
             "position_ids": positions.reshape(shape),
             "loss_mask": (flags & LEARNT).view(np.bool_).reshape(shape),
         }
+
+    def _padded(
+        self, ids: NDArray[Any], flags: Bytes, offsets: Indices
+    ) -> tuple[NDArray[Any], Bytes]:
+        """Pad or cut each block to `seq_len`. The padding counts as a document of its own."""
+        shape = len(offsets) - 1, self.seq_len
+        padded_ids = np.full(shape, self.eos, np.int32)
+        padded_flags = np.zeros(shape, np.uint8)
+        for row, (start, stop) in enumerate(pairwise(offsets.tolist())):
+            size = min(stop - start, self.seq_len)
+            padded_ids[row, :size] = ids[start : start + size]
+            padded_flags[row, :size] = flags[start : start + size]
+            padded_flags[row, size : size + 1] = STARTS
+        return padded_ids.ravel(), padded_flags.ravel()
 
 
 def packing_for(manifest: Manifest, seq_len: int, pad: bool) -> tuple[Packing, list[str]]:
@@ -120,17 +126,17 @@ def packing_for(manifest: Manifest, seq_len: int, pad: bool) -> tuple[Packing, l
 
 
 def _cells(values: NDArray[Any], offsets: Indices) -> pa.Array:
-    buffers = [None, pa.py_buffer(offsets * values.itemsize), pa.py_buffer(values)]
-    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+    """Each span of numbers as one binary cell, without a copy."""
+    return binary_array(values.view(np.uint8), offsets * values.itemsize)
 
 
 def _values(cells: pa.Array, dtype: np.dtype[Any]) -> tuple[NDArray[Any], Indices]:
-    _, offsets, data = cells.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(cells) + 1, 8 * cells.offset) // dtype.itemsize
-    return np.frombuffer(data or b"", dtype, bounds[-1])[bounds[0] :], bounds - bounds[0]
+    """The inverse of `_cells`."""
+    data, offsets = bytes_and_offsets(cells)
+    return data[offsets[0] : offsets[-1]].view(dtype), (offsets - offsets[0]) // dtype.itemsize
 
 
-def _spelt_out(table: pa.Table) -> tuple[NDArray[np.uint8], NDArray[np.uint8], Indices]:
+def _spelt_out(table: pa.Table) -> tuple[Bytes, Bytes, Indices]:
     """Dialogues as bytes: a line break behind each prompt, and the end token behind each answer."""
     ids, flags, offsets = bytearray(), bytearray(), [0]
     for row in table.to_pylist():

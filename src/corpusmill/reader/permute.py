@@ -7,9 +7,8 @@ job repeat some rows and miss others. So these rest on two fixed hashes alone.
 from hashlib import blake2b
 
 import numpy as np
-from numpy.typing import NDArray
 
-Indices = NDArray[np.intp]
+from corpusmill.core.arrays import Indices
 
 
 def derive(*path: int | str) -> int:

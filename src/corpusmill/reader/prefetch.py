@@ -2,14 +2,14 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
 
-T = TypeVar("T")
-D = TypeVar("D")
-R = TypeVar("R")
+import pyarrow as pa
+
+from corpusmill.reader.fetch import Fetcher
+from corpusmill.reader.order import Visit
 
 BUDGET = 84 << 20
 FAR_SHARE = 2 / 3
@@ -23,56 +23,52 @@ QUICK, PATIENCE = 0.001, 24
 the consumer fetches for itself, until PATIENCE more fetches have taken QUICK seconds than have not.
 """
 MAX_AHEAD = 512
-"""Keeps a run of tiny items from queueing without end."""
+"""Keeps a run of tiny visits from queueing without end."""
+
+Loaded = tuple[Visit, pa.Table]
 
 
-def prefetch(
-    fetch: Callable[[T], D],
-    decode: Callable[[T, D], R],
-    items: Iterable[T],
-    cost: Callable[[T], int],
-    near: bool,
-) -> Generator[tuple[T, R], None, None]:
-    """Each item, fetched and decoded, in order. An error is raised as itself, in its turn.
+def prefetch(fetcher: Fetcher, visits: Iterable[Visit]) -> Generator[Loaded, None, None]:
+    """Yield each visit with its rows, in order. An error is raised as itself, in its turn.
 
-    What is loaded and not yet handed over costs at most `BUDGET`, or is a single item.
+    What is loaded and not yet handed over costs at most `BUDGET`, or is a single visit.
     Closing the generator ends its threads.
     """
+    near = fetcher.near
     fetchers = ThreadPoolExecutor(NEAR_FETCHERS if near else FETCHERS, "corpusmill-fetcher")
     decoders = ThreadPoolExecutor(DECODERS, "corpusmill-decoder")
-    ahead: deque[tuple[T, Future[R]]] = deque()
-    spent, patience = 0, PATIENCE * near
+    ahead: deque[tuple[Visit, Future[pa.Table]]] = deque()
     budget = BUDGET if near else BUDGET * FAR_SHARE
+    patience = PATIENCE if near else 0
+    spent = 0
 
-    def load(item: T) -> Future[R]:
+    def load(visit: Visit) -> Future[pa.Table]:
         nonlocal patience
         if patience > 0:
             start = time.perf_counter()
             with suppress(Exception):  # a thread then meets it again, and it is raised in its turn
-                data = fetch(item)
-                patience = min(
-                    PATIENCE, patience + (1 if time.perf_counter() - start < QUICK else -1)
-                )
-                return decoders.submit(decode, item, data)
+                data = fetcher.download(visit)
+                was_quick = time.perf_counter() - start < QUICK
+                patience = min(PATIENCE, patience + 1) if was_quick else patience - 1
+                return decoders.submit(fetcher.decode, visit, data)
             patience = 0
-        fetched = fetchers.submit(fetch, item)
-        return decoders.submit(lambda: decode(item, fetched.result()))
+        fetched = fetchers.submit(fetcher.download, visit)
+        return decoders.submit(lambda: fetcher.decode(visit, fetched.result()))
+
+    def take_first() -> Loaded:
+        visit, decoded = ahead.popleft()
+        return visit, fetcher.finish(visit, decoded.result())
 
     try:
-        for item in items:
-            spent += cost(item)
+        for visit in visits:
+            spent += fetcher.cost(visit)
             while ahead and (spent > budget or len(ahead) == MAX_AHEAD):
-                spent -= cost(ahead[0][0])
-                yield _first(ahead)
-            ahead.append((item, load(item)))
+                spent -= fetcher.cost(ahead[0][0])
+                yield take_first()
+            ahead.append((visit, load(visit)))
         while ahead:
-            yield _first(ahead)
+            yield take_first()
     finally:
         # No waiting: the garbage collector may run this on one of the pools' own threads.
         for pool in (decoders, fetchers):
             pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _first(ahead: deque[tuple[T, Future[R]]]) -> tuple[T, R]:
-    item, future = ahead.popleft()
-    return item, future.result()

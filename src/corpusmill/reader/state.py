@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+from pydantic import NonNegativeInt, ValidationError
 
 from corpusmill.errors import UsageError
+from corpusmill.manifest import Entry
 from corpusmill.reader.lanes import LANES
 from corpusmill.reader.plan import Plan
 from corpusmill.reader.progress import Bookmark
@@ -14,9 +15,7 @@ from corpusmill.reader.steps import Cursor
 FORMAT_VERSION = 1
 
 
-class _Source(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class _Source(Entry):
     corpus: str
     version: int
     split: str
@@ -28,9 +27,7 @@ class _Source(BaseModel):
         return f"{self.corpus}@{self.version} {self.split}"
 
 
-class _State(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class _State(Entry):
     format_version: int
     lanes: int
     sources: list[_Source]

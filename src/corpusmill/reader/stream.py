@@ -17,15 +17,14 @@ from corpusmill.reader.feed import Feed
 from corpusmill.reader.order import Share
 from corpusmill.reader.plan import Plan
 from corpusmill.reader.progress import Progress
-from corpusmill.reader.protection import Protection
-from corpusmill.reader.ranks import resolve_rank
 from corpusmill.reader.steps import ENDLESS, Cursor, Steps
+from corpusmill.store.leases import ReadLease
 
 log = logging.getLogger(__name__)
 
 Format = Literal["python", "arrow", "numpy"]
 
-_FORMATS: dict[Format, Callable[[pa.Table], Any]] = {
+FORMATS: dict[Format, Callable[[pa.Table], Any]] = {
     "python": lambda batch: batch.to_pydict(),
     "arrow": lambda batch: batch,
     "numpy": to_arrays,
@@ -40,25 +39,13 @@ class Batching(NamedTuple):
     format: Format
 
 
-def batching(
-    batch_size: int | None,
-    global_batch_size: int | None,
-    rank: int | None,
-    world_size: int | None,
-    drop_last: bool,
-    format: Format,
-) -> Batching:
-    """From the arguments of `Corpus.stream`."""
-    if format not in _FORMATS:
-        raise UsageError(f"format is {format!r}, but must be one of: {', '.join(_FORMATS)}.")
-    rank, world_size = resolve_rank(rank, world_size)
+def global_size(batch_size: int | None, global_batch_size: int | None, world_size: int) -> int:
+    """The rows in a step over all ranks, from whichever of the two sizes a caller gave."""
     if batch_size is not None and global_batch_size is None:
-        size = whole_number("batch_size", batch_size, least=1) * world_size
-    elif batch_size is None and global_batch_size is not None:
-        size = whole_number("global_batch_size", global_batch_size, least=world_size)
-    else:
-        raise UsageError("Pass either batch_size, which is for each rank, or global_batch_size.")
-    return Batching(size, rank, world_size, bool(drop_last), format)
+        return whole_number("batch_size", batch_size, least=1) * world_size
+    if batch_size is None and global_batch_size is not None:
+        return whole_number("global_batch_size", global_batch_size, least=world_size)
+    raise UsageError("Pass either batch_size, which is for each rank, or global_batch_size.")
 
 
 class Stream:
@@ -81,8 +68,7 @@ class Stream:
             plan.rows, plan.epochs, self.global_batch_size, self.world_size, batching.drop_last
         )
         self._progress = Progress(steps)
-        self._protection = Protection(plan.sources)
-        self._protection.start()
+        self._leases = [ReadLease(source.store, source.version).start() for source in plan.sources]
 
     def __len__(self) -> int:
         if ENDLESS in (self._plan.rows, self._plan.epochs):
@@ -110,7 +96,8 @@ class Stream:
 
     def close(self) -> None:
         """Let `gc` expire the stream's version. Another loop would protect it again."""
-        self._protection.close()
+        for lease in self._leases:
+            lease.close()
 
     @property
     def epoch(self) -> int:
@@ -155,16 +142,21 @@ class Stream:
     @contextmanager
     def _loop(self) -> Iterator[None]:
         """The span of one loop, in the process that receives the batches."""
-        self._protection.start()
+        for lease in self._leases:
+            lease.start()
         try:
             with self._progress.loop():
                 yield
         except NotFoundError:
-            self._protection.confirm()  # It tells if gc is why a shard is missing.
+            self._confirm_leases()  # It tells if gc is why a shard is missing.
             raise
         finally:
             if self._progress.is_between_loops and not self._plan.is_open_ended:
                 self.close()
+
+    def _confirm_leases(self) -> None:
+        for lease in self._leases:
+            lease.confirm()
 
     def _own(self, step: range) -> range:
         return step[(self.rank - step.start) % self.world_size :: self.world_size]
@@ -172,7 +164,7 @@ class Stream:
     def _batches(self, worker: int, workers: int) -> Iterator[Any]:
         """Of several workers, each makes every `workers`-th batch."""
         feed, reached, packing = None, None, self._plan.packing
-        convert = packing.batch if packing else _FORMATS[self._batching.format]
+        convert = packing.batch if packing else FORMATS[self._batching.format]
         try:
             for number, (epoch, step) in enumerate(self._progress.advance()):
                 try:
@@ -190,7 +182,7 @@ class Stream:
                     batch = convert(self._plan.with_column_types(rows))
                     if number == 0:
                         # Only now, so that the leases were written while the rows were fetched.
-                        self._protection.confirm()
+                        self._confirm_leases()
                 except BaseException:
                     self._progress.cursor = Cursor(epoch, step.start)  # it was not handed over
                     raise

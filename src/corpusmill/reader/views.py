@@ -6,7 +6,7 @@ For short texts copying is faster, since it leaves them in the order in which th
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.reader.permute import Indices
+from corpusmill.core.arrays import Indices, as_array
 
 LONG_ROW = 1024
 
@@ -33,7 +33,7 @@ def take(table: pa.Table, rows: Indices) -> pa.Table:
     columns = []
     for column in table.columns:
         if column.type in _KINDS:
-            array = column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays(column.chunks)
+            array = as_array(column)
             valid = array.is_valid().take(rows).buffers()[1] if array.null_count else None
             buffers = [valid, pa.py_buffer(_views(array).take(rows, axis=0)), *array.buffers()[2:]]
             columns.append(pa.Array.from_buffers(column.type, len(rows), buffers))

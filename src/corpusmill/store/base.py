@@ -54,12 +54,6 @@ class Refusal(NamedTuple):
 Refusals = dict[ObjectVersion, Refusal]
 
 
-def live_versions(store: "Store", folder: str) -> Iterator[ObjectVersion]:
-    """What `walk` finds, in the form that `erase` takes."""
-    for entry in store.walk(folder):
-        yield ObjectVersion(f"{folder}/{entry.name}", entry.size, entry.modified)
-
-
 class Store(Protocol):
     """Keys use `/`. Methods are thread-safe and fail with `StoreError` or `NotFoundError`."""
 
@@ -87,12 +81,18 @@ class Store(Protocol):
     def walk(self, folder: str) -> Iterator[Stored]:
         """Every object below a folder, with the drafts of writes that never ended."""
 
+    def live_versions(self, folder: str) -> Iterator[ObjectVersion]:
+        """What `walk` finds, in the form that `erase` takes."""
+        for entry in self.walk(folder):
+            yield ObjectVersion(f"{folder}/{entry.name}", entry.size, entry.modified)
+
     def walk_versions(self, folder: str) -> Iterator[ObjectVersion]:
         """As `walk`, with a versioned bucket's old versions and delete markers too.
 
         Raises:
             HiddenVersionsError: There may be such versions, but they cannot be listed.
         """
+        return self.live_versions(folder)
 
     def delete(self, key: str) -> None:
         """Delete an object, if there is one. A versioned bucket keeps it as an old version."""
@@ -105,3 +105,10 @@ class Store(Protocol):
 
     def delete_below(self, folder: str) -> None:
         """Erase all that is below a folder. It is an error if any object stays readable."""
+        try:
+            versions = list(self.walk_versions(folder))
+        except HiddenVersionsError:
+            versions = list(self.live_versions(folder))
+        for version, refusal in self.erase(versions).items():
+            if refusal.readable:
+                raise StoreError(f"Cannot delete {self.url(version.key)}: {refusal.reason}.")

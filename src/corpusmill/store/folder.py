@@ -14,13 +14,13 @@ from corpusmill.store.base import (
     ObjectVersion,
     Refusal,
     Refusals,
+    Store,
     Stored,
     StoreFullError,
-    live_versions,
 )
 
 
-class FolderStore:
+class FolderStore(Store):
     """A `Store` whose keys are paths below a folder. It makes folders as it needs them."""
 
     near = True
@@ -75,9 +75,6 @@ class FolderStore:
                         name = path.relative_to(self.root / folder).as_posix()
                         yield Stored(name, status.st_size, status.st_mtime)
 
-    def walk_versions(self, folder: str) -> Iterator[ObjectVersion]:
-        return live_versions(self, folder)
-
     def erase(self, versions: Sequence[ObjectVersion]) -> Refusals:
         refusals = {}
         for version in versions:
@@ -86,10 +83,6 @@ class FolderStore:
             except OSError as error:
                 refusals[version] = Refusal(error.strerror or str(error), readable=True)
         return refusals
-
-    def delete_below(self, folder: str) -> None:
-        for entry in list(self.walk(folder)):
-            self.delete(f"{folder}/{entry.name}")
 
     def delete(self, key: str) -> None:
         with self._explained("delete", key):

@@ -69,7 +69,8 @@ class RangeReader:
 
     def __init__(self, client: "S3Client", ca_bundle: str) -> None:
         self._ca_bundle = ca_bundle
-        self._is_proxied = _is_proxied(client.meta.endpoint_url)
+        endpoint = client.meta.endpoint_url
+        self._is_proxied = urlsplit(endpoint).scheme in get_environ_proxies(endpoint)
         self._repeating = not self._is_proxied
         self._failures = 0
         self._lock = threading.Lock()
@@ -176,10 +177,6 @@ def _exchange(
         raise
     idle.append(connection)
     return data
-
-
-def _is_proxied(endpoint: str) -> bool:
-    return urlsplit(endpoint).scheme in get_environ_proxies(endpoint)
 
 
 def _tls_context(ca_bundle: str) -> ssl.SSLContext:

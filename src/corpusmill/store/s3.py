@@ -5,20 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from corpusmill.errors import NotFoundError, StoreError, UnavailableError
-from corpusmill.store.base import (
-    Bytes,
-    HiddenVersionsError,
-    ObjectVersion,
-    Refusals,
-    Stored,
-    live_versions,
-)
+from corpusmill.errors import NotFoundError, UnavailableError
+from corpusmill.store.base import Bytes, HiddenVersionsError, ObjectVersion, Refusals, Store, Stored
 from corpusmill.store.s3_client import Connection, connection, explained, split_url, status_of
 from corpusmill.store.s3_erase import Eraser
 
@@ -48,7 +41,7 @@ _retry_conflicts = retry(
 )
 
 
-class S3Store:
+class S3Store(Store):
     """A `Store` at `s3://bucket/prefix`. It can be pickled, and used after a fork."""
 
     near = False
@@ -110,7 +103,7 @@ class S3Store:
 
     def walk_versions(self, folder: str) -> Iterator[ObjectVersion]:
         # Calls that name versions need permissions of their own, so make them only where needed.
-        return self._list_versions(folder) if self._is_versioned else live_versions(self, folder)
+        return self._list_versions(folder) if self._is_versioned else self.live_versions(folder)
 
     def delete(self, key: str) -> None:
         with explained("delete", self.url(key)):
@@ -119,15 +112,6 @@ class S3Store:
     def erase(self, versions: Sequence[ObjectVersion]) -> Refusals:
         with explained("delete from", self.url()):
             return Eraser(self.client, self.bucket, self.prefix).erase(versions)
-
-    def delete_below(self, folder: str) -> None:
-        try:
-            versions = list(self.walk_versions(folder))
-        except HiddenVersionsError:
-            versions = list(live_versions(self, folder))
-        for version, refusal in self.erase(versions).items():
-            if refusal.readable:
-                raise StoreError(f"Cannot delete {self.url(version.key)}: {refusal.reason}.")
 
     def _connected(self) -> Connection:
         if self._connection.process != os.getpid():
@@ -172,28 +156,23 @@ class S3Store:
                     name = entry["Key"].removeprefix(prefix)
                     yield Stored(name, entry["Size"], entry["LastModified"].timestamp())
 
+    def _object_version(self, entry: Any, is_marker: bool) -> ObjectVersion:
+        key = entry["Key"].removeprefix(self.prefix)
+        modified = entry["LastModified"].timestamp()
+        live = not is_marker and entry["IsLatest"]
+        return ObjectVersion(
+            key, entry.get("Size", 0), modified, entry["VersionId"], live, is_marker
+        )
+
     def _list_versions(self, folder: str) -> Iterator[ObjectVersion]:
         pages = self.client.get_paginator("list_object_versions")
         with explained("list", self.url(folder)):
             try:
                 for page in pages.paginate(Bucket=self.bucket, Prefix=f"{self.prefix}{folder}/"):
-                    for version in page.get("Versions", []):
-                        yield ObjectVersion(
-                            key=version["Key"].removeprefix(self.prefix),
-                            size=version["Size"],
-                            modified=version["LastModified"].timestamp(),
-                            id=version["VersionId"],
-                            live=version["IsLatest"],
-                        )
+                    for entry in page.get("Versions", []):
+                        yield self._object_version(entry, is_marker=False)
                     for marker in page.get("DeleteMarkers", []):
-                        yield ObjectVersion(
-                            key=marker["Key"].removeprefix(self.prefix),
-                            size=0,
-                            modified=marker["LastModified"].timestamp(),
-                            id=marker["VersionId"],
-                            live=False,
-                            is_marker=True,
-                        )
+                        yield self._object_version(marker, is_marker=True)
             except ClientError as error:
                 if status_of(error) not in (HTTPStatus.FORBIDDEN, *_NOT_OFFERED):
                     raise

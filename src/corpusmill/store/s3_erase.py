@@ -1,8 +1,7 @@
 """Delete objects from a bucket for good, whether or not it keeps versions."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from botocore.exceptions import ClientError
 
@@ -12,7 +11,6 @@ from corpusmill.store.s3_client import status_of
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
-    from mypy_boto3_s3.type_defs import ObjectIdentifierTypeDef
 
 DELETES_AT_ONCE = 1000
 """The most that one DeleteObjects takes."""
@@ -76,13 +74,10 @@ class Eraser:
     def _hide(self, versions: Sequence[ObjectVersion]) -> list[ObjectVersion]:
         """Put a delete marker on top of each live version. Returns those that are now hidden."""
         errors, _ = self._request([(version.key, None) for version in versions])
-        hidden = []
         for version in versions:
             if reason := errors.get((version.key, None)):
                 self._refusals[version] = Refusal(reason, readable=True)
-            else:
-                hidden.append(version)
-        return hidden
+        return [version for version in versions if (version.key, None) not in errors]
 
     def _request(self, targets: list[_Target]) -> _Outcome:
         outcome = _Outcome({}, set())
@@ -94,7 +89,7 @@ class Eraser:
 
     def _request_batch(self, batch: list[_Target], outcome: _Outcome) -> list[_Target]:
         """Make one DeleteObjects. Returns the targets that are worth another try on their own."""
-        objects = [self._identifier(target) for target in batch]
+        objects = [self._identifier(*target) for target in batch]
         try:
             reply = self._client.delete_objects(Bucket=self._bucket, Delete={"Objects": objects})
         except ClientError as error:
@@ -121,10 +116,8 @@ class Eraser:
         return again
 
     def _request_one(self, target: _Target, outcome: _Outcome) -> None:
-        key, version_id = target
-        delete = partial(self._client.delete_object, Bucket=self._bucket, Key=self._prefix + key)
         try:
-            reply = delete(VersionId=version_id) if version_id else delete()
+            reply = self._client.delete_object(Bucket=self._bucket, **self._identifier(*target))
         except ClientError as error:
             if status_of(error) in TRANSIENT_STATUSES:
                 raise
@@ -132,10 +125,9 @@ class Eraser:
                 outcome.errors[target] = _reason(error.response["Error"])
             return
         if reply.get("DeleteMarker"):
-            outcome.marked.add(key)
+            outcome.marked.add(target[0])
 
-    def _identifier(self, target: _Target) -> "ObjectIdentifierTypeDef":
-        key, version_id = target
+    def _identifier(self, key: str, version_id: str | None) -> Any:
         if version_id is None:
             return {"Key": self._prefix + key}
         return {"Key": self._prefix + key, "VersionId": version_id}

@@ -1,6 +1,7 @@
 """What a training job can be told."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from numbers import Real
 from typing import Literal, NamedTuple
 
 from corpusmill.errors import UsageError
@@ -48,15 +49,9 @@ class Training:
     init: str | None = None
 
     def __post_init__(self) -> None:
-        for name in (
-            "steps",
-            "seq_len",
-            "batch_size",
-            "micro_batch_size",
-            "learning_rate",
-            "eval_every",
-        ):
-            if (value := getattr(self, name)) is not None and not value > (name == "seq_len"):
+        for name, value in asdict(self).items():
+            must_exceed = 1 if name == "seq_len" else 0
+            if name != "seed" and isinstance(value, Real) and not float(value) > must_exceed:
                 raise UsageError(f"--{name.replace('_', '-')} is {value}, which is too low.")
 
     def size(self, dialogues: bool) -> Size:

@@ -9,21 +9,20 @@ start either, so `gc` goes on without its lease until it has freed the room for 
 """
 
 import logging
-import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack
 from itertools import count
 from typing import Literal, Self
 
 from corpusmill.errors import StoreError, UnavailableError
 from corpusmill.store import Store
 from corpusmill.store.base import StoreFullError
-from corpusmill.store.leases.holder import LIFE, has_died, new_holder
+from corpusmill.store.leases.holder import LIFE, find_rivals, holding, new_holder
 
 log = logging.getLogger(__name__)
 
 FOLDER = "work/leases"
-RENEWALS_IN_A_LIFE = 12
+RENEWAL_SECONDS = LIFE / 12
 TRUSTED_SHARE = 0.75
 """The share of its life for which a holder relies on a lease. The rest is for the guarded step."""
 FIRST_WAIT = 0.02
@@ -40,12 +39,9 @@ class Lease:
     def __init__(self, store: Store, kind: Literal["use", "gc"]) -> None:
         self._store = store
         self._kind = kind
-        self._name = f"{kind}-{new_holder()}"
-        self._key = f"{FOLDER}/{self._name}"
-        self._done = threading.Event()
+        self._key = f"{FOLDER}/{kind}-{new_holder()}"
         self._lapsed = False
         self._renewed = time.time()
-        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
         self.now = 0.0
         """The store's time when the lease was last looked at."""
         self.is_written = False
@@ -53,24 +49,19 @@ class Lease:
 
     def __enter__(self) -> Self:
         self._write()
-        self._renewer.start()
-        try:
+        with ExitStack() as stack:
+            stack.enter_context(holding(self._store, self._key, self._renew, RENEWAL_SECONDS))
             if self._kind == "use" and self._store.create(self._key, b""):
                 raise StoreError(
                     f"{self._store.url()} ignores put-if-absent (If-None-Match), so one version "
                     "could overwrite another. Use S3, a recent MinIO or a folder."
                 )
             self._await_turn()
-        except BaseException:
-            self.__exit__()
-            raise
+            self._held = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._done.set()
-        self._renewer.join()
-        with suppress(StoreError):  # It then runs out by itself.
-            self._store.delete(self._key)
+        self._held.close()
 
     def check(self) -> None:
         """Raise unless the lease still holds. Call it right before a step that relies on it."""
@@ -96,25 +87,22 @@ class Lease:
         else:
             self.is_written = True
 
-    def _keep_renewing(self) -> None:
-        while not self._done.wait(LIFE / RENEWALS_IN_A_LIFE):
-            if self.is_written:
-                self._renew()
-
     def _renew(self) -> None:
+        if not self.is_written:
+            return
         started = time.time()
         try:
             self._store.put(self._key, b"", durable=False)
-        except StoreError as error:
-            if isinstance(error, StoreFullError) and self._kind == "gc":
-                self.is_written = False
-            return
-        self._lapsed |= self._is_overdue()
-        self._renewed = started
+        except StoreFullError:
+            self.is_written = self._kind != "gc"  # Only `gc` may go on without its lease.
+        else:
+            self._lapsed |= self._is_overdue()
+            self._renewed = started
 
     def _await_turn(self) -> None:
+        allowed = ("use",) if self._kind == "use" else ()
         for look in count(1):
-            rivals = self._rivals()
+            rivals, self.now = find_rivals(self._store, self._key, allowed)
             if not rivals:
                 return
             if self._kind == "gc":
@@ -125,18 +113,3 @@ class Lease:
             if look == 1:
                 log.info("Waiting for gc to finish.")
             time.sleep(min(FIRST_WAIT * look, LONGEST_WAIT))
-
-    def _rivals(self) -> list[str]:
-        """The leases that exclude this one. Void ones are deleted."""
-        renewals = {entry.name: entry.modified for entry in self._store.walk(FOLDER)}
-        self.now = renewals.pop(self._name, time.time())
-        rivals = []
-        for name, renewed in renewals.items():
-            is_draft = name.startswith(".")
-            if is_draft or (self._kind == "use" and name.startswith("use")):
-                continue
-            if self.now - renewed < LIFE and not has_died(name):
-                rivals.append(name)
-            else:
-                self._store.delete(f"{FOLDER}/{name}")
-        return rivals

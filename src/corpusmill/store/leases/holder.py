@@ -1,11 +1,17 @@
-"""Name the process that holds a lease, and tell whether it has died."""
+"""What all leases share: naming their holder, renewing them, and finding their rivals."""
 
 import hashlib
 import os
 import re
+import threading
+import time
 import uuid
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from corpusmill.errors import StoreError
+from corpusmill.store import Store
 
 LIFE = 120.0
 """Seconds that a lease lasts unless it is renewed."""
@@ -30,6 +36,46 @@ def has_died(key: str) -> bool:
     except PermissionError:
         pass  # It is another user's, and alive.
     return False
+
+
+@contextmanager
+def holding(store: Store, key: str, renew: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Call `renew` every `seconds` on a thread while the block runs, then delete the lease."""
+    done = threading.Event()
+
+    def keep_renewing() -> None:
+        while not done.wait(seconds):
+            with suppress(StoreError):
+                renew()
+
+    renewer = threading.Thread(target=keep_renewing, name="corpusmill-lease", daemon=True)
+    renewer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        renewer.join()
+        with suppress(StoreError):  # It then runs out by itself.
+            store.delete(key)
+
+
+def find_rivals(store: Store, key: str, allowed: tuple[str, ...] = ()) -> tuple[list[str], float]:
+    """Return the other leases in force in the folder of `key`, and the store's time.
+
+    Names that start with an `allowed` prefix are no rivals. Rivals that have run out are deleted.
+    """
+    folder, _, own_name = key.rpartition("/")
+    renewals = {entry.name: entry.modified for entry in store.walk(folder)}
+    now = renewals.pop(own_name, time.time())
+    rivals = []
+    for name, renewed in renewals.items():
+        if name.startswith((".", *allowed)):  # A dot marks the draft of a write to a folder.
+            continue
+        if now - renewed < LIFE and not has_died(name):
+            rivals.append(name)
+        else:
+            store.delete(f"{folder}/{name}")
+    return rivals, now
 
 
 def _machine() -> str | None:

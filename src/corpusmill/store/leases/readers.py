@@ -9,7 +9,6 @@ leases once more, and puts the manifest back if it finds one. So a reader that s
 spared, and it never has to wait for `gc`.
 """
 
-import atexit
 import logging
 import os
 import threading
@@ -17,11 +16,13 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple, Self
+from weakref import WeakValueDictionary, finalize
 
 from corpusmill.errors import NotFoundError, StoreError, UnavailableError
 from corpusmill.store import Store
 from corpusmill.store.base import Stored
 from corpusmill.store.leases.holder import LIFE, has_died, new_holder
+from corpusmill.store.versions import manifest_key
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ LONGEST_WAIT = 2.0
 
 
 class ReadLease:
-    """Protects one version from `gc`, from `start` until `close` or the end of the process.
+    """Protects one version from `gc`, from `start` until it is closed or dropped.
 
     The store is written on a background thread. Where it cannot be written, the lease does nothing.
     All leases of a process on one version share that thread and one object in the store.
@@ -46,7 +47,7 @@ class ReadLease:
     def __init__(self, store: Store, version: int) -> None:
         self._store = store
         self._version = version
-        self._renewer: _Renewer | None = None
+        self._claim: _Claim | None = None
 
     def __reduce__(self) -> tuple[type["ReadLease"], tuple[Store, int]]:
         return ReadLease, (self._store, self._version)
@@ -59,9 +60,10 @@ class ReadLease:
 
     def start(self) -> Self:
         """Begin to protect the version, and return at once. Starting twice is as starting once."""
-        with _process.lock:
-            if not self._own_renewer():
-                self._renewer = _process.acquire(self._store, self._version)
+        key = self._store.url(), self._version
+        self._claim = _claims.get(key) or _claims.setdefault(
+            key, _Claim(self._store, self._version)
+        )
         return self
 
     def confirm(self) -> None:
@@ -72,8 +74,8 @@ class ReadLease:
         Raises:
             NotFoundError: `gc` expired the version before the lease was written.
         """
-        renewer = self._own_renewer()
-        if not renewer:
+        renewer = self._claim.renewer if self._claim else None
+        if not renewer or renewer.process != os.getpid():
             return
         renewer.await_first_write()
         if renewer.expired:
@@ -84,17 +86,7 @@ class ReadLease:
 
     def close(self) -> None:
         """Stop protecting the version. It is safe to call twice, and from a finalizer."""
-        with _process.lock:
-            renewer = self._own_renewer()
-            self._renewer = None
-            was_last = renewer is not None and _process.release(renewer)
-        if renewer and was_last:
-            renewer.stop()
-
-    def _own_renewer(self) -> "_Renewer | None":
-        """The thread that renews this lease, unless a fork has left it behind in the parent."""
-        renewer = self._renewer
-        return renewer if renewer and renewer.process == os.getpid() else None
+        self._claim = None
 
 
 class _Renewer(threading.Thread):
@@ -105,7 +97,6 @@ class _Renewer(threading.Thread):
         self.store = store
         self.version = version
         self.process = os.getpid()
-        self.users = 0
         self.expired = False
         self._key = f"{FOLDER}/{version}.{new_holder()}"
         self._last_beat = b""
@@ -119,6 +110,8 @@ class _Renewer(threading.Thread):
 
     def stop(self) -> None:
         """Delete the lease. If the store is too slow for that, the lease runs out by itself."""
+        if self.process != os.getpid():
+            return  # A fork has left the thread, and so the lease, with the parent.
         self._closing.set()
         if self is not threading.current_thread():
             self.join(LONGEST_WAIT)
@@ -157,56 +150,34 @@ class _Renewer(threading.Thread):
         self._last_beat = beat
 
     def _version_exists(self) -> bool:
-        return self.store.size(f"manifests/{self.version:06}.json") is not None
+        return self.store.size(manifest_key(self.version)) is not None
 
 
-class _ProcessLeases:
-    """The renewers of this process: one for each store and version, however many streams use it."""
+class _Claim:
+    """What a process's open leases on one version share. The stored lease lasts as long as it.
 
-    def __init__(self) -> None:
-        self.reset()
+    Only they refer to it, so the last to close, or else the end of the process, stops the renewer.
+    """
 
-    def reset(self) -> None:
-        """Start empty, as a forked child must: it has none of its parent's threads."""
-        # Reentrant, because a finalizer may close a lease on a thread that holds the lock.
-        self.lock = threading.RLock()
-        self._renewers: dict[tuple[str, int], _Renewer] = {}
-
-    def acquire(self, store: Store, version: int) -> _Renewer:
-        """Count one more user of a version's renewer, which the first user starts."""
-        place = store.url(), version
-        if renewer := self._renewers.get(place):
-            renewer.users += 1
-            return renewer
-        renewer = _Renewer(store, version)
-        renewer.users = 1
-        renewer.start()
-        self._renewers[place] = renewer
-        return renewer
-
-    def release(self, renewer: _Renewer) -> bool:
-        """Count one user less, and return whether it was the last."""
-        renewer.users -= 1
-        if renewer.users:
-            return False
-        self._renewers.pop((renewer.store.url(), renewer.version), None)
-        return True
-
-    def await_first_writes(self) -> None:
-        """Let first writes end before a fork, or the child may inherit a held lock of OpenSSL's."""
-        for renewer in list(self._renewers.values()):
-            renewer.await_first_write()
-
-    def stop_all(self) -> None:
-        """Delete the leases that are still open."""
-        for renewer in list(self._renewers.values()):
-            renewer.stop()
+    def __init__(self, store: Store, version: int) -> None:
+        self.renewer = _Renewer(store, version)
+        self.renewer.start()
+        finalize(self, self.renewer.stop)
 
 
-_process = _ProcessLeases()
-atexit.register(_process.stop_all)
+_claims: WeakValueDictionary[tuple[str, int], _Claim] = WeakValueDictionary()
+"""By the store's URL and the version."""
+
+
+def _await_first_writes() -> None:
+    """Let first writes end before a fork, or the child may inherit a held lock of OpenSSL's."""
+    for reference in _claims.valuerefs():
+        if claim := reference():
+            claim.renewer.await_first_write()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_process.await_first_writes, after_in_child=_process.reset)
+    os.register_at_fork(before=_await_first_writes, after_in_child=_claims.clear)
 
 
 class Readers(NamedTuple):
