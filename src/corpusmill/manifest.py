@@ -12,11 +12,13 @@ TOKEN_COLUMNS = ("input_ids", "loss_mask")
 
 
 class Entry(BaseModel):
+    """Base of the models that are stored as JSON."""
+
     model_config = ConfigDict(defer_build=True, serialize_by_alias=True, validate_by_name=True)
 
 
 class Counts(Entry):
-    """read = published + rejected + duplicates + leaked + filtered."""
+    """What became of the rows: read = published + rejected + duplicates + leaked + filtered."""
 
     read: int = 0
     published: int = 0
@@ -30,7 +32,7 @@ class Counts(Entry):
 
 
 class File(Entry):
-    """Its path is relative to `STORE/NAME`."""
+    """A stored file, named by its SHA-256. Its path is relative to `STORE/NAME`."""
 
     path: str = Field(pattern=r"^data/[0-9a-f]{64}\.(parquet|json)$")
     bytes: int
@@ -48,30 +50,40 @@ class TokensEntry(File):
 
 
 Location = tuple[str, int]
+"""Where a row came from: its input file, and its line there."""
 LocationRange = tuple[Location, Location]
 
 
-def location_order(place: Location) -> tuple[list[str], int]:
-    return place[0].split("/"), place[1]
+def location_order(location: Location) -> tuple[list[str], int]:
+    """The sort key of a location: by the names in its file's path, then by line."""
+    file, line = location
+    return file.split("/"), line
 
 
 class DataFile(File):
+    """A Parquet file of rows: a shard, or rejects, removals or excerpts."""
+
     rows: int
     covers: LocationRange | None = None
     """No row's file and line come before the first or after the second, by `location_order`."""
 
-    def may_hold(self, place: Location) -> bool:
-        first, last = map(location_order, self.covers or (place, place))
-        return first <= location_order(place) <= last
+    def may_hold(self, location: Location) -> bool:
+        """Whether a row from this location can be in the file."""
+        first, last = map(location_order, self.covers or (location, location))
+        return first <= location_order(location) <= last
 
     def may_hold_file(self, file: str) -> bool:
         """Whether it may hold rows of an input, or of that archive's members."""
-        steps = file.split("/")
-        first, last = (name.split("/")[: len(steps)] for name, _ in self.covers or [(file, 0)] * 2)
-        return first <= steps <= last
+        if not self.covers:
+            return True
+        path = file.split("/")
+        first, last = (name.split("/")[: len(path)] for name, _ in self.covers)
+        return first <= path <= last
 
 
 class Shard(DataFile):
+    """A file of published rows, all of one split and one source."""
+
     source: str
     row_groups: list[int]
     """The rows in each row group, so that a reader plans an epoch without opening a shard."""
@@ -85,6 +97,8 @@ class Shard(DataFile):
 
 
 class SplitEntry(Entry):
+    """A split's size, and its shards in file order."""
+
     rows: int
     tokens: int | None = None
     shards: list[Shard]
@@ -115,6 +129,8 @@ class DedupEntry(Entry):
 
 
 class SourceEntry(Entry):
+    """One of the recipe's sources: its files, and what became of their rows."""
+
     name: str
     counts: Counts
     inputs: list[InputEntry]
@@ -129,6 +145,8 @@ class SourceEntry(Entry):
 
 
 class Manifest(Entry):
+    """One version of a corpus: its files, its counts and the recipe that made it."""
+
     format_version: int = FORMAT_VERSION
     name: str
     version: int
@@ -152,7 +170,10 @@ class Manifest(Entry):
 
     @property
     def token_columns(self) -> list[str]:
-        return list(TOKEN_COLUMNS[: 1 + self.tokens.masked]) if self.tokens else []
+        """The columns that tokenizing added to the shards."""
+        if not self.tokens:
+            return []
+        return list(TOKEN_COLUMNS) if self.tokens.masked else ["input_ids"]
 
     def dedup_of(self, source: str) -> DedupEntry:
         """How a source's rows were compared."""
@@ -160,8 +181,10 @@ class Manifest(Entry):
         return next(own, self.dedup)
 
     def shards(self) -> list[Shard]:
+        """The shards of all splits."""
         return [shard for split in self.splits.values() for shard in split.shards]
 
     def files(self) -> list[File]:
+        """Every stored file that the version needs."""
         single: list[File | None] = [self.tokens, self.takedown]
         return [*self.shards(), *self.rejects, *self.removed, *self.excerpts, *filter(None, single)]

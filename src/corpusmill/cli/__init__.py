@@ -48,6 +48,7 @@ class _ToStderr(logging.Handler):
 
 
 def main() -> None:
+    """Run the command line. An expected failure prints one message and sets the exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # The libraries make many objects as they load, which the collector would walk again and
@@ -56,7 +57,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     logger = logging.getLogger("corpusmill")
     logger.setLevel(logging.INFO)
-    logger.handlers, logger.propagate = [_ToStderr()], False
+    logger.handlers = [_ToStderr()]
+    logger.propagate = False
     try:
         app(exit_on_error=False)
         sys.stdout.flush()

@@ -19,13 +19,14 @@ def versions(corpus: str, /, *, json: bool = False) -> None:
     from corpusmill.store.versions import all_versions, read_manifest
 
     store = corpusmill.open(corpus).store
-    tags, entries, rows = all_tags(store), [], []
+    tags = all_tags(store)
+    entries = []
+    rows = []
     for version in all_versions(store):
-        manifest, names = read_manifest(store, version), [n for n in tags if tags[n] == version]
-        entries.append(
-            manifest.model_dump(mode="json", include={"version", "created", "counts"})
-            | {"tags": names}
-        )
+        manifest = read_manifest(store, version)
+        names = [name for name, tagged in tags.items() if tagged == version]
+        entry = manifest.model_dump(mode="json", include={"version", "created", "counts"})
+        entries.append(entry | {"tags": names})
         counts = f"{manifest.counts.published:,}", f"{manifest.counts.rejected:,}"
         rows.append([str(version), f"{manifest.created:%Y-%m-%d %H:%M}", *counts, ", ".join(names)])
     heads = ["version", "published (UTC)", "rows", "rejects", "tags"]
@@ -87,17 +88,16 @@ def verify(corpus: str, /, *, json: bool = False) -> None:
     from corpusmill.history.verify import faults
 
     opened = corpusmill.open(corpus)
-    found, place = faults(opened.store, opened.manifest), f"{opened.store.url()}@{opened.version}"
+    found = faults(opened.store, opened.manifest)
+    ref = f"{opened.store.url()}@{opened.version}"
     files = len(opened.manifest.files())
     if json:
-        print(dumps({"corpus": place, "files": files, "faults": found}))
+        print(dumps({"corpus": ref, "files": files, "faults": found}))
     else:
-        print(
-            "\n".join(found)
-            or f"{place} is whole: {files:,} files, {opened.manifest.counts.published:,} rows."
-        )
+        rows = opened.manifest.counts.published
+        print("\n".join(found) or f"{ref} is whole: {files:,} files, {rows:,} rows.")
     if found:
-        raise StoreError(f"{place} is damaged. Restore the files, or delete them and build again.")
+        raise StoreError(f"{ref} is damaged. Restore the files, or delete them and build again.")
 
 
 def gc(

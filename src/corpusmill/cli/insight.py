@@ -14,19 +14,19 @@ CELL_SHOWN = 80
 ROWS_SHOWN = 100
 
 
-def why(corpus: str, place: str, /, *, json: bool = False) -> None:
+def why(corpus: str, location: str, /, *, json: bool = False) -> None:
     """Say what became of a row: published, rejected, filtered or removed.
 
     Args:
         corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
-        place: FILE:LINE, as in train.jsonl:8.
+        location: FILE:LINE, as in train.jsonl:8.
         json: Print one object, with the rows whole.
     """
     from corpusmill.cli.rows import dumps
     from corpusmill.core.display import printable
     from corpusmill.insight.why import why as find
 
-    answer = find(corpusmill.open(corpus), place)
+    answer = find(corpusmill.open(corpus), location)
     print(dumps(answer) if json else "\n".join(map(printable, _described(answer))))
 
 
@@ -44,17 +44,17 @@ def _described(answer: dict[str, Any]) -> Iterator[str]:
     if answer["fate"] == "rejected":
         yield f"    {excerpt_of(answer['raw'])}"
         return
-    text, kept = answer["text"], answer["kept"]
+    text = answer["text"]
+    kept = answer["kept"]
     if text is not None:
-        yield from row_lines({"text": text + "…" * (not answer["whole"])}, TEXT_SHOWN)
+        yield from row_lines({"text": text if answer["whole"] else f"{text}…"}, TEXT_SHOWN)
     if answer["kept_file"]:
         other = f"{answer['kept_file']}:{answer['kept_line']}"
         if answer["similarity"] is None:
             yield f"It shares a run of tokens with {other}"
         else:
-            yield f"It matches {other}, with a similarity of {answer['similarity']:.2f}" + (
-                f". That row is kept in {kept['split']}:" if kept else "."
-            )
+            ending = f". That row is kept in {kept['split']}:" if kept else "."
+            yield f"It matches {other}, with a similarity of {answer['similarity']:.2f}{ending}"
     if kept:
         yield from row_lines(kept["row"], TEXT_SHOWN)
     marked = differences(kept["text"], text, answer["whole"]) if kept and text else []
@@ -120,7 +120,8 @@ def report(corpus: str, /, *, out: Path | None = None) -> None:
     from corpusmill.insight.report import report as render
 
     opened = corpusmill.open(corpus)
-    page, path = render(opened), out or Path()
+    page = render(opened)
+    path = out or Path()
     if path.is_dir():
         path /= Path(f"{opened.name}@{opened.version}.html").name
     try:

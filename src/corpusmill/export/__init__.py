@@ -14,7 +14,7 @@ WRITERS = {"mmap": write_mmap, "jsonl": write_jsonl, "knover": write_knover}
 
 
 def export(corpus: Corpus, format: Literal["mmap", "jsonl", "knover"], out: Path) -> Iterator[Path]:
-    """Gives the files. None takes its name before all are whole."""
+    """Write each split to `out` and return the files. None takes its name before all are whole."""
     try:
         with Files(out) as files:
             for split in corpus.splits:

@@ -23,26 +23,31 @@ def _present(value: object) -> object:
 
 
 def write_jsonl(corpus: Corpus, split: str, files: Files) -> None:
+    """Write a split as JSON Lines, without its nulls."""
     file = files.open(f"{split}.json")
     for table in tables(corpus, split):
         file.writelines(json_text(_present(row)) + b"\n" for row in table.to_pylist())
 
 
 def write_knover(corpus: Corpus, split: str, files: Files) -> None:
-    columns, file, changed = corpus.manifest.columns, files.open(f"{split}.tsv"), 0
-    groups = [name for name in _NUMERICAL if name in columns]
-    if not groups and not is_chat(columns):
+    """Write a split of dialogues as Knover's TSV, or as its numerical format if they are ids."""
+    columns = corpus.manifest.columns
+    file = files.open(f"{split}.tsv")
+    changed = 0
+    id_columns = [name for name in _NUMERICAL if name in columns]
+    if not id_columns and not is_chat(columns):
         raise UsageError(f"{corpus.name} has no dialogues. Its columns: {', '.join(columns)}.")
-    names = ["src", "tgt", *["knowledge"] * ("knowledge" in columns)]
-    if not groups:
+    names = ["src", "tgt", "knowledge"] if "knowledge" in columns else ["src", "tgt"]
+    if not id_columns:
         file.write("\t".join(names).encode() + b"\n")
     for table in tables(corpus, split, [*columns, "_file", "_line"]):
         for row in table.to_pylist():
-            if groups:
-                line = ";".join(" ".join(map(str, row[name])) for name in groups if row[name])
+            if id_columns:
+                line = ";".join(" ".join(map(str, row[name])) for name in id_columns if row[name])
             else:
                 cells = _cells(row)
-                changed += any(_UNSAFE.search(turn) for name in names for turn in cells[name])
+                if any(_UNSAFE.search(turn) for name in names for turn in cells[name]):
+                    changed += 1
                 line = "\t".join(
                     _cell(cells[name], row.get(f"{name}_roles", row.get(f"{name}_role")))
                     for name in names

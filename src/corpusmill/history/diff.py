@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from corpusmill.manifest import Manifest
+from corpusmill.manifest import Manifest, Shard
 from corpusmill.reader import Corpus
 from corpusmill.reader.fetch import read_whole
 from corpusmill.store.versions import all_versions, read_manifest
@@ -40,29 +40,33 @@ def _aspects(manifest: Manifest) -> dict[str, Mapping[str, object]]:
 
 
 def version_before(corpus: Corpus) -> Corpus | None:
+    """The newest version that is older than this one, if the store has any."""
     earlier = [version for version in all_versions(corpus.store) if version < corpus.version]
     return Corpus(corpus.store, read_manifest(corpus.store, earlier[-1])) if earlier else None
 
 
 def changes(old: Manifest, new: Manifest) -> Changes:
-    """From the manifests alone."""
-    before, after = _aspects(old), _aspects(new)
-    return {
-        aspect: {key: (a.get(key), b.get(key)) for key in {**a, **b} if a.get(key) != b.get(key)}
-        for (aspect, a), b in zip(before.items(), after.values(), strict=True)
-    }
+    """What differs between two versions, going by their manifests alone."""
+    new_aspects = _aspects(new)
+    found: Changes = {}
+    for aspect, before in _aspects(old).items():
+        after = new_aspects[aspect]
+        pairs = {key: (before.get(key), after.get(key)) for key in {**before, **after}}
+        found[aspect] = {key: (was, now) for key, (was, now) in pairs.items() if was != now}
+    return found
 
 
 def describe_changes(old: Manifest, new: Manifest) -> Iterator[str]:
-    found = changes(old, new)
-    yield f"{old.name}@{old.version} → {new.name}@{new.version}" + ": no change" * (
-        not any(found.values())
-    )
+    """The `changes` between two versions, as lines for a person."""
+    found = {aspect: pairs for aspect, pairs in changes(old, new).items() if pairs}
+    heading = f"{old.name}@{old.version} → {new.name}@{new.version}"
+    yield heading if found else f"{heading}: no change"
     for aspect, differences in found.items():
         lines = [_line(aspect, key, *pair) for key, pair in differences.items()]
         if aspect == "files" and (more := len(lines) - FILES_SHOWN) > 0:
             lines[FILES_SHOWN:] = [f"and {more:,} more"]
-        yield from [f"{aspect}:"] * bool(lines) + [f"  {line}" for line in lines]
+        yield f"{aspect}:"
+        yield from (f"  {line}" for line in lines)
 
 
 def _line(aspect: str, key: str, old: Any, new: Any) -> str:
@@ -79,11 +83,9 @@ def row_changes(old: Corpus, new: Corpus) -> dict[str, dict[str, int]]:
     from corpusmill.dedup.hashing import hash_columns
 
     def hashes(corpus: Corpus, other: Corpus, split: str) -> np.typing.NDArray[np.uint64]:
-        mine, theirs = (
-            e.shards if (e := c.manifest.splits.get(split)) else [] for c in (corpus, other)
-        )
-        shared, found = {shard.sha256 for shard in theirs}, [np.empty(0, np.uint64)]
-        for shard in mine:
+        shared = {shard.sha256 for shard in _shards(other, split)}
+        found = [np.empty(0, np.uint64)]
+        for shard in _shards(corpus, split):
             if shard.sha256 not in shared:
                 table = read_whole(corpus.store, shard)
                 columns = ((name, as_array(table[name])) for name in corpus.manifest.columns)
@@ -92,9 +94,14 @@ def row_changes(old: Corpus, new: Corpus) -> dict[str, dict[str, int]]:
 
     result = {}
     for split in old.splits | new.splits:
-        sides = hashes(old, new, split), hashes(new, old, split)
-        (a, a_counts), (b, b_counts) = (np.unique(side, return_counts=True) for side in sides)
-        _, in_a, in_b = np.intersect1d(a, b, assume_unique=True, return_indices=True)
-        same = int(np.minimum(a_counts[in_a], b_counts[in_b]).sum())
-        result[split] = {"added": len(sides[1]) - same, "removed": len(sides[0]) - same}
+        before, before_counts = np.unique(hashes(old, new, split), return_counts=True)
+        after, after_counts = np.unique(hashes(new, old, split), return_counts=True)
+        _, in_before, in_after = np.intersect1d(before, after, True, return_indices=True)
+        same = np.minimum(before_counts[in_before], after_counts[in_after]).sum()
+        added = int(after_counts.sum() - same)
+        result[split] = {"added": added, "removed": int(before_counts.sum() - same)}
     return result
+
+
+def _shards(corpus: Corpus, split: str) -> list[Shard]:
+    return corpus.manifest.splits[split].shards if split in corpus.splits else []

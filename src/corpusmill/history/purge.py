@@ -46,11 +46,9 @@ class TakenDown:
         if isinstance(file, Shard):
             return self._is_in_shard(file, manifest)
         table = read_whole(self._store, file).combine_chunks()
-        return (
-            self._is_in_rejects(table)
-            if "raw" in table.column_names
-            else self._is_in_excerpts(table)
-        )
+        if "raw" in table.column_names:
+            return self._is_in_rejects(table)
+        return self._is_in_excerpts(table)
 
     def _is_in_shard(self, shard: Shard, manifest: Manifest) -> bool:
         rows = read_whole(self._store, shard, list(manifest.columns)).combine_chunks()

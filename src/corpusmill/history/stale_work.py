@@ -40,13 +40,13 @@ def note_work_locations(corpus: Store, locations: Iterable[str]) -> None:
 def clear_leases(sweeper: Sweeper, corpus: Store, now: float) -> None:
     """Delete void leases, and old notes by which ranks agreed. They hold no text."""
     void = set(readers.find_readers(corpus, now).void)
-    doomed = []
+    stale = []
     for folder in (builds.FOLDER, readers.FOLDER, turns.FOLDER, JOBS):
         for version in sweeper.listing(corpus, folder):
             is_old = now - version.modified > DAY
             if not version.live or version.key in void or (folder == JOBS and is_old):
-                doomed.append(version)
-    sweeper.delete(corpus, doomed, sweeper.found.work, bookkeeping=True)
+                stale.append(version)
+    sweeper.delete(corpus, stale, sweeper.found.work, bookkeeping=True)
 
 
 def clear_work(
@@ -89,8 +89,8 @@ def clear_work(
     emptied = {each.location for each in folders if each.location not in own and each.is_empty()}
     forgotten = {_note_key(location) for location in noted if canonical(location) in emptied}
     notes = sweeper.listing(corpus, LOCATIONS)
-    doomed = [note for note in notes if note.key in forgotten]
-    sweeper.delete(corpus, doomed, sweeper.found.work, bookkeeping=True)
+    stale = [note for note in notes if note.key in forgotten]
+    sweeper.delete(corpus, stale, sweeper.found.work, bookkeeping=True)
 
 
 def _note_key(location: str) -> str:

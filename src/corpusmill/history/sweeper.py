@@ -40,7 +40,7 @@ class Sweeper:
     def delete(
         self,
         store: Store,
-        doomed: Iterable[ObjectVersion],
+        versions: Iterable[ObjectVersion],
         freed: dict[str, int],
         *,
         bookkeeping: bool = False,
@@ -50,12 +50,12 @@ class Sweeper:
         `bookkeeping` objects are tiny and hold no text, so an old version that stays is no fault.
         """
         by_key = defaultdict(list)
-        for version in doomed:
+        for version in versions:
             by_key[version.key].append(version)
         waiting = list(by_key.values())
         while waiting:
             count = self._check_lease()
-            batch = [version for versions in waiting[:count] for version in versions]
+            batch = [version for of_key in waiting[:count] for version in of_key]
             del waiting[:count]
             refusals = store.erase(batch) if self._lease else {}
             for version in batch:

@@ -16,6 +16,7 @@ THREADS = 4
 
 
 def faults(store: Store, manifest: Manifest) -> list[str]:
+    """Read every file of a version, and return a sentence for each thing that is wrong."""
     with ThreadPoolExecutor(THREADS) as pool:
         of_files = list(pool.map(partial(_fault, store, manifest), manifest.files()))
     return [*filter(None, of_files), *_miscounts(manifest)]
@@ -53,11 +54,9 @@ def _miscounts(manifest: Manifest) -> Iterator[str]:
         "rows published": (counts.published, sum(s.rows for s in manifest.splits.values())),
         "rejects": (counts.rejected, sum(file.rows for file in manifest.rejects)),
         "removals": (removed, sum(file.rows for file in manifest.removed)),
-        **{
-            f"{name} rows": (s.rows, sum(f.rows for f in s.shards))
-            for name, s in manifest.splits.items()
-        },
     }
+    for name, split in manifest.splits.items():
+        sums[f"{name} rows"] = split.rows, sum(shard.rows for shard in split.shards)
     for what, (stated, found) in sums.items():
         if stated != found:
             yield f"The manifest states {stated:,} {what}, but accounts for {found:,}."

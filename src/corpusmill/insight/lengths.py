@@ -21,6 +21,8 @@ THREADS = 4
 
 @dataclass(frozen=True)
 class Lengths:
+    """The distribution of the lengths of a split's rows."""
+
     rows: int
     """How many were measured."""
     percentiles: dict[int, int]
@@ -29,14 +31,13 @@ class Lengths:
 
 
 def lengths_of(corpus: Corpus, split: str) -> Lengths:
-    """In characters: of a document's text, or of all of a record's strings."""
+    """Measure a split's rows in characters: a document's text, or all of a record's strings."""
     shards = corpus.manifest.splits[split].shards
 
     def measure(shard: Shard) -> Indices:
         text = text_column(corpus, shard.source)
-        return _characters(
-            read_whole(corpus.store, shard, [text] if text else list(corpus.manifest.columns))
-        )
+        columns = [text] if text else list(corpus.manifest.columns)
+        return _characters(read_whole(corpus.store, shard, columns))
 
     step = sum(shard.arrow_bytes for shard in shards) // READ_BYTES + 1
     with ThreadPoolExecutor(THREADS) as pool:

@@ -1,7 +1,9 @@
 """Find rows by their file and line, reading only the files and row groups that may hold them."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
@@ -18,43 +20,45 @@ from corpusmill.reader.fetch import read_checked, read_whole
 Row = dict[str, Any]
 
 
-def _marks(table: pa.Table, places: Collection[Location]) -> Iterator[tuple[int, Location]]:
-    """Which rows of a table of files and lines are at these places."""
+def _rows_at(table: pa.Table, locations: Collection[Location]) -> Iterator[tuple[int, Location]]:
+    """Which rows of a table of files and lines are at these locations."""
     files, lines = table.columns[:2]
-    rows = pc.indices_nonzero(pc.is_in(lines, pa.array([line for _, line in places], pa.int64())))
+    wanted_lines = pa.array([line for _, line in locations], pa.int64())
+    rows = pc.indices_nonzero(pc.is_in(lines, wanted_lines))
     found = zip(files.take(rows).to_pylist(), lines.take(rows).to_pylist(), strict=True)
-    return (pair for pair in zip(rows.to_pylist(), found, strict=True) if pair[1] in places)
+    return (pair for pair in zip(rows.to_pylist(), found, strict=True) if pair[1] in locations)
 
 
-def listed(
-    corpus: Corpus, files: Iterable[DataFile], places: Iterable[Location]
+def find_records(
+    corpus: Corpus, files: Iterable[DataFile], locations: Iterable[Location]
 ) -> dict[Location, Row]:
-    """From rejects, removals or excerpts."""
+    """Find the rows for some locations in files of rejects, removals or excerpts."""
     found: dict[Location, Row] = {}
-    wanted = set(places)
+    wanted = set(locations)
     for file in files:
-        if here := set(filter(file.may_hold, wanted)):
+        if inside := set(filter(file.may_hold, wanted)):
             table = read_whole(corpus.store, file)
-            found |= {
-                place: table.slice(row, 1).to_pylist()[0] for row, place in _marks(table, here)
-            }
+            for row, location in _rows_at(table, inside):
+                found[location] = table.slice(row, 1).to_pylist()[0]
     return found
 
 
-def published(corpus: Corpus, places: Iterable[Location]) -> dict[Location, Row]:
-    """For each place that is published: its `split`, `shard`, `index` there, `row` and `text`."""
-    found, wanted, manifest = {}, set(places), corpus.manifest
+def find_published(corpus: Corpus, locations: Iterable[Location]) -> dict[Location, Row]:
+    """Find published rows, each as its `split`, `shard`, `index` there, `row` and `text`."""
+    manifest = corpus.manifest
+    wanted = set(locations)
+    found = {}
     for split, entry in manifest.splits.items():
         for shard in entry.shards:
-            if not (here := set(filter(shard.may_hold, wanted))):
+            if not (inside := set(filter(shard.may_hold, wanted))):
                 continue
             parquet = pq.ParquetFile(pa.BufferReader(read_checked(corpus.store, shard)))
-            for index, place in _marks(parquet.read(list(PROVENANCE)), here):
-                group, row = 0, index
-                while row >= shard.row_groups[group]:
-                    group, row = group + 1, row - shard.row_groups[group]
+            for index, location in _rows_at(parquet.read(list(PROVENANCE)), inside):
+                starts = [0, *accumulate(shard.row_groups)]
+                group = bisect_right(starts, index) - 1
+                row = index - starts[group]
                 table = parquet.read_row_group(group, list(manifest.columns)).slice(row, 1)
-                found[place] = {
+                found[location] = {
                     "split": split,
                     "shard": corpus.store.url(shard.path),
                     "index": index,
@@ -64,16 +68,20 @@ def published(corpus: Corpus, places: Iterable[Location]) -> dict[Location, Row]
     return found
 
 
-def kept_rows(corpus: Corpus, places: Iterable[Location]) -> dict[Location, Row]:
-    """As `published`, also for the rows of other corpora, if those are still there."""
-    against, by_prefix = corpus.manifest.dedup.against, defaultdict(list)
-    for file, line in places:
+def kept_rows(corpus: Corpus, locations: Iterable[Location]) -> dict[Location, Row]:
+    """Find the rows that were kept in the place of duplicates, in other corpora too.
+
+    The rows of another corpus that is no longer there are left out.
+    """
+    against = corpus.manifest.dedup.against
+    by_prefix = defaultdict(list)
+    for file, line in locations:
         prefix = next((each for each in against if file.startswith(each)), "")
         by_prefix[prefix].append((file.removeprefix(prefix), line))
     found: dict[Location, Row] = {}
-    for prefix, some in by_prefix.items():
+    for prefix, own in by_prefix.items():
         try:
-            rows = published(reader.open(against[prefix]) if prefix else corpus, some)
+            rows = find_published(reader.open(against[prefix]) if prefix else corpus, own)
         except NotFoundError:
             if not prefix:
                 raise

@@ -13,7 +13,7 @@ from corpusmill.history.diff import describe_changes, version_before
 from corpusmill.history.summary import comparisons, total_of
 from corpusmill.insight.differences import differences
 from corpusmill.insight.lengths import lengths_of
-from corpusmill.insight.lookup import Row, kept_rows, listed
+from corpusmill.insight.lookup import Row, find_records, kept_rows
 from corpusmill.insight.sql import database_of
 from corpusmill.insight.why import DEDUPLICATED
 from corpusmill.manifest import Counts, Manifest
@@ -43,11 +43,13 @@ _MEMBERS = f"""
 
 
 def report(corpus: Corpus) -> str:
-    manifest, before = corpus.manifest, version_before(corpus)
+    """Render the HTML report of a version."""
+    manifest = corpus.manifest
+    before = version_before(corpus)
     with database_of(corpus) as database:
         rejects = database.sql(_REJECTS).fetchall()
         groups = list(_groups(corpus, database))
-    pages = jinja2.Environment(
+    templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -55,8 +57,8 @@ def report(corpus: Corpus) -> str:
         lstrip_blocks=True,
         finalize=lambda value: _readable(value) if type(value) is str else value,
     )
-    pages.filters |= {"n": "{:,}".format, "excerpt": excerpt_of}
-    return pages.get_template("report.html").render(
+    templates.filters |= {"n": "{:,}".format, "excerpt": excerpt_of}
+    return templates.get_template("report.html").render(
         manifest=manifest,
         fates=list(Counts.model_fields)[1:],
         funnel=list(_funnel(manifest)),
@@ -85,13 +87,16 @@ def _groups(corpus: Corpus, database: duckdb.DuckDBPyConnection) -> Iterator[dic
     largest = database.sql(_GROUPS).fetchall()
     kept = kept_rows(corpus, [(file, line) for file, line, *_ in largest])
     members = [database.execute(_MEMBERS, group[:2]).fetchall() for group in largest]
-    places = (member[:2] for some in members for member in some)
-    excerpts = listed(corpus, corpus.manifest.excerpts, places)
-    texts = {place: row for place, row in excerpts.items() if row["text"] is not None}
+    locations = (member[:2] for some in members for member in some)
+    excerpts = find_records(corpus, corpus.manifest.excerpts, locations)
+    texts = {location: row for location, row in excerpts.items() if row["text"] is not None}
     for (file, line, rows, near, least), some in zip(largest, members, strict=True):
         text = kept.get((file, line), {}).get("text")
         known = [(texts[member[:2]], member) for member in some if member[:2] in texts]
         other, member = max(known, key=lambda pair: len(pair[0]["text"]), default=(None, some[0]))
+        marked = None
+        if other and text is not None:
+            marked = differences(text, other["text"], other["whole"])
         yield {
             "kept": f"{file}:{line}",
             "rows": rows,
@@ -99,29 +104,25 @@ def _groups(corpus: Corpus, database: duckdb.DuckDBPyConnection) -> Iterator[dic
             "least": least,
             "member": f"{member[0]}:{member[1]}",
             "text": text,
-            "marked": other
-            and text is not None
-            and differences(text, other["text"], other["whole"]),
+            "marked": marked,
         }
 
 
 def _samples(corpus: Corpus) -> dict[str, list[Row]]:
     """For each reason, a few filtered rows, from parts all over the corpus."""
-    manifest, wanted = corpus.manifest, total_of(corpus.manifest, "filtered")
+    manifest = corpus.manifest
+    wanted = total_of(manifest, "filtered")
     samples: dict[str, list[Row]] = defaultdict(list)
     step = len(manifest.removed) // FILES_SAMPLED + 1
     excerpts = {file.covers: file for file in manifest.excerpts}
     spread = (file for start in range(step) for file in manifest.removed[start::step])
     for count, file in enumerate(spread if wanted else ()):
-        missing = any(
-            reason not in samples for reason in wanted if not reason.startswith("takedown")
-        )
+        missing = any(not reason.startswith("takedown") for reason in wanted.keys() - samples)
         if count >= FILES_SAMPLED * (4 if missing else 1):
             break
         if file.covers in excerpts:
-            texts = (
-                read_whole(corpus.store, excerpts[file.covers]).drop_columns("names").drop_null()
-            )
+            texts = read_whole(corpus.store, excerpts[file.covers]).drop_columns("names")
+            texts = texts.drop_null()
             rows = read_whole(corpus.store, file).join(texts, ["file", "line"], join_type="inner")
             for row in rows.sort_by([("file", "ascending"), ("line", "ascending")]).to_pylist():
                 samples[row["reason"]].append(row)

@@ -24,9 +24,13 @@ _EMPTY = {
 
 
 class _Files(AbstractFileSystem):  # type: ignore[misc]
-    """DuckDB's own S3 support is a download, and would need the credentials handed to it."""
+    """A version's files as a file system that DuckDB can read.
 
-    protocol, cachable = "corpus", False
+    DuckDB's own S3 support is a download, and would need the credentials handed to it.
+    """
+
+    protocol = "corpus"
+    cachable = False
 
     def __init__(self, corpus: Corpus) -> None:
         super().__init__()
@@ -50,8 +54,12 @@ class _Files(AbstractFileSystem):  # type: ignore[misc]
 
 @contextmanager
 def database_of(corpus: Corpus) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A query's faults come out as UsageError, and the store's as StoreError."""
-    manifest, local = corpus.manifest, corpus.store.near
+    """Open DuckDB with a view for each split, and for `rejects` and `removed`.
+
+    A query's faults come out as UsageError, and the store's as StoreError.
+    """
+    manifest = corpus.manifest
+    local = corpus.store.near
     views: dict[str, Sequence[DataFile]] = {n: split.shards for n, split in manifest.splits.items()}
     views |= {"rejects": manifest.rejects, "removed": manifest.removed}
     with (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow.compute as pc
 
 from corpusmill.errors import NotFoundError, UsageError
-from corpusmill.insight.lookup import Row, kept_rows, listed, published
+from corpusmill.insight.lookup import Row, find_published, find_records, kept_rows
 from corpusmill.manifest import PROVENANCE, Location, Manifest
 from corpusmill.reader import Corpus
 from corpusmill.reader.fetch import read_whole
@@ -15,25 +15,30 @@ DEDUPLICATED = ("duplicate", "near-duplicate", "leaked")
 
 
 def why(corpus: Corpus, where: str) -> Row:
-    """`fate` is published, rejected, filtered or removed. docs/insight.md has the other keys."""
+    """Tell what became of the row at `FILE:LINE`.
+
+    `fate` is published, rejected, filtered or removed. docs/insight.md has the other keys.
+    """
     name, _, number = where.rpartition(":")
     if not name or not number.isdecimal() or not 0 < int(number) < 1 << 62:
         raise UsageError(f"{where!r} is not FILE:LINE, as in train.jsonl:8. Lines count from 1.")
     manifest = corpus.manifest
-    place = file, line = _label(manifest, name), int(number)
+    file = _label(manifest, name)
+    line = int(number)
+    location = file, line
     answer: Row = {"file": file, "line": line}
-    if found := listed(corpus, manifest.rejects, [place]).get(place):
+    if found := find_records(corpus, manifest.rejects, [location]).get(location):
         return answer | {"fate": "rejected"} | found
-    if found := listed(corpus, manifest.removed, [place]).get(place):
-        excerpt = listed(corpus, manifest.excerpts, [place]).get(place, {})
+    if found := find_records(corpus, manifest.removed, [location]).get(location):
+        excerpt = find_records(corpus, manifest.excerpts, [location]).get(location, {})
         answer |= {"fate": "removed" if found["reason"] in DEDUPLICATED else "filtered"} | found
         answer |= {key: excerpt.get(key) for key in ("text", "whole")}
         other = found["kept_file"], found["kept_line"]
         is_kept = answer["fate"] == "removed" and other[0]
         return answer | {"kept": kept_rows(corpus, [other]).get(other) if is_kept else None}
-    if found := published(corpus, [place]).get(place):
+    if found := find_published(corpus, [location]).get(location):
         return answer | {"fate": "published"} | found
-    before = max(_lines_before(corpus, place), default=None)
+    before = max(_lines_before(corpus, location), default=None)
     raise NotFoundError(
         f"No row starts at {file}:{line}. It is blank, a header, inside a row or past the end."
         + (f" The row before it starts at line {before}." if before else "")
@@ -48,7 +53,7 @@ def _label(manifest: Manifest, name: str) -> str:
     if inside := [label for label in labels if f"/{label}/" in path]:
         label = max(inside, key=len)
         return path[path.rindex(f"/{label}/") + 1 : -1]
-    for start in (at for at, character in enumerate(path[:-1]) if character == "/"):
+    for start in (index for index, character in enumerate(path[:-1]) if character == "/"):
         close = [label for label in labels if f"/{label}/".endswith(path[start:])]
         if len(close) == 1:
             return close[0]
@@ -57,21 +62,21 @@ def _label(manifest: Manifest, name: str) -> str:
     for source in manifest.sources:
         if cause := source.skipped.get(name):
             raise NotFoundError(f"{name} was skipped: {cause}.")
-    more = ", …" * (len(labels) > NAMES_SHOWN)
+    more = ", …" if len(labels) > NAMES_SHOWN else ""
     raise NotFoundError(
         f"Version {manifest.version} was not built from {name}. Its files: "
         f"{', '.join(labels[:NAMES_SHOWN])}{more}"
     )
 
 
-def _lines_before(corpus: Corpus, place: Location) -> Iterator[int]:
+def _lines_before(corpus: Corpus, location: Location) -> Iterator[int]:
     manifest = corpus.manifest
     for files, names in (
         (manifest.shards(), PROVENANCE),
         (manifest.rejects + manifest.removed, ("file", "line")),
     ):
         for file in files:
-            if file.may_hold(place):
+            if file.may_hold(location):
                 table = read_whole(corpus.store, file, list(names))
-                earlier = (pc.field(names[0]) == place[0]) & (pc.field(names[1]) < place[1])
+                earlier = (pc.field(names[0]) == location[0]) & (pc.field(names[1]) < location[1])
                 yield pc.max(table.filter(earlier).column(1)).as_py() or 0

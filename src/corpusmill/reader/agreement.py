@@ -23,7 +23,7 @@ LONGEST_START = 600
 
 CLOCK_SLACK = 10
 
-_JOB = (
+_JOB_VARIABLES = (
     "MASTER_ADDR",
     "MASTER_PORT",
     "TORCHELASTIC_RUN_ID",
@@ -33,26 +33,24 @@ _JOB = (
     "SLURM_JOB_ID",
 )
 
-_agreed: dict[str, int] = {}
+_agreed: dict[tuple[str, str], int] = {}
 
 
 def version_for_job(store: Store, tag: str, newest: int) -> int:
-    """`newest` is what the name and tag mean now. In a job, its first rank decides for all."""
+    """Return the version that the first rank of this job chose.
+
+    `newest` is what the name and tag mean now, which is the answer outside of a job.
+    """
     rank, size = 0, 1
     with suppress(UsageError):  # `stream` says so, unless it is given its rank
         rank, size = launched_as()
     if size == 1:
         return newest
     one_machine = str(size) in map(os.environ.get, ("LOCAL_WORLD_SIZE", "PADDLE_LOCAL_SIZE"))
-    identity = [
-        store.url(),
-        tag,
-        size,
-        one_machine and socket.gethostname(),
-        *map(os.environ.get, _JOB),
-    ]
-    job = hashlib.sha256(repr(identity[1:]).encode()).hexdigest()[:24]
-    if (key := repr(identity)) not in _agreed:
+    host = socket.gethostname() if one_machine else False
+    identity = [tag, size, host, *map(os.environ.get, _JOB_VARIABLES)]
+    job = hashlib.sha256(repr(identity).encode()).hexdigest()[:24]
+    if (key := (store.url(), job)) not in _agreed:
         _agreed[key] = _agree(store, job, rank, newest, one_machine)
     return _agreed[key]
 
@@ -61,18 +59,17 @@ def _agree(store: Store, job: str, rank: int, newest: int, one_machine: bool) ->
     import platformdirs
     import psutil
 
-    me = psutil.Process()
-    launched = (me.parent() or me).create_time()
-    since = max(launched, me.create_time() - LONGEST_START)
-    places = [store]
+    process = psutil.Process()
+    launched = (process.parent() or process).create_time()
+    since = max(launched, process.create_time() - LONGEST_START)
+    stores = [store]
     if one_machine:
         name = hashlib.sha256(store.url().encode()).hexdigest()[:24]
-        places.insert(
-            0, open_store(str(platformdirs.user_cache_path("corpusmill") / "jobs" / name))
-        )
-    for place in places:
+        local = platformdirs.user_cache_path("corpusmill") / "jobs" / name
+        stores.insert(0, open_store(str(local)))
+    for each in stores:
         with suppress(StoreError):
-            return _meet(place, f"work/jobs/{job}", rank, newest, since)
+            return _follow_or_write_note(each, f"work/jobs/{job}", rank, newest, since)
     # Launchers wait for each other before they start ranks, so every rank sees an older version.
     if newest > 1 and read_manifest(store, newest).created.timestamp() > since - CLOCK_SLACK:
         raise StoreError(
@@ -82,7 +79,7 @@ def _agree(store: Store, job: str, rank: int, newest: int, one_machine: bool) ->
     return newest
 
 
-def _meet(store: Store, folder: str, rank: int, newest: int, since: float) -> int:
+def _follow_or_write_note(store: Store, folder: str, rank: int, newest: int, since: float) -> int:
     while True:
         number = max((int(name) for name in store.names(folder) if name.isdecimal()), default=0)
         if number:

@@ -23,7 +23,7 @@ def whole_number(name: str, value: int, least: int | None = None) -> int:
 
 
 def positive_weights(weights: Mapping[K, float]) -> dict[K, float]:
-    """Without the keys of weight 0."""
+    """Check a caller's weights, and return those above 0 as floats."""
     values: list[object] = list(weights.values()) if isinstance(weights, Mapping) else []
     if not all(isinstance(w, Real) and 0 <= float(w) < math.inf for w in values) or not any(values):
         raise UsageError("Weights must be a dict of numbers from 0 up, and one must be above 0.")

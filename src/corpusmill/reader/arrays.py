@@ -15,7 +15,7 @@ from corpusmill.core.arrays import as_array, valid_mask
 
 def to_arrays(batch: pa.Table) -> dict[str, NDArray[Any]]:
     """One writable array for each column of a batch."""
-    # Arrow lends its memory read-only, which tensor libraries warn about or refuse.
+    # Arrow's memory is read-only, which tensor libraries warn about or refuse.
     return {
         name: np.require(_to_array(as_array(column)), requirements="W")
         for name, column in zip(batch.column_names, batch.columns, strict=True)

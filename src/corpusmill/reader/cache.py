@@ -19,7 +19,10 @@ KEPT_SHARE = 0.9
 
 
 class DiskCache:
-    """It only ever saves time: a full disk or a lost entry is a miss. Callers check the bytes."""
+    """Bytes under keys in a folder, with the least recently used evicted beyond a size.
+
+    It only ever saves time: a full disk or a lost entry is a miss. Callers check the bytes.
+    """
 
     def __init__(self, folder: str | os.PathLike[str], size: int | str) -> None:
         try:
@@ -37,15 +40,18 @@ class DiskCache:
             raise UsageError(f"Cannot use {folder} as a cache: {error.strerror}.") from error
 
     def get(self, key: str) -> bytes | None:
+        """Return an entry and mark it as used, or None on a miss."""
         with suppress(OSError):
             os.utime(self._entries / key)
             return (self._entries / key).read_bytes()
         return None
 
     def put(self, key: str, data: bytes) -> None:
+        """Store an entry, unless it is too large or the cache is busy or cannot be written."""
         if len(data) > self._limit * (1 - KEPT_SHARE):
             return
-        tally, draft = self._root / "bytes", self._root / "draft"
+        tally = self._root / "bytes"
+        draft = self._root / "draft"
         lock = filelock.FileLock(self._root / "lock")
         # filelock's `Timeout` is an `OSError` too.
         with suppress(OSError), lock.acquire(timeout=1, poll_interval=0.002):

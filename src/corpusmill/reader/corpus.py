@@ -69,10 +69,12 @@ class Corpus:
 
     @property
     def name(self) -> str:
+        """The corpus's name in its store."""
         return self.manifest.name
 
     @property
     def version(self) -> int:
+        """The version's number, from 1."""
         return self.manifest.version
 
     @property
@@ -82,17 +84,17 @@ class Corpus:
 
     @property
     def vocab_size(self) -> int:
-        """Of the blocks that `seq_len` gives: 256 if it has no tokens, and they are bytes."""
+        """The number of token ids in blocks: 256 without a tokenizer, when tokens are bytes."""
         return self.manifest.tokens.vocab_size if self.manifest.tokens else BYTE_END + 1
 
     @property
     def has_dialogues(self) -> bool:
-        """Whether its blocks learn only the answers."""
+        """Whether the rows are dialogues, whose blocks are trained only on the answers."""
         tokens = self.manifest.tokens
         return tokens.masked if tokens else is_chat(self.manifest.columns)
 
     def tokenizer_json(self) -> str | None:
-        """For `tokenizers.Tokenizer.from_str`."""
+        """The version's tokenizer, for `tokenizers.Tokenizer.from_str`, or None if it has none."""
         tokens = self.manifest.tokens
         return read_checked(self.store, tokens).decode() if tokens else None
 
@@ -131,10 +133,8 @@ class Corpus:
                 raise UsageError(
                     "With seq_len, batches are NumPy blocks: leave out columns and format."
                 )
-            source, format = (
-                self._blocks(split, whole_number("seq_len", seq_len, least=1), pad),
-                "numpy",
-            )
+            source = self._blocks(split, whole_number("seq_len", seq_len, least=1), pad)
+            format = "numpy"
         elif pad:
             raise UsageError("pad=True needs a seq_len to pad to.")
         else:
@@ -181,8 +181,9 @@ class Corpus:
                 yield read_whole(self.store, file)
 
     def _source(self, split: str, columns: Sequence[str] | None) -> Source:
-        """In file order, once."""
-        splits, name = self.manifest.splits, split_named(split) or split
+        """A split as the source of a stream that reads it once, in file order."""
+        splits = self.manifest.splits
+        name = split_named(split) or split
         if name == "quant" and name not in splits and "train" in splits:
             log.warning("%s@%s has no quant split, so train stands in.", self.name, self.version)
             name = "train"
@@ -201,7 +202,7 @@ class Corpus:
     def _blocks(self, split: str, seq_len: int, pad: bool) -> Source:
         packing, columns = packing_for(self.manifest, seq_len, bool(pad))
         source = self._source(split, columns)
-        shards = [packing.counted(shard, not self.has_dialogues) for shard in source.shards]
+        shards = [packing.in_blocks(shard, not self.has_dialogues) for shard in source.shards]
         return replace(source, shards=shards, packing=packing)
 
     def _columns(self, columns: Sequence[str] | None) -> list[str]:
@@ -221,7 +222,8 @@ class Corpus:
 
 
 def _by_weight(whole: Source, weights: Mapping[str, float]) -> list[Source]:
-    weights, known = positive_weights(weights), dict.fromkeys(s.source for s in whole.shards)
+    weights = positive_weights(weights)
+    known = dict.fromkeys(shard.source for shard in whole.shards)
     if unknown := [name for name in weights if name not in known]:
         raise UsageError(
             f"{whole.corpus}@{whole.version} has no {whole.label} rows from {unknown[0]!r}. "

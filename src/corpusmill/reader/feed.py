@@ -14,29 +14,32 @@ from corpusmill.reader.views import LONG_ROW
 
 
 class Feed(ExitStack):
-    """It reads ahead on threads until it is closed."""
+    """One rank's rows of an epoch, in order. It reads ahead on threads until it is closed."""
 
     def __init__(self, plan: Plan, epoch: int, share: Share, *, for_python: bool = False) -> None:
         """Rows `for_python` may have other Arrow types, which give the same Python values."""
         super().__init__()
-        views = for_python and all(
-            sum(s.arrow_bytes for s in each.shards) >= LONG_ROW * each.rows for each in plan.sources
+        has_long_rows = all(
+            sum(shard.arrow_bytes for shard in source.shards) >= LONG_ROW * source.rows
+            for source in plan.sources
         )
-        views |= bool(plan.packing)
-        self._views = views and for_python
+        views = bool(plan.packing) or (for_python and has_long_rows)
+        self._makes_long_strings = views and for_python
         fetcher = self.enter_context(closing(Fetcher(plan.sources, plan.columns, views)))
         loaded = self.enter_context(closing(prefetch(fetcher, plan.visits(epoch, share))))
         self._windows = self.enter_context(closing(interleave(loaded, views)))
-        self._window, self._used = pa.table({}), 0
+        self._window = pa.table({})
+        self._used = 0
 
     def take(self, count: int) -> pa.Table:
         """The next rows. There must be that many, and one at least."""
-        if self._views:
+        if self._makes_long_strings:
             time.sleep(0)  # making long strings holds the GIL, so let the decoders go on first
         pieces = []
         while count:
             if self._used == self._window.num_rows:
-                self._window, self._used = next(self._windows), 0
+                self._window = next(self._windows)
+                self._used = 0
             pieces.append(self._window.slice(self._used, count))
             self._used += pieces[-1].num_rows
             count -= pieces[-1].num_rows

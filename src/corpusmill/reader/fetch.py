@@ -24,10 +24,14 @@ from corpusmill.store import Store
 
 SHARED_GROUPS = 16
 WIDE_FOOTER = 1500
-"""For each row group: about 16 Parquet columns."""
-PAIR_BYTES, PAIR_WASTE = 800_000, 1.15
+"""The bytes of footer for each row group from which a shard is wide: about 16 Parquet columns."""
+PAIR_BYTES = 800_000
+"""The most that one request for two neighbouring row groups fetches."""
+PAIR_WASTE = 1.15
+"""The most that it fetches for each byte that is wanted."""
 
 _Chunk = tuple[int, int, int]
+"""The start, end and checksum of a column chunk."""
 T = TypeVar("T")
 
 
@@ -45,46 +49,51 @@ class Fetcher:
     """Reads some columns of the sources' shards. Thread-safe. Damage is a `StoreError`."""
 
     def __init__(self, sources: Sequence[Source], columns: list[str], views: bool) -> None:
-        self._sources, self._columns, self._views = sources, columns, views
+        self._sources = sources
+        self._columns = columns
+        self._views = views
         self.near = all(source.store.near for source in sources)
         self._footers = _memo(LANES + LANES // 8)
         # Footers are large and long-lived. Made on one thread, each reuses the last one's memory.
         self._parser = ThreadPoolExecutor(1, "corpusmill-footers")
-        self._halves: dict[tuple[int, int, int], Future[bytes]] = {}
+        self._other_halves: dict[tuple[int, int, int], Future[bytes]] = {}
         # In a small split, many lanes have rows in one row group.
         self._downloads = _memo(SHARED_GROUPS)
         self._tables = _memo(SHARED_GROUPS)
 
     def close(self) -> None:
+        """End the thread that parses footers."""
         self._parser.shutdown(wait=False)
 
     def cost(self, visit: Visit) -> int:
         """About how many bytes a visit holds: first as it was fetched, then decoded."""
         shard = self._shard(visit)
         # Row groups are alike in bytes, not in rows.
-        share = (
-            1
-            if self._views and visit.whole
-            else len(visit.positions) / shard.row_groups[visit.group]
+        share = len(visit.positions) / shard.row_groups[visit.group]
+        if self._views and visit.whole:
+            share = 1  # The views keep the whole row group alive.
+        size = max(shard.bytes if visit.whole else 0, shard.arrow_bytes * share) / len(
+            shard.row_groups
         )
-        size = max(shard.bytes * visit.whole, shard.arrow_bytes * share) / len(shard.row_groups)
         # Many small arrays take the allocator twice their bytes.
-        wide = shard.footer_bytes > WIDE_FOOTER * len(shard.row_groups)
-        return int(size) * (1 + wide) + 2 * visit.positions.nbytes
+        is_wide = shard.footer_bytes > WIDE_FOOTER * len(shard.row_groups)
+        return int(size) * (2 if is_wide else 1) + 2 * visit.positions.nbytes
 
     def download(self, visit: Visit) -> Download:
+        """Fetch and check the wanted columns of a visit's row group."""
         if visit.whole:
             return self._download(visit)
-        place = visit.source, visit.shard, visit.group
-        return self._downloads(place, lambda: self._download(visit))
+        key = visit.source, visit.shard, visit.group
+        return self._downloads(key, lambda: self._download(visit))
 
     def decode(self, visit: Visit, download: Download) -> pa.Table:
+        """Decode a download. Pass the result to `finish`."""
         if visit.whole:
             table = self._decode(visit, download)
         else:
-            place = visit.source, visit.shard, visit.group
-            table = self._tables(place, lambda: self._decode(visit, download))
-        return table if self._views and visit.whole else self._pick(visit, table)
+            key = visit.source, visit.shard, visit.group
+            table = self._tables(key, lambda: self._decode(visit, download))
+        return table if self._views and visit.whole else self._select(visit, table)
 
     def finish(self, visit: Visit, table: pa.Table) -> pa.Table:
         """A visit's rows, in its order. It is for the consumer's thread.
@@ -92,20 +101,23 @@ class Fetcher:
         A consumer of long texts holds the GIL for long, and a decoder would wait for it after each
         call to Arrow. So the cheap calls are left until here.
         """
-        return self._pick(visit, table) if self._views and visit.whole else table
+        return self._select(visit, table) if self._views and visit.whole else table
 
-    def _pick(self, visit: Visit, table: pa.Table) -> pa.Table:
+    def _select(self, visit: Visit, table: pa.Table) -> pa.Table:
         if table.column_names != self._columns:
-            own, rows = dict(zip(table.column_names, table.columns, strict=True)), table.num_rows
-            table = pa.table({n: own[n] if n in own else pa.nulls(rows) for n in self._columns})
+            present = dict(zip(table.column_names, table.columns, strict=True))
+            nulls = pa.nulls(table.num_rows)
+            table = pa.table({name: present.get(name, nulls) for name in self._columns})
         return take(as_views(table) if self._views else table, visit.rows())
 
     def _shard(self, visit: Visit) -> Shard:
         return self._sources[visit.source].shards[visit.shard]
 
     def _download(self, visit: Visit) -> Download:
-        source, shard, download = self._sources[visit.source], self._shard(visit), []
-        with _blamed_on(source.store, shard):
+        source = self._sources[visit.source]
+        shard = self._shard(visit)
+        download = []
+        with _reported_as_damage(source.store, shard):
             footer = self._footers((visit.source, visit.shard), lambda: self._footer(source, shard))
             for leaves in _neighbours(footer.leaves):
                 chunks = footer.tail.chunks(visit.group, leaves)
@@ -124,22 +136,20 @@ class Fetcher:
 
     def _from_pair(self, visit: Visit, footer: _Footer, start: int, stop: int) -> bytes | None:
         """From a far store, the first of a pair fetches both, if that wastes and holds little."""
-        source, leaves = self._sources[visit.source], footer.leaves
-        if (
-            not visit.paired
-            or source.store.near
-            or source.cache
-            or leaves[-1] - leaves[0] >= len(leaves)
-        ):
+        source = self._sources[visit.source]
+        leaves = footer.leaves
+        has_gaps = leaves[-1] - leaves[0] >= len(leaves)
+        if not visit.paired or source.store.near or source.cache or has_gaps:
             return None
         other = footer.tail.chunks(visit.group ^ 1, [leaves[0], leaves[-1]])
         theirs = other[0][0], other[1][1]
         low, high = min(start, theirs[0]), max(stop, theirs[1])
         if high - low > min(PAIR_BYTES, PAIR_WASTE * (stop - start + theirs[1] - theirs[0])):
             return None
-        key, mine = (visit.source, visit.shard, visit.group // 2), Future[bytes]()
-        if (waiting := self._halves.setdefault(key, mine)) is not mine:
-            return self._halves.pop(key, waiting).result()
+        key = visit.source, visit.shard, visit.group // 2
+        mine = Future[bytes]()
+        if (waiting := self._other_halves.setdefault(key, mine)) is not mine:
+            return self._other_halves.pop(key, waiting).result()
         try:
             data = source.store.get(self._shard(visit).path, (low, high))
         except BaseException as error:
@@ -187,14 +197,16 @@ def _neighbours(leaves: list[int]) -> Iterator[list[int]]:
 
 
 def _matches(chunks: list[_Chunk], data: bytes) -> bool:
-    view, base = memoryview(data), chunks[0][0]
+    view = memoryview(data)
+    base = chunks[0][0]
     return all(checksum(view[start - base : stop - base]) == sum for start, stop, sum in chunks)
 
 
 def _get(
     source: Source, shard: Shard, start: int, stop: int, matches: Callable[[bytes], bool]
 ) -> bytes:
-    cache, key = source.cache, f"{shard.sha256}-{start}-{stop}"
+    cache = source.cache
+    key = f"{shard.sha256}-{start}-{stop}"
     if cache and (data := cache.get(key)) and len(data) == stop - start and matches(data):
         return data
     for _ in range(2):  # the damage may have happened on the way
@@ -208,18 +220,19 @@ def _get(
 def read_checked(store: Store, file: File) -> bytes:
     """All of a file, checked against the manifest's SHA-256."""
     data = store.get(file.path)
-    with _blamed_on(store, file):
+    with _reported_as_damage(store, file):
         if sha256(data).hexdigest() != file.sha256:
             raise ValueError("its SHA-256 is not the one that was published")
     return data
 
 
 def read_whole(store: Store, file: DataFile, columns: list[str] | None = None) -> pa.Table:
+    """Read a Parquet file, checked against the manifest's SHA-256."""
     return pq.ParquetFile(pa.BufferReader(read_checked(store, file))).read(columns)
 
 
 @contextmanager
-def _blamed_on(store: Store, file: File) -> Iterator[None]:
+def _reported_as_damage(store: Store, file: File) -> Iterator[None]:
     try:
         yield
     except MemoryError:

@@ -30,7 +30,8 @@ def interleave(loaded: Iterable[Loaded], views: bool) -> Generator[pa.Table, Non
     """Tables that hold the rows by position when laid end to end. Visits must come by position."""
     size = WINDOW_BYTES * (3 if views else 1)  # a window of views copies no text
     runs: list[_Run] = []
-    start, width, fresh_bytes = 0, 1, 0
+    start = fresh_bytes = 0
+    width = 1
     for visit, rows in loaded:
         start = start if runs else visit.position
         # Every row before this visit's first is at hand. Counting the new bytes as well keeps few
@@ -39,7 +40,8 @@ def interleave(loaded: Iterable[Loaded], views: bool) -> Generator[pa.Table, Non
             stop = min(start + width, visit.position)
             window, runs, width = _cut(runs, start, stop, size)
             yield from window
-            start, fresh_bytes = stop, 0
+            start = stop
+            fresh_bytes = 0
         runs.append(_Run(visit.positions, rows))
         fresh_bytes += rows.get_total_buffer_size()
     while runs:
@@ -53,7 +55,8 @@ def _cut(
     runs: list[_Run], start: int, stop: int, size: int
 ) -> tuple[list[pa.Table], list[_Run], int]:
     """Any rows before position `stop`, the runs that have more, and the next window's width."""
-    pieces, positions = [], []
+    pieces = []
+    positions = []
     for run in runs:
         end = int(run.positions.searchsorted(stop))
         if end > run.used:

@@ -42,9 +42,8 @@ def locate(ref: str, state: Mapping[str, Any] | None, pin: str | None) -> tuple[
     if version is not None:
         return store, _read(store, _pinned(store, pin, version, exact=True))
     current = read_tag(store, label) if label else _newest(store)
-    return store, _read(
-        store, _pinned(store, pin, version_for_job(store, label, current), exact=False)
-    )
+    agreed = version_for_job(store, label, current)
+    return store, _read(store, _pinned(store, pin, agreed, exact=False))
 
 
 def _pinned(store: Store, pin: str | None, version: int, exact: bool) -> int:

@@ -53,7 +53,10 @@ class Order:
     def __init__(
         self, shards: Sequence[Shard], lanes: Sequence[Lane], seed: int | None, source: int = 0
     ) -> None:
-        self._shards, self._lanes, self._seed, self._source = shards, lanes, seed, source
+        self._shards = shards
+        self._lanes = lanes
+        self._seed = seed
+        self._source = source
         self._edges = list(accumulate((shard.rows for shard in shards), initial=0))
         self._all = joined(lanes)
 
@@ -62,18 +65,19 @@ class Order:
         return self._all.position(passes * self._edges[-1])
 
     def visits(self, share: Share, epoch: int = 0) -> Iterator[Visit]:
-        """In the order that they are first needed. The pass at position 0 is keyed as `epoch`."""
+        """Yield a share's visits as they are first needed. The first pass is keyed as `epoch`."""
         number = self._all.rows_before(share.start) // self._edges[-1]
         while self.end_of(number) < share.stop:
             span = range(self.end_of(number), self.end_of(number + 1))
             key = None if self._seed is None else derive(self._seed, epoch + number)
             # Stretches are dealt to the lanes at random. Otherwise a batch smaller than a round of
             # the lanes would come from one end of the split, and a tiny split not be shuffled.
-            walks, start = [], 0
-            for index in permutation(len(self._lanes), _below(key, "lanes")).tolist():
+            walks = []
+            stretch = range(0)
+            for index in permutation(len(self._lanes), _subkey(key, "lanes")).tolist():
                 lane = self._lanes[index]
                 first, last = lane.rows_before(span.start), lane.rows_before(span.stop)
-                stretch = range(start, start := start + last - first)
+                stretch = range(stretch.stop, stretch.stop + last - first)
                 if stretch and lane.serves(share.rank, share.world_size):
                     walks.append(self._walk(index, stretch, first, share, key))
             yield from heapq.merge(*walks)
@@ -82,10 +86,11 @@ class Order:
     def _walk(
         self, index: int, stretch: range, row: int, share: Share, key: int | None
     ) -> Iterator[Visit]:
-        """`row` counts the lane's rows from position 0."""
+        """One lane's visits to its stretch. `row` counts the lane's rows from position 0."""
         lane = self._lanes[index]
-        done, end = lane.rows_before(share.start), lane.rows_before(share.stop)
-        for shard, within in _pieces(self._edges, stretch, _below(key, index)):
+        done = lane.rows_before(share.start)
+        end = lane.rows_before(share.stop)
+        for shard, within in _pieces(self._edges, stretch, _subkey(key, index)):
             if row + len(within) <= done:
                 row += len(within)
                 continue
@@ -93,20 +98,20 @@ class Order:
             edges = list(accumulate(groups, initial=0))
             # Neighbours are walked in turn, so that one request can fetch both.
             pairs = [*edges[:-1:2], edges[-1]]
-            for pair, span in _pieces(pairs, within, _below(key, index, shard)):
+            for pair, span in _pieces(pairs, within, _subkey(key, index, shard)):
                 visits = []
                 inside = range(pairs[pair] + span.start, pairs[pair] + span.stop)
                 for group, rows in _pieces(edges, inside, None):
-                    first, row = row, row + len(rows)
+                    first = row
+                    row += len(rows)
                     low, high = max(first, done), min(row, end)
                     positions = lane.positions(low, max(low, high))
                     mine = np.flatnonzero(positions % share.world_size == share.rank)
                     if len(mine):
-                        pick = partial(
-                            _rows, rows, _below(key, index, shard, group), mine, low - first
-                        )
-                        place = self._source, shard, group, len(rows) == groups[group]
-                        visits.append(Visit(int(positions[mine[0]]), positions[mine], pick, *place))
+                        group_key = _subkey(key, index, shard, group)
+                        pick = partial(_rows, rows, group_key, mine, low - first)
+                        where = self._source, shard, group, len(rows) == groups[group]
+                        visits.append(Visit(int(positions[mine[0]]), positions[mine], pick, *where))
                 paired = len(visits) == 2 and all(visit.whole for visit in visits)
                 yield from (visit._replace(paired=paired) for visit in visits)
                 if row >= end:
@@ -117,7 +122,7 @@ def _rows(rows: range, key: int | None, mine: Indices, skipped: int) -> Indices:
     return permutation(len(rows), key)[mine + skipped] + rows.start
 
 
-def _below(key: int | None, *path: int | str) -> int | None:
+def _subkey(key: int | None, *path: int | str) -> int | None:
     return None if key is None else derive(key, *path)
 
 

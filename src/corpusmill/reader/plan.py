@@ -24,7 +24,7 @@ _PASSES_PER_MIX_EPOCH = 1 << 40
 
 @dataclass(frozen=True)
 class Source:
-    """Some shards of one version."""
+    """What a stream reads from one version: some shards, their columns, and their order."""
 
     store: Store
     cache: DiskCache | None
@@ -45,21 +45,19 @@ class Source:
 
     @property
     def rows(self) -> int:
+        """The rows, or blocks, in one pass."""
         return sum(shard.rows for shard in self.shards)
 
     def describe(self) -> dict[str, Any]:
-        """All that its order depends on, for a state."""
-        blocks = (
-            f" in blocks of {self.packing.seq_len}" if self.packing and not self.packing.pad else ""
-        )
-        digest = sha256(
-            "".join([*(shard.sha256 for shard in self.shards), blocks]).encode()
-        ).hexdigest()
+        """All that the source's order depends on, as a state records it."""
+        packing = self.packing
+        blocks = f" in blocks of {packing.seq_len}" if packing and not packing.pad else ""
+        contents = "".join(shard.sha256 for shard in self.shards) + blocks
         return {
             "corpus": self.corpus,
             "version": self.version,
             "split": self.label + blocks,
-            "shards": digest[:16],
+            "shards": sha256(contents.encode()).hexdigest()[:16],
             "seed": self.seed,
             "weight": round(self.weight, 9),
         }
@@ -75,7 +73,8 @@ class Plan:
         first = sources[0]
         if any(source.packing != first.packing for source in sources):
             raise UsageError("Streams of a mix need one seq_len, one pad and one tokenizer.")
-        self.sources, self.packing = sources, first.packing
+        self.sources = sources
+        self.packing = first.packing
         self.is_open_ended = any(source.is_open_ended for source in sources)
         types = {} if self.packing else _joined_columns(sources)
         self.columns = COLUMNS if self.packing else list(types)
@@ -90,11 +89,13 @@ class Plan:
             lanes = mixed_lanes([source.weight for source in sources])
         self._orders = [Order(s.shards, lanes[n], s.seed, n) for n, s in enumerate(sources)]
         if len(sources) == 1:
-            self.rows, self.epochs = first.rows, first.epochs or ENDLESS
+            self.rows = first.rows
+            self.epochs = first.epochs or ENDLESS
         else:
             pairs = zip(self._orders, sources, strict=True)
             ends = [order.end_of(source.epochs) for order, source in pairs if source.epochs]
-            self.rows, self.epochs = min(ends, default=ENDLESS), 1
+            self.rows = min(ends, default=ENDLESS)
+            self.epochs = 1
 
     def visits(self, epoch: int, share: Share) -> Iterator[Visit]:
         """The row groups that hold a share of an epoch, in the order in which they are needed."""

@@ -16,9 +16,11 @@ FAR_SHARE = 2 / 3
 """Of the budget, for a far store: its connections and the second halves of pairs take the rest."""
 DECODERS = 2
 """Arrow's allocator keeps some 50 MB for each thread that decodes."""
-FETCHERS, NEAR_FETCHERS = 32, 4
+FETCHERS = 32
+NEAR_FETCHERS = 4
 """A thread that reads from S3 mostly waits. But each keeps memory, so a disk gets few."""
-QUICK, PATIENCE = 0.001, 24
+QUICK = 0.001
+PATIENCE = 24
 """A fetch from the page cache takes less than handing it to a thread would. So from a near store
 the consumer fetches for itself, until PATIENCE more fetches have taken QUICK seconds than have not.
 """

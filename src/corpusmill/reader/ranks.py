@@ -51,7 +51,8 @@ def resolve_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
         return _data_parallel_rank()
     if world_size is None or (rank is None and world_size != 1):
         raise UsageError("Pass both rank and world_size, or neither to take the launcher's.")
-    rank, world_size = whole_number("rank", rank or 0, 0), whole_number("world_size", world_size, 1)
+    rank = whole_number("rank", rank or 0, least=0)
+    world_size = whole_number("world_size", world_size, least=1)
     if rank >= world_size:
         raise UsageError(f"rank is {rank}, but must be below the world_size of {world_size}.")
     return rank, world_size

@@ -63,12 +63,13 @@ def _parse(state: Mapping[str, Any]) -> _State:
 
 
 def restore(plan: Plan, state: Mapping[str, Any]) -> Bookmark:
-    """The place that a state records, once it is checked against the plan.
+    """The bookmark that a state records, once it is checked against the plan.
 
     Another version will do if the shards are the very same, since the order is then too.
     """
     parsed = _parse(state)
-    theirs, ours = parsed.sources, [_Source(**source.describe()) for source in plan.sources]
+    theirs = parsed.sources
+    ours = [_Source(**source.describe()) for source in plan.sources]
     if [source.shards for source in theirs] != [source.shards for source in ours]:
         raise UsageError(
             f"This state is from other data: {' + '.join(map(str, theirs))}, and this stream "
@@ -76,17 +77,19 @@ def restore(plan: Plan, state: Mapping[str, Any]) -> Bookmark:
             "version that a state was saved from, unless that corpus was deleted and built anew."
         )
     for key in ("seed", "weight"):
-        old, new = ([getattr(source, key) for source in side] for side in (theirs, ours))
+        old = [getattr(source, key) for source in theirs]
+        new = [getattr(source, key) for source in ours]
         if old != new:
-            was, now = (
-                ", ".join(map(str, side)).replace("None", "none (shuffle=False)")
-                for side in (old, new)
-            )
             raise UsageError(
-                f"This state is from a stream with {key} {was}, but this one has {now}."
+                f"This state is from a stream with {key} {_listed(old)}, "
+                f"but this one has {_listed(new)}."
             )
     cursor = Cursor(parsed.epoch, min(parsed.position, plan.rows))
     return Bookmark(cursor, parsed.loop_start, parsed.loop_ended)
+
+
+def _listed(values: list[object]) -> str:
+    return ", ".join("none (shuffle=False)" if value is None else str(value) for value in values)
 
 
 def version_in(state: Mapping[str, Any], corpus: str) -> int:

@@ -13,6 +13,8 @@ class Cursor(NamedTuple):
 
 
 class Steps(NamedTuple):
+    """The arithmetic of a loop's steps. A step is one global batch."""
+
     rows: int
     """In an epoch."""
     epochs: int
@@ -24,9 +26,10 @@ class Steps(NamedTuple):
     def in_epoch(self, position: int) -> int:
         """How many steps are left of an epoch."""
         full, rest = divmod(self.rows - position, self.size)
-        return full + (rest > 0 and not self.drop_last)
+        return full + 1 if rest > 0 and not self.drop_last else full
 
     def left(self, cursor: Cursor) -> int:
+        """How many steps there are from a cursor to the end of the last epoch."""
         later = self.epochs - cursor.epoch - 1
         return 0 if later < 0 else self.in_epoch(cursor.position) + later * self.in_epoch(0)
 
@@ -35,9 +38,8 @@ class Steps(NamedTuple):
         stop = min(position + steps * self.size, self.rows)
         short = self.world_size - (self.rows - stop)
         # A last step with fewer rows than ranks borrows what the one before can spare.
-        borrows = (
-            stop < self.rows and not self.drop_last and 0 < short <= self.size - self.world_size
-        )
+        can_spare = 0 < short <= self.size - self.world_size
+        borrows = can_spare and stop < self.rows and not self.drop_last
         return stop - short if borrows and steps else stop
 
     def next(self, cursor: Cursor) -> tuple[int, range, Cursor] | None:
@@ -51,9 +53,11 @@ class Steps(NamedTuple):
         return epoch, range(start, self.end(start)), self.after(cursor, 1)
 
     def after(self, cursor: Cursor, steps: int) -> Cursor:
-        """An epoch that has no step left is over, so the cursor moves on to the next."""
-        (epoch, position), steps = cursor, min(steps, self.left(cursor))
+        """The cursor after some steps. From an epoch with no step left, it moves to the next."""
+        epoch, position = cursor
+        steps = min(steps, self.left(cursor))
         if epoch < self.epochs and steps >= (here := self.in_epoch(position)):
             whole, steps = divmod(steps - here, self.in_epoch(0) or 1)
-            epoch, position = epoch + 1 + whole, 0
+            epoch += 1 + whole
+            position = 0
         return Cursor(epoch, self.end(position, steps))

@@ -1,4 +1,4 @@
-"""One rank's batches, and the place in them that a job has reached."""
+"""One rank's batches, and how far a job has come in them."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
@@ -32,6 +32,8 @@ FORMATS: dict[Format, Callable[[pa.Table], Any]] = {
 
 
 class Batching(NamedTuple):
+    """How a stream cuts rows into batches. The streams of a mix must agree in it."""
+
     global_batch_size: int
     rank: int
     world_size: int
@@ -79,10 +81,10 @@ class Stream:
         return True
 
     def __copy__(self) -> "Stream":
-        """A stream at the same place, which moves on by itself."""
-        twin = object.__new__(Stream)
-        vars(twin).update(vars(self), _progress=copy(self._progress))
-        return twin
+        """A stream at the same position, which moves on by itself."""
+        clone = object.__new__(Stream)
+        vars(clone).update(vars(self), _progress=copy(self._progress))
+        return clone
 
     def __enter__(self) -> Self:
         return self
@@ -134,7 +136,7 @@ class Stream:
         return Loader(self, **options)
 
     def torch_loader(self, **options: Any) -> Any:
-        """As `paddle_loader`, for `torch.utils.data.DataLoader`."""
+        """A `torch.utils.data.DataLoader` of these batches. `options` are its own."""
         from corpusmill.reader.loaders.torch import Loader
 
         return Loader(self, **options)
@@ -158,12 +160,15 @@ class Stream:
         for lease in self._leases:
             lease.confirm()
 
-    def _own(self, step: range) -> range:
+    def _own_positions(self, step: range) -> range:
         return step[(self.rank - step.start) % self.world_size :: self.world_size]
 
     def _batches(self, worker: int, workers: int) -> Iterator[Any]:
         """Of several workers, each makes every `workers`-th batch."""
-        feed, reached, packing = None, None, self._plan.packing
+        feed = None
+        reached = None
+        packing = self._plan.packing
+        for_python = self._batching.format == "python"
         convert = packing.batch if packing else FORMATS[self._batching.format]
         try:
             for number, (epoch, step) in enumerate(self._progress.advance()):
@@ -172,11 +177,10 @@ class Stream:
                         if feed:
                             feed.close()
                         share = Share(step.start, self._plan.rows, self.rank, self.world_size)
-                        feed = Feed(
-                            self._plan, epoch, share, for_python=self._batching.format == "python"
-                        )
-                    count, reached = len(self._own(step)), (epoch, step.stop)
-                    rows = feed.take(count) if count else self._stand_in(epoch, step)
+                        feed = Feed(self._plan, epoch, share, for_python=for_python)
+                    count = len(self._own_positions(step))
+                    reached = epoch, step.stop
+                    rows = feed.take(count) if count else self._repeated_row(epoch, step)
                     if number % workers != worker:
                         continue
                     batch = convert(self._plan.with_column_types(rows))
@@ -187,21 +191,21 @@ class Stream:
                     self._progress.cursor = Cursor(epoch, step.start)  # it was not handed over
                     raise
                 if not count:
-                    self._report(epoch, step)
+                    self._note_repeat(epoch, step)
                 yield batch
         finally:
             if feed:
                 feed.close()
 
-    def _stand_in(self, epoch: int, step: range) -> pa.Table:
+    def _repeated_row(self, epoch: int, step: range) -> pa.Table:
         """For a rank that has no row in a step: its last one, if the epoch had any for it."""
         position = step.start - 1 - (step.start - 1 - self.rank) % self.world_size
         position = position if position >= 0 else self.rank % self._plan.rows
         with Feed(self._plan, epoch, Share(position, position + 1)) as feed:
             return feed.take(1)
 
-    def _report(self, epoch: int, step: range) -> None:
-        if not self._own(step):
+    def _note_repeat(self, epoch: int, step: range) -> None:
+        if not self._own_positions(step):
             self.repeated += 1
             log.warning(
                 "Rank %s repeats a row: the last step of epoch %s has %s for %s ranks.",
@@ -217,7 +221,8 @@ def mix(streams: Mapping[Stream, float]) -> Stream:
     weights = positive_weights(streams)
     if not all(isinstance(stream, Stream) for stream in weights):
         raise UsageError("mix takes streams and their weights: mix({a.stream(…): 0.7, …}).")
-    first, total = next(iter(weights))._batching, sum(weights.values())
+    first = next(iter(weights))._batching
+    total = sum(weights.values())
     sources = []
     for stream, weight in weights.items():
         for name, ours, theirs in zip(Batching._fields, first, stream._batching, strict=True):

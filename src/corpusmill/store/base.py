@@ -55,13 +55,16 @@ Refusals = dict[ObjectVersion, Refusal]
 
 
 class Store(Protocol):
-    """Keys use `/`. Methods are thread-safe and fail with `StoreError` or `NotFoundError`."""
+    """Bytes under keys, in a folder or a bucket.
+
+    Keys use `/`. Methods are thread-safe and fail with `StoreError` or `NotFoundError`.
+    """
 
     near: bool
     """Whether a read may be as quick as a copy in memory."""
 
     def url(self, key: str = "") -> str:
-        """An absolute path or an `s3://` URL."""
+        """The absolute path or `s3://` URL of a key."""
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
         """An object, or what it has of the bytes from `span[0]` up to but not `span[1]`."""
@@ -70,10 +73,13 @@ class Store(Protocol):
         """An object's length, or None if there is no such object."""
 
     def put(self, key: str, data: Bytes, *, durable: bool = True) -> None:
-        """No reader sees a part of it. Unless it is `durable`, a power cut may damage it."""
+        """Write an object, or replace it.
+
+        No reader sees a part of it. Unless it is `durable`, a power cut may damage it.
+        """
 
     def create(self, key: str, data: Bytes) -> bool:
-        """As `put`, unless the key exists. Of any number of racing writers, one gets True."""
+        """Write an object unless its key exists. Of any racing writers, one gets True."""
 
     def names(self, folder: str) -> Iterator[str]:
         """The names of the objects directly in a folder, in no set order."""
@@ -87,7 +93,7 @@ class Store(Protocol):
             yield ObjectVersion(f"{folder}/{entry.name}", entry.size, entry.modified)
 
     def walk_versions(self, folder: str) -> Iterator[ObjectVersion]:
-        """As `walk`, with a versioned bucket's old versions and delete markers too.
+        """Every object below a folder, with a versioned bucket's old versions and delete markers.
 
         Raises:
             HiddenVersionsError: There may be such versions, but they cannot be listed.

@@ -25,18 +25,19 @@ def commit(store: Store, draft: Manifest, approve: Callable[[Manifest | None], N
         # This also covers a retried PUT that collided with its own first attempt.
         if newest and content(newest) == content(draft):
             return newest
-        if store.size(manifest_key(version := version + 1)) is None:
+        version += 1
+        if store.size(manifest_key(version)) is None:
             approve(newest)
-            manifest = draft.model_copy(
-                update={"version": version, "created": datetime.now(UTC).replace(microsecond=0)}
-            )
+            created = datetime.now(UTC).replace(microsecond=0)
+            manifest = draft.model_copy(update={"version": version, "created": created})
             if _create(store, manifest):
                 return manifest
 
 
 def _create(store: Store, manifest: Manifest) -> bool:
     """A write that fails may have happened all the same, so look before saying that it has not."""
-    key, data = manifest_key(manifest.version), manifest.model_dump_json().encode()
+    key = manifest_key(manifest.version)
+    data = manifest.model_dump_json().encode()
     try:
         return store.create(key, data)
     except StoreError as error:
@@ -60,6 +61,6 @@ def _create(store: Store, manifest: Manifest) -> bool:
 
 
 def content(manifest: Manifest) -> str:
-    """What makes two versions the same."""
+    """A manifest as JSON, without the fields in which two equal versions may differ."""
     ignored = {"version": True, "created": True, "work": True, "sources": {"__all__": {"skipped"}}}
     return manifest.model_dump_json(exclude=ignored)  # type: ignore[arg-type]

@@ -29,9 +29,11 @@ class FolderStore(Store):
         self.root = Path(root).expanduser().absolute()
 
     def url(self, key: str = "") -> str:
+        """The absolute path of a key."""
         return str(self.root / key)
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
+        """Read an object, or a range of its bytes."""
         with self._explained("read", key):
             if span is None:
                 return (self.root / key).read_bytes()
@@ -43,31 +45,36 @@ class FolderStore(Store):
                 os.close(file)
 
     def size(self, key: str) -> int | None:
+        """An object's length, or None if there is no such object."""
         with suppress(NotFoundError), self._explained("read", key):
             return (self.root / key).stat().st_size
         return None
 
     def put(self, key: str, data: Bytes, *, durable: bool = True) -> None:
+        """Write a draft, and rename it to the key."""
         with self._explained("write", key):
             self._write(key, data, os.replace, durable)
 
     def create(self, key: str, data: Bytes) -> bool:
+        """Write a file unless it exists, and return whether this call did."""
         with self._explained("write", key):
             (self.root / key).parent.mkdir(parents=True, exist_ok=True)
             try:
                 # Unlike a rename, a link refuses to replace its target, on NFS too.
-                self._write(key, data, os.link, True)
+                self._write(key, data, os.link, durable=True)
             except FileExistsError:
                 return False
         return True
 
     def names(self, folder: str) -> Iterator[str]:
+        """The names of the objects directly in a folder."""
         with suppress(NotFoundError), self._explained("list", folder):
             for entry in list(os.scandir(self.root / folder)):
                 if entry.is_file() and not entry.name.startswith("."):
                     yield entry.name
 
     def walk(self, folder: str) -> Iterator[Stored]:
+        """Every object below a folder."""
         with self._explained("list", folder):
             for path in (self.root / folder).rglob("*"):
                 with suppress(FileNotFoundError):  # deleted meanwhile
@@ -76,6 +83,7 @@ class FolderStore(Store):
                         yield Stored(name, status.st_size, status.st_mtime)
 
     def erase(self, versions: Sequence[ObjectVersion]) -> Refusals:
+        """Delete for good, and return what could not be deleted."""
         refusals = {}
         for version in versions:
             try:
@@ -85,11 +93,12 @@ class FolderStore(Store):
         return refusals
 
     def delete(self, key: str) -> None:
+        """Delete an object, if there is one."""
         with self._explained("delete", key):
             (self.root / key).unlink(missing_ok=True)
 
     def _write(
-        self, key: str, data: Bytes, place: Callable[[Path, Path], None], durable: bool
+        self, key: str, data: Bytes, put_in_place: Callable[[Path, Path], None], durable: bool
     ) -> None:
         target = self.root / key
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -100,7 +109,7 @@ class FolderStore(Store):
                 file.flush()
                 if durable:
                     os.fsync(file.fileno())
-            place(draft, target)
+            put_in_place(draft, target)
         finally:
             draft.unlink(missing_ok=True)
         if not durable:

@@ -24,6 +24,6 @@ def own_location(shared: str, corpus: str) -> str:
 
 
 def shared_location(location: str) -> str:
-    """The inverse of `own_location`. Any other location comes back as it is."""
+    """The location that holds an `own_location`. Any other comes back as it is."""
     parent, _, name = location.rpartition("/")
     return parent if OWN_FOLDER_NAME.fullmatch(name) else location

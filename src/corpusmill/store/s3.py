@@ -61,25 +61,30 @@ class S3Store(Store):
         return self._connected().client
 
     def url(self, key: str = "") -> str:
+        """The `s3://` URL of a key."""
         return f"s3://{self.bucket}/{self.prefix}{key}".rstrip("/")
 
     def get(self, key: str, span: tuple[int, int] | None = None) -> bytes:
+        """Read an object, or a range of its bytes."""
         if span is None:
             return self._get_object(key)
         return self._connected().ranges.get(self.url(key), *span, partial(self._get_object, key))
 
     def size(self, key: str) -> int | None:
+        """An object's length, or None if there is no such object."""
         with suppress(NotFoundError), explained("read", self.url(key)):
             reply = self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)
             return reply["ContentLength"]
         return None
 
     def put(self, key: str, data: Bytes, *, durable: bool = True) -> None:
+        """Write an object in one request, which is always durable."""
         with explained("write", self.url(key)):
             self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=bytes(data))
 
     @_retry_conflicts
     def create(self, key: str, data: Bytes) -> bool:
+        """Write an object with `If-None-Match: *`, and return whether this call did."""
         with explained("write", self.url(key)):
             try:
                 self.client.put_object(
@@ -96,20 +101,25 @@ class S3Store(Store):
         return True
 
     def names(self, folder: str) -> Iterator[str]:
+        """The names of the objects directly in a folder."""
         return (entry.name for entry in self._list(f"{folder}/", delimiter="/"))
 
     def walk(self, folder: str) -> Iterator[Stored]:
+        """Every object below a folder."""
         return self._list(f"{folder}/")
 
     def walk_versions(self, folder: str) -> Iterator[ObjectVersion]:
+        """Every object below a folder, with old versions if the bucket has ever kept any."""
         # Calls that name versions need permissions of their own, so make them only where needed.
         return self._list_versions(folder) if self._is_versioned else self.live_versions(folder)
 
     def delete(self, key: str) -> None:
+        """Delete an object, if there is one."""
         with explained("delete", self.url(key)):
             self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
 
     def erase(self, versions: Sequence[ObjectVersion]) -> Refusals:
+        """Delete for good, and return what could not be deleted."""
         with explained("delete from", self.url()):
             return Eraser(self.client, self.bucket, self.prefix).erase(versions)
 

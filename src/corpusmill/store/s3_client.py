@@ -40,7 +40,7 @@ _ADVICE = {
 
 
 class Connection(NamedTuple):
-    """A thread-safe client that retries passing faults with back-off, and its ranged reader."""
+    """A thread-safe client that retries transient faults, and its ranged reader."""
 
     client: "S3Client"
     ranges: RangeReader
@@ -55,7 +55,7 @@ def connection() -> Connection:
 
 
 def connect() -> "S3Client":
-    """The client of `connection`."""
+    """This process's boto3 client."""
     return connection().client
 
 
@@ -77,7 +77,7 @@ def _connection(settings: object, process: int) -> Connection:
 
 
 def split_url(url: str) -> tuple[str, str]:
-    """The bucket and the key."""
+    """Split an `s3://` URL into its bucket and key."""
     bucket, _, key = url.removeprefix("s3://").partition("/")
     return bucket, key
 

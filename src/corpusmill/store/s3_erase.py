@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 DELETES_AT_ONCE = 1000
 """The most that one DeleteObjects takes."""
 ONLY_MARKED = "the bucket is versioned, and its versions cannot be listed"
-_PASSING_CODES = ("InternalError", "ServiceUnavailable", "SlowDown")
+_TRANSIENT_CODES = ("InternalError", "ServiceUnavailable", "SlowDown")
 _ABSENT_CODES = ("NoSuchKey", "NoSuchVersion")
 
 _Target = tuple[str, str | None]
@@ -109,7 +109,7 @@ class Eraser:
         for key, version_id in batch:
             # An error need not name the version, and then counts for all of the key's.
             failure = errors.get((key, version_id)) or errors.get((key, None))
-            if failure and failure["Code"] in _PASSING_CODES:
+            if failure and failure["Code"] in _TRANSIENT_CODES:
                 again.append((key, version_id))
             elif failure and failure["Code"] not in _ABSENT_CODES:
                 outcome.errors[key, version_id] = _reason(failure)

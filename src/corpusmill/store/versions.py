@@ -11,14 +11,17 @@ from corpusmill.store import Store
 
 
 def manifest_key(version: int) -> str:
+    """The key of a version's manifest."""
     return f"manifests/{version:06}.json"
 
 
 def card_key(version: int) -> str:
+    """The key of a version's dataset card."""
     return f"cards/{version:06}.md"
 
 
 def all_versions(store: Store) -> list[int]:
+    """The versions in a corpus's store, from the oldest."""
     found = (re.fullmatch(r"(\d+)\.json", name) for name in store.names("manifests"))
     return sorted(int(match[1]) for match in found if match)
 
@@ -29,6 +32,7 @@ def newest_version(store: Store) -> int:
 
 
 def read_manifest(store: Store, version: int) -> Manifest:
+    """Read and validate a version's manifest. A missing one is a `NotFoundError`."""
     key = manifest_key(version)
     try:
         content = json.loads(store.get(key))

@@ -10,10 +10,12 @@ import paddle
 
 from corpusmill.errors import StoreError
 
-CHECKPOINT, METRICS = "checkpoint.pdparams", "metrics.jsonl"
+CHECKPOINT = "checkpoint.pdparams"
+METRICS = "metrics.jsonl"
 
 
 def load_checkpoint(folder: Path) -> dict[str, Any] | None:
+    """The weights, the optimizer's state and the job's own, or None if nothing is saved."""
     if not (folder / CHECKPOINT).exists():
         return None
     saved = paddle.load(str(folder / CHECKPOINT))
@@ -21,7 +23,7 @@ def load_checkpoint(folder: Path) -> dict[str, Any] | None:
 
 
 def save_checkpoint(folder: Path, model: Any, optimizer: Any, job: dict[str, Any]) -> None:
-    """One file that replaces the last in one step, so a kill at any moment leaves a whole one."""
+    """Replace the checkpoint in one step, so that a kill at any moment leaves a whole one."""
     draft = folder / f".{CHECKPOINT}.tmp"
     try:
         state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
@@ -38,7 +40,7 @@ def rewind_metrics(folder: Path, step: int) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / METRICS).open("a+b") as file, suppress(ValueError):
-            file.seek(kept := 0)
+            kept = file.seek(0)
             try:
                 for line in file:
                     if not line.endswith(b"\n") or json.loads(line)["step"] > step:
@@ -51,5 +53,6 @@ def rewind_metrics(folder: Path, step: int) -> None:
 
 
 def add_metrics(folder: Path, metrics: dict[str, Any]) -> None:
+    """Append one step's line to the metrics."""
     with (folder / METRICS).open("a") as file:
         print(json.dumps(metrics), file=file)

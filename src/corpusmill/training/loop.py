@@ -22,7 +22,10 @@ from corpusmill.training.settings import Training
 
 log = logging.getLogger(__name__)
 
-WARMUP_STEPS, DECAY_STEPS, DEV_STEPS, LOG_EVERY = 30, 1000, 16, 10
+WARMUP_STEPS = 30
+DECAY_STEPS = 1000
+DEV_STEPS = 16
+LOG_EVERY = 10
 
 Batch = dict[str, np.typing.NDArray[Any]]
 
@@ -82,11 +85,8 @@ def run_steps(
         apply_decay_param_fun=matrices.__contains__,
         grad_clip=clip,
     )
-    job: dict[str, Any] = {
-        "corpus": f"{corpus.store.url()}@{corpus.version}",
-        "step": 0,
-        "seed": options.seed,
-    }
+    ref = f"{corpus.store.url()}@{corpus.version}"
+    job: dict[str, Any] = {"corpus": ref, "step": 0, "seed": options.seed}
     if start := saved or (options.init and load_checkpoint(Path(options.init))):
         load_weights(model, start["model"])
     elif options.init:
@@ -103,47 +103,36 @@ def run_steps(
         log.info("Training on %s, from step %s of %s.", machine, job["step"], job["corpus"])
 
     # The first batch waits for every lane to fill. That is start-up, and is logged on its own.
-    batches, began = iter(stream), time.perf_counter()
-    batches = chain(list(islice(batches, job["step"] < options.steps)), batches)
+    began = time.perf_counter()
+    batches = iter(stream)
+    if job["step"] < options.steps:
+        batches = chain(list(islice(batches, 1)), batches)
     log.info("The first batch took %.1f s.", time.perf_counter() - began)
-    waited, began = 0.0, time.perf_counter()
+    began = time.perf_counter()
+    waited = 0.0
     with stop_signal() as stop_asked, paddle.utils.unique_name.guard():
         for step in range(job["step"] + 1, options.steps + 1):
-            tick = time.perf_counter()
+            step_began = time.perf_counter()
             batch = next(batches)
-            waited += time.perf_counter() - tick
+            waited += time.perf_counter() - step_began
             paddle.seed(options.seed + step)  # so the seed and the step are all the random state
             # The rate does not depend on --steps, so that a job can be taken further.
-            optimizer.set_lr(
-                size.learning_rate * min(step / WARMUP_STEPS, 1, (DECAY_STEPS / step) ** 0.5)
-            )
-            targets, tokens, id_sum = machine.total(
-                targets_of(batch).sum(),
-                batch["input_ids"].size,
-                batch["input_ids"].sum(dtype=np.int64),
-            )
-            own = 0.0
-            pieces = micro_batches(batch, options.micro_batch_size)
-            for inputs in pieces:
-                with machine.accumulating(parallel_model, is_last=inputs is pieces[-1]):
-                    with machine.mixed_precision():
-                        loss = parallel_model(*inputs)
-                    # `targets` counts those of all ranks, so undo DataParallel's averaging.
-                    machine.scaler.scale(loss * machine.world_size / max(targets, 1)).backward()
-                own += float(loss)
+            schedule = min(step / WARMUP_STEPS, 1, (DECAY_STEPS / step) ** 0.5)
+            optimizer.set_lr(size.learning_rate * schedule)
+            own_loss = add_gradients(parallel_model, batch, options.micro_batch_size, machine)
             machine.scaler.step(optimizer)
             machine.scaler.update()
             optimizer.clear_grad()
 
-            loss, stopping = machine.total(own / max(targets, 1), stop_asked.is_set())
-            now, due = time.perf_counter(), step % options.eval_every == 0 or step == options.steps
-            metrics = {
-                "step": step,
-                "loss": float(loss),
-                "tokens": int(tokens),
-                "id_sum": int(id_sum),
-            }
-            metrics |= {"tokens_per_s": tokens / (now - tick), "data_wait": waited / (now - began)}
+            ids = batch["input_ids"]
+            loss, tokens, id_sum, stopping = machine.total(
+                own_loss, ids.size, int(ids.sum(dtype=np.int64)), stop_asked.is_set()
+            )
+            now = time.perf_counter()
+            due = step % options.eval_every == 0 or step == options.steps
+            metrics = {"step": step, "loss": loss, "tokens": int(tokens), "id_sum": int(id_sum)}
+            metrics["tokens_per_s"] = tokens / (now - step_began)
+            metrics["data_wait"] = waited / (now - began)
             if due and dev and not stopping:
                 metrics["dev_loss"] = evaluate(model, dev, options.micro_batch_size, machine)
             job |= metrics | {"stream": stream.state_dict()}
@@ -156,6 +145,22 @@ def run_steps(
             if stopping:
                 break
     return job
+
+
+def add_gradients(model: Any, batch: Batch, micro_batch_size: int, machine: Machine) -> float:
+    """Backpropagate a step's mean loss over all ranks, and return this rank's share of it."""
+    (targets,) = machine.total(int(targets_of(batch).sum()))
+    targets = max(targets, 1)
+    own_loss = 0.0
+    pieces = micro_batches(batch, micro_batch_size)
+    for inputs in pieces:
+        with machine.accumulating(model, is_last=inputs is pieces[-1]):
+            with machine.mixed_precision():
+                loss = model(*inputs)
+            # `targets` counts those of all ranks, so undo DataParallel's averaging.
+            machine.scaler.scale(loss * machine.world_size / targets).backward()
+        own_loss += float(loss)
+    return own_loss / targets
 
 
 def open_version(ref: str, out: Path, saved: dict[str, Any] | None) -> Corpus:
@@ -172,9 +177,9 @@ def open_version(ref: str, out: Path, saved: dict[str, Any] | None) -> Corpus:
 
 
 def load_weights(model: Any, weights: dict[str, Any]) -> None:
-    if {k: list(v.shape) for k, v in weights.items()} != {
-        k: list(v.shape) for k, v in model.state_dict().items()
-    }:
+    """Give a model the weights of a checkpoint, which must have the same shapes."""
+    saved_shapes = {name: list(tensor.shape) for name, tensor in weights.items()}
+    if saved_shapes != {name: list(tensor.shape) for name, tensor in model.state_dict().items()}:
         raise UsageError(
             "The checkpoint is of another --model or tokenizer. Use those, or another folder."
         )
@@ -182,7 +187,7 @@ def load_weights(model: Any, weights: dict[str, Any]) -> None:
 
 
 def targets_of(batch: Batch) -> np.typing.NDArray[np.bool_]:
-    """Nothing comes before the first token of a document, so it is not predicted."""
+    """Mark the tokens to predict. The first of a document has nothing before it, so it is none."""
     return np.asarray(batch["loss_mask"] & (batch["position_ids"] > 0))
 
 
@@ -198,14 +203,18 @@ def micro_batches(batch: Batch, size: int) -> list[list[Any]]:
     return pieces
 
 
-def evaluate(model: Any, dev: Stream, at_once: int, machine: Machine) -> float:
-    """On the same blocks each time."""
-    start, loss, targets = dev.state_dict(), 0.0, 0
+def evaluate(model: Any, dev: Stream, micro_batch_size: int, machine: Machine) -> float:
+    """The mean loss on the first `DEV_STEPS` batches of dev, which are the same each time."""
+    start = dev.state_dict()
+    loss = 0.0
+    targets = 0
     with paddle.no_grad(), machine.mixed_precision():
         repeated = dev.repeated
         for batch in islice(dev, DEV_STEPS):
             if dev.repeated == repeated:
-                loss += sum(float(model(*inputs)) for inputs in micro_batches(batch, at_once))
+                loss += sum(
+                    float(model(*inputs)) for inputs in micro_batches(batch, micro_batch_size)
+                )
                 targets += int(targets_of(batch).sum())
     dev.load_state_dict(start)
     loss, count = machine.total(loss, targets)
@@ -213,6 +222,7 @@ def evaluate(model: Any, dev: Stream, at_once: int, machine: Machine) -> float:
 
 
 def describe(metrics: dict[str, Any]) -> str:
+    """A step's metrics as a line for the log."""
     dev = f", dev loss {metrics['dev_loss']:.3f}" if "dev_loss" in metrics else ""
     return (
         f"step {metrics['step']}: loss {metrics['loss']:.3f}{dev}, "

@@ -29,8 +29,9 @@ class Machine:
         self.has_gpu = paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
         paddle.set_device("gpu" if self.has_gpu else "cpu")
         self.rank, self.world_size = _join_ranks()
-        modern = self.has_gpu and paddle.amp.is_bfloat16_supported()
-        self.precision = "bfloat16" if modern else "float16" if self.has_gpu else "float32"
+        self.precision = "float32"
+        if self.has_gpu:
+            self.precision = "bfloat16" if paddle.amp.is_bfloat16_supported() else "float16"
         self.scaler = paddle.amp.GradScaler(enable=self.precision == "float16")
 
     def __str__(self) -> str:
@@ -39,16 +40,16 @@ class Machine:
         return f"{device} in {self.precision}, with {ranks}"
 
     def mixed_precision(self) -> Any:
-        return paddle.amp.auto_cast(
-            self.has_gpu, dtype=self.precision if self.has_gpu else "float16"
-        )
+        """A context for forward passes in this rank's precision."""
+        dtype = self.precision if self.has_gpu else "float16"
+        return paddle.amp.auto_cast(self.has_gpu, dtype=dtype)
 
     def scaler_state(self) -> dict[str, Any]:
         """The loss scale of float16 and its counters, as JSON values. Empty in other precisions."""
         return {key: np.asarray(value).tolist() for key, value in self.scaler.state_dict().items()}
 
     def total(self, *numbers: float) -> list[float]:
-        """Each summed over the ranks."""
+        """Sum each number over the ranks."""
         if self.world_size == 1:
             return list(numbers)
         distributed.all_reduce(tensor := paddle.to_tensor(numbers, "float64"))
@@ -92,7 +93,7 @@ def _join_ranks() -> tuple[int, int]:
 
 @contextmanager
 def stop_signal() -> Iterator[threading.Event]:
-    """Set by SIGTERM, so that the job can end its step and save."""
+    """Yield an event that SIGTERM sets, so that the job can end its step and save."""
     asked = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield asked

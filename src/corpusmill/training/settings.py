@@ -8,6 +8,8 @@ from corpusmill.errors import UsageError
 
 
 class Size(NamedTuple):
+    """A model's dimensions, and the batches and learning rate that it is trained with."""
+
     layers: int
     width: int
     heads: int
@@ -15,6 +17,8 @@ class Size(NamedTuple):
     batch_size: int
     learning_rate: float
 
+
+DIALOGUE_SEQ_LEN = 512
 
 SIZES = {
     "tiny": Size(2, 96, 4, 64, 32, 2e-3),
@@ -25,7 +29,8 @@ SIZES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """
+    """The options of a training job.
+
     Args:
         steps: Stop after this many in all. A later run may go further.
         model: tiny learns in a minute on a CPU; gpt2 is GPT-2 small.
@@ -55,9 +60,11 @@ class Training:
                 raise UsageError(f"--{name.replace('_', '-')} is {value}, which is too low.")
 
     def size(self, dialogues: bool) -> Size:
+        """The chosen model's size, with what these options override."""
         usual = SIZES[self.model]
+        least_seq_len = DIALOGUE_SEQ_LEN if dialogues else 0
         return usual._replace(
-            seq_len=self.seq_len or max(usual.seq_len, 512 * dialogues),
+            seq_len=self.seq_len or max(usual.seq_len, least_seq_len),
             batch_size=self.batch_size or usual.batch_size,
             learning_rate=self.learning_rate or usual.learning_rate,
         )

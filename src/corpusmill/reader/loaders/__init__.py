@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from corpusmill.errors import UsageError
 from corpusmill.reader.stream import Stream
 
-_STREAMS_OWN = {"batch_size", "batch_sampler", "sampler", "shuffle", "drop_last"}
+_SET_BY_STREAM = {"batch_size", "batch_sampler", "sampler", "shuffle", "drop_last"}
 
 
-def checked(options: dict[str, Any]) -> dict[str, Any]:
-    if clash := sorted(_STREAMS_OWN & options.keys()):
+def checked_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Return a loader's options, unless one would change the stream's batches or their order."""
+    if clash := sorted(_SET_BY_STREAM & options.keys()):
         raise UsageError(f"`{clash[0]}` is not for the loader: the stream makes the batches.")
     if options.get("persistent_workers") or options.get("in_order") is False:
         raise UsageError("With persistent_workers or in_order=False, a stream could not resume.")
@@ -41,12 +42,14 @@ class Batches:
     """A loader's dataset. It reads from a copy of the stream, since loaders read ahead."""
 
     def __init__(self, stream: Stream, worker_info: Callable[[], Any]) -> None:
-        self.stream, self._worker_info = stream, worker_info
+        self.stream = stream
+        self._worker_info = worker_info
         self._start = copy(stream)
 
     def __iter__(self) -> Iterator[Any]:
         info = self._worker_info()
-        return copy(self._start)._batches(*((info.id, info.num_workers) if info else (0, 1)))
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        return copy(self._start)._batches(worker, workers)
 
     def follow(self, start_loading: Callable[[], Iterator[Any]]) -> Iterator[Any]:
         """The loader's batches. The stream's state moves on as each is handed over."""
@@ -58,7 +61,7 @@ class Batches:
                 batches = start_loading() if progress.steps_left else ()
                 # Batches first, so that a step counts only once its batch has arrived.
                 for batch, (epoch, step) in zip(batches, progress.advance(), strict=True):
-                    stream._report(epoch, step)
+                    stream._note_repeat(epoch, step)
                     reached = progress.cursor
                     yield batch
                     if progress.cursor != reached:  # it was told to skip, so the workers start anew

@@ -2,7 +2,7 @@
 
 Paddle's loader takes a batch without a tensor for the end of the data, takes a string that starts
 with `_paddle_field_` for a tensor, and hangs on an error in its thread. So batches and errors
-travel in a parcel that it does not open, beside a token tensor.
+travel in an envelope that it does not open, beside a token tensor.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from paddle import to_tensor
 from paddle.io import DataLoader, IterableDataset, get_worker_info
 
-from corpusmill.reader.loaders import Batches, checked, with_tensors
+from corpusmill.reader.loaders import Batches, checked_options, with_tensors
 from corpusmill.reader.stream import Stream
 
 
 @dataclass
-class _Parcel:
+class _Envelope:
     batch: Any = None
     error: Exception | None = None
 
@@ -30,9 +30,9 @@ class _Dataset(Batches, IterableDataset):  # type: ignore[misc]
     def __iter__(self) -> Iterator[Any]:
         try:
             for batch in super().__iter__():
-                yield [np.zeros(1), _Parcel(self.collate(batch) if self.collate else batch)]
+                yield [np.zeros(1), _Envelope(self.collate(batch) if self.collate else batch)]
         except Exception as error:
-            yield [np.zeros(1), _Parcel(error=error)]
+            yield [np.zeros(1), _Envelope(error=error)]
 
 
 def _to_tensor(array: NDArray[Any]) -> Any:
@@ -45,12 +45,13 @@ def _to_tensor(array: NDArray[Any]) -> Any:
 
 
 class Loader(DataLoader):  # type: ignore[misc]
+    """A Paddle `DataLoader` that gives a stream's batches, and moves its state on."""
+
     def __init__(self, stream: Stream, **options: Any) -> None:
         dataset = _Dataset(stream, get_worker_info)
         dataset.collate = options.pop("collate_fn", None)
-        super().__init__(
-            dataset, batch_size=None, **{"use_shared_memory": False} | checked(options)
-        )
+        options.setdefault("use_shared_memory", False)
+        super().__init__(dataset, batch_size=None, **checked_options(options))
 
     def __len__(self) -> int:
         return len(self.dataset.stream)
@@ -59,7 +60,7 @@ class Loader(DataLoader):  # type: ignore[misc]
         yield from self.dataset.follow(self._unwrapped)
 
     def _unwrapped(self) -> Iterator[Any]:
-        for _, parcel in super().__iter__():
-            if parcel.error:
-                raise parcel.error
-            yield with_tensors(parcel.batch, _to_tensor)
+        for _, envelope in super().__iter__():
+            if envelope.error:
+                raise envelope.error
+            yield with_tensors(envelope.batch, _to_tensor)

@@ -101,7 +101,7 @@ class Lease:
 
     def _await_turn(self) -> None:
         allowed = ("use",) if self._kind == "use" else ()
-        for look in count(1):
+        for attempt in count(1):
             rivals, self.now = find_rivals(self._store, self._key, allowed)
             if not rivals:
                 return
@@ -110,6 +110,6 @@ class Lease:
                     f"{self._store.url()} is in use by a build or another gc ({len(rivals)} in "
                     "all), so gc gave way. Try again later."
                 )
-            if look == 1:
+            if attempt == 1:
                 log.info("Waiting for gc to finish.")
-            time.sleep(min(FIRST_WAIT * look, LONGEST_WAIT))
+            time.sleep(min(FIRST_WAIT * attempt, LONGEST_WAIT))

@@ -117,6 +117,7 @@ class _Renewer(threading.Thread):
             self.join(LONGEST_WAIT)
 
     def run(self) -> None:
+        """Write the lease, renew it until `stop`, and delete it."""
         try:
             self.store.put(self._key, b"", durable=False)
             self.expired = not self._version_exists()
