@@ -1,5 +1,9 @@
 """Common Crawl's WET. Records are framed by their lengths: a page may itself hold `WARC/1.0`."""
 
+# Why not FastWARC (2.1): on 7 KB pages it cuts and parses 200 MB/s a core against our 540, since it
+# makes a Python object for each record. It also takes a record that is cut off for a whole one,
+# and refuses a header of over 32 KiB, so we would still have to check every frame ourselves.
+
 import re
 from collections.abc import Iterator
 

@@ -3,16 +3,13 @@
 import logging
 import random
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 from corpusmill.errors import UnavailableError
 from corpusmill.ingest.sources.draft import Draft
 from corpusmill.ingest.sources.listing import Found, Listing
 from corpusmill.ingest.sources.settings import Source
 from corpusmill.ingest.sources.urls import public
-
-if TYPE_CHECKING:
-    from tenacity import RetryCallState
 
 log = logging.getLogger(__name__)
 
@@ -55,51 +52,24 @@ def retrying(url: str, attempt: Callable[[], T], progress: Callable[[], int] = i
     """
     import tenacity  # here, because a build of local files imports this module too
 
-    policy = _RetryPolicy(url, progress)
-    retry = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(TransientError),
-        after=policy.count_failure,
-        wait=policy.seconds_to_wait,
-        stop=policy.is_hopeless,
-        before_sleep=policy.announce_wait,
-        retry_error_callback=policy.give_up,
-    )
-    return retry(attempt)
+    furthest = progress()
 
-
-class _RetryPolicy:
-    """tenacity's callbacks for one URL. Its own count of attempts cannot start again."""
-
-    def __init__(self, url: str, progress: Callable[[], int]) -> None:
-        self._url = public(url)
-        self._progress = progress
-        self._furthest = progress()
-        self._failures = 0
-
-    def count_failure(self, state: "RetryCallState") -> None:
-        reached = self._progress()
-        self._failures = 1 if reached > self._furthest else self._failures + 1
-        self._furthest = max(self._furthest, reached)
-
-    def seconds_to_wait(self, state: "RetryCallState") -> float:
-        back_off = FIRST_WAIT * 2.0 ** (self._failures - 1) * random.uniform(1, JITTER)
-        return max(_fault(state).wait, back_off)
-
-    def is_hopeless(self, state: "RetryCallState") -> bool:
-        return self._failures == ATTEMPTS or _fault(state).wait > LONGEST_WAIT
-
-    def announce_wait(self, state: "RetryCallState") -> None:
-        seconds = state.upcoming_sleep
-        log.warning("%s: %s. Trying again in %.1f s.", self._url, _fault(state), seconds)
-
-    def give_up(self, state: "RetryCallState") -> None:
-        fault = _fault(state)
+    def back_off(state: tenacity.RetryCallState) -> float:
+        nonlocal furthest
+        if (reached := progress()) > furthest:
+            furthest = reached
+            state.attempt_number = 1
+        fault = cast(TransientError, state.outcome and state.outcome.exception())
         asked = f" It asks for a wait of {fault.wait:,.0f} s." if fault.wait > LONGEST_WAIT else ""
-        raise UnavailableError(
-            f"Cannot download {self._url}: {fault} (attempts: {self._failures}).{asked} "
-            "Try again later, or name a `mirror`."
-        ) from None
+        if asked or state.attempt_number == ATTEMPTS:
+            raise UnavailableError(
+                f"Cannot download {public(url)}: {fault} (attempts: {state.attempt_number})."
+                f"{asked} Try again later, or name a `mirror`."
+            ) from None
+        usual = tenacity.wait_exponential(FIRST_WAIT)(state) * random.uniform(1, JITTER)
+        seconds = max(fault.wait, usual)
+        log.warning("%s: %s. Trying again in %.1f s.", public(url), fault, seconds)
+        return seconds
 
-
-def _fault(state: "RetryCallState") -> TransientError:
-    return cast(TransientError, state.outcome and state.outcome.exception())
+    is_transient = tenacity.retry_if_exception_type(TransientError)
+    return tenacity.Retrying(retry=is_transient, wait=back_off)(attempt)

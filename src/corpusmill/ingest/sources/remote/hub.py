@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar, cast
+from typing import BinaryIO, TypeVar, cast
 from urllib.parse import quote, unquote, urlsplit
 
-from huggingface_hub import HfApi, RepoFile, RepoFolder, constants, errors, hf_hub_download
+from huggingface_hub import HfApi, RepoFile, RepoFolder, constants, errors
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils import (  # type: ignore[attr-defined]
     build_hf_headers,
@@ -34,24 +34,15 @@ T = TypeVar("T")
 _URL = re.compile(r"hf://datasets/([^/@]+/[^/@]+)(?:@(refs/\w+/\w+|[^/]+))?/?(.*)")
 
 
-class _Access(NamedTuple):
-    """How to reach a hub, in the terms of the library."""
-
-    endpoint: str
-    token: bool | None
-    """None sends the user's token, and False sends none."""
-    headers: dict[str, str]
-
-
-def _access(endpoint: str) -> _Access:
+def _client(endpoint: str) -> HfApi:
     """The user's token goes to the user's own hub, and never to a recipe's mirror."""
     address = urlsplit(endpoint)
     if address.username is None:
-        return _Access(endpoint, None if endpoint == constants.ENDPOINT else False, {})
+        return HfApi(endpoint, token=None if endpoint == constants.ENDPOINT else False)
     # The library logs its URLs, so a mirror's password goes in a header.
     login = unquote(f"{address.username}:{address.password or ''}")
     headers = {"authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
-    return _Access(without_user(endpoint), False, headers)
+    return HfApi(without_user(endpoint), token=False, headers=headers)
 
 
 def list_files(source: Source, url: str, corpus: str) -> Listing:
@@ -82,11 +73,10 @@ class _Commit:
     """The files of a dataset at the commit that a revision names now."""
 
     def __init__(self, url: str, endpoint: str, repo: str, revision: str) -> None:
-        access = _access(endpoint)
         self._url = url
         self._endpoint = endpoint
         self._repo = repo
-        self._api = HfApi(access.endpoint, token=access.token, headers=access.headers)
+        self._api = _client(endpoint)
         # Without `expand`, the answer would name every file of the repository.
         info = partial(self._api.dataset_info, repo, revision=revision, expand=["sha"])
         self._sha = self._ask(lambda: info(timeout=web.TIMEOUT[1])).sha
@@ -166,7 +156,7 @@ def complete(found: Found, draft: Draft) -> None:
     owner, name, path = (found.hub_path or "").split("/", 2)
     repo = f"{owner}/{name}"
     endpoint, _, commit_and_path = found.location.partition(_resolve_path(repo))
-    access = _access(endpoint)
+    api = _client(endpoint)
     size = found.size or 0
     blob_id = found.stamp or ""
     # Files without a checksum are small, and nothing would show that one was spliced wrongly.
@@ -174,13 +164,13 @@ def complete(found: Found, draft: Draft) -> None:
         draft.restart(blob_id)
     # Only HTTP can resume a download that another process began, so Xet is for what HTTP refuses.
     if size <= constants.MAX_HTTP_DOWNLOAD_SIZE:
-        _complete_by_http(access, found, draft)
+        _complete_by_http(api, found, draft)
     elif draft.size() < size:
-        _download_by_xet(access, repo, commit_and_path.partition("/")[0], path, found, draft)
+        _download_by_xet(api, repo, commit_and_path.partition("/")[0], path, found, draft)
 
 
-def _complete_by_http(access: _Access, found: Found, draft: Draft) -> None:
-    headers = build_hf_headers(token=access.token, headers=access.headers)
+def _complete_by_http(api: HfApi, found: Found, draft: Draft) -> None:
+    headers = build_hf_headers(token=api.token, headers=api.headers)
     disable_progress_bars("huggingface_hub.http_get")  # the draft logs its own progress
     with draft.appending(found.size) as file, calling_hub("download", found.location):
         http_get(
@@ -193,21 +183,14 @@ def _complete_by_http(access: _Access, found: Found, draft: Draft) -> None:
 
 
 def _download_by_xet(
-    access: _Access, repo: str, commit: str, path: str, found: Found, draft: Draft
+    api: HfApi, repo: str, commit: str, path: str, found: Found, draft: Draft
 ) -> None:
     staging = draft.path.with_suffix(STAGING)
     shutil.rmtree(staging, ignore_errors=True)  # what a killed build has left
     try:
         with calling_hub("download", found.location):
-            downloaded = hf_hub_download(
-                repo,
-                path,
-                repo_type="dataset",
-                revision=commit,
-                local_dir=staging,
-                endpoint=access.endpoint,
-                token=access.token,
-                headers=access.headers,
+            downloaded = api.hf_hub_download(
+                repo, path, repo_type="dataset", revision=commit, local_dir=staging
             )
         Path(downloaded).replace(draft.path)
         with draft.appending(found.size):
