@@ -12,9 +12,10 @@ import filelock
 import pytest
 
 from corpusmill import UsageError
+from corpusmill.ingest.sources.cache import IN_USE
 from corpusmill.ingest.sources.download import download
 from corpusmill.ingest.sources.evict import SIZE_VARIABLE, Evictor, size_limit
-from corpusmill.ingest.sources.forget import IN_USE, forget_downloads
+from corpusmill.ingest.sources.forget import forget_downloads
 from corpusmill.ingest.sources.listing import Found
 from corpusmill.work.part_store import open_work
 from mill import jsonl, prose, run

@@ -20,6 +20,9 @@ FieldPath = tuple[str | None, ...]
 """Keys from the row down. None stands for the items of a list."""
 
 RowOf = Callable[[Indices], Indices]
+"""Maps indices into a nested field's values to the rows that hold them."""
+
+_Fields = Iterator[tuple[FieldPath, int, pa.Array, RowOf]]
 
 
 def as_array(column: pa.ChunkedArray) -> pa.Array:
@@ -27,9 +30,8 @@ def as_array(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def valid_mask(array: pa.Array) -> NDArray[np.bool_]:
-    mask: NDArray[np.bool_] = array.is_valid().to_numpy(zero_copy_only=False)
-    return mask
+def valid_mask(array: pa.Array) -> Mask:
+    return np.asarray(array.is_valid())
 
 
 def list_offsets(array: pa.LargeListArray) -> Indices:
@@ -38,12 +40,10 @@ def list_offsets(array: pa.LargeListArray) -> Indices:
     return np.concatenate([[0], np.cumsum(lengths)])
 
 
-def walk_fields(table: pa.Table) -> Iterator[tuple[FieldPath, int, pa.Array, RowOf]]:
+def walk_fields(table: pa.Table) -> _Fields:
     """Each column and nested field: its path, position and values, and their way back to rows."""
 
-    def below(
-        path: FieldPath, position: int, array: pa.Array, row_of: RowOf
-    ) -> Iterator[tuple[FieldPath, int, pa.Array, RowOf]]:
+    def below(path: FieldPath, position: int, array: pa.Array, row_of: RowOf) -> _Fields:
         yield path, position, array, row_of
         if pa.types.is_struct(array.type):
             for index, child in enumerate(array.flatten()):

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 from corpusmill.core.schema.values import Decimals, Row, json_text
 
@@ -46,9 +47,7 @@ def _text(value: object, name: str) -> str:
         return value
     if isinstance(value, Decimals) or type(value) in (int, float):
         return json_text(value).decode()
-    if isinstance(value, list) and all(
-        isinstance(p, dict) and p.get("type") == "text" for p in value
-    ):
+    if _is_list_of(value, dict) and all(part.get("type") == "text" for part in value):
         return "".join(_text(part.get("text") or part.get("value") or "", name) for part in value)
     raise ValueError(f"`{name}` should be text, or a list of parts that are all text.")
 
@@ -57,8 +56,12 @@ def _said(role: str, value: object, name: str) -> Row:
     return {"role": role, "content": _text(value, name)}
 
 
+def _is_list_of(value: object, kind: type) -> TypeGuard[list[Any]]:
+    return isinstance(value, list) and all(isinstance(item, kind) for item in value)
+
+
 def _listed(value: object, name: str, kind: type) -> list[Any]:
-    if isinstance(value, list) and all(isinstance(item, kind) for item in value):
+    if _is_list_of(value, kind):
         return value
     raise ValueError(f"`{name}` should be a list of {'objects' if kind is dict else 'pairs'}.")
 
@@ -79,23 +82,20 @@ def _before(row: Row) -> Iterator[Row]:
         yield _said("assistant", pair[1], "history")
 
 
-def _turns(name: str) -> Callable[[Row], Iterator[Row]]:
-    def read(row: Row) -> Iterator[Row]:
-        for turn in _listed(row.pop(name), name, dict):
-            extra = {key: value for key, value in turn.items() if value is not None}
-            if "human" in extra:
-                yield _said("user", extra["human"], name)
-                yield _said("assistant", extra.get("assistant", ""), name)
-                continue
-            role = extra.pop("role", None) or extra.pop("from", None)
-            if not isinstance(role, str):
-                raise ValueError(f"A turn of `{name}` has no `role` or `from`.")
-            content = extra.pop("content", None) if "content" in extra else extra.pop("value", None)
-            if content is None and "tool_calls" in extra:
-                content = ""
-            yield _said(_ROLES.get(role.lower(), role.lower()), content, name) | _plain(extra)
-
-    return read
+def _turns(name: str, row: Row) -> Iterator[Row]:
+    for turn in _listed(row.pop(name), name, dict):
+        extra = {key: value for key, value in turn.items() if value is not None}
+        if "human" in extra:
+            yield _said("user", extra["human"], name)
+            yield _said("assistant", extra.get("assistant", ""), name)
+            continue
+        role = extra.pop("role", None) or extra.pop("from", None)
+        if not isinstance(role, str):
+            raise ValueError(f"A turn of `{name}` has no `role` or `from`.")
+        content = extra.pop("content", None) if "content" in extra else extra.pop("value", None)
+        if content is None and "tool_calls" in extra:
+            content = ""
+        yield _said(_ROLES.get(role.lower(), role.lower()), content, name) | _plain(extra)
 
 
 def _plain(extra: Row) -> Row:
@@ -104,13 +104,10 @@ def _plain(extra: Row) -> Row:
     return json.loads(json_text(extra | nested)) if extra else {}
 
 
-def _pair(prompts: tuple[str, ...], answer: str) -> Callable[[Row], Iterator[Row]]:
-    def read(row: Row) -> Iterator[Row]:
-        parts = (_text(row.pop(name, ""), name) for name in prompts)
-        yield _said("user", "\n".join(filter(None, parts)), prompts[0])
-        yield _said("assistant", row.pop(answer), answer)
-
-    return read
+def _pair(prompts: tuple[str, ...], answer: str, row: Row) -> Iterator[Row]:
+    parts = (_text(row.pop(name, ""), name) for name in prompts)
+    yield _said("user", "\n".join(filter(None, parts)), prompts[0])
+    yield _said("assistant", row.pop(answer), answer)
 
 
 def _src_tgt(row: Row) -> Iterator[Row]:
@@ -148,12 +145,12 @@ def _rounds(messages: list[Row]) -> Row:
 
 
 _READERS: list[tuple[set[str], Callable[[Row], Iterator[Row]]]] = [
-    *(({name}, _turns(name)) for name in ("messages", "conversations", "conversation")),
+    *(({name}, partial(_turns, name)) for name in ("messages", "conversations", "conversation")),
     ({"src"}, _src_tgt),
-    ({"instruction", "output"}, _pair(("instruction", "input"), "output")),
-    ({"input", "output"}, _pair(("input",), "output")),
-    ({"prompt", "completion"}, _pair(("prompt",), "completion")),
-    ({"query", "response"}, _pair(("query",), "response")),
+    ({"instruction", "output"}, partial(_pair, ("instruction", "input"), "output")),
+    ({"input", "output"}, partial(_pair, ("input",), "output")),
+    ({"prompt", "completion"}, partial(_pair, ("prompt",), "completion")),
+    ({"query", "response"}, partial(_pair, ("query",), "response")),
 ]
 
 

@@ -1,6 +1,7 @@
 """Give Arrow columns the corpus's types. A value that does not fit is a fault of its row alone."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -79,11 +80,9 @@ def conform(array: pa.Array, target: Target) -> pa.Array:
         children = [conform(mine.get(n, pa.nulls(len(array))), target.field(n)) for n in names]
         return pa.StructArray.from_arrays(children, names, mask=array.is_null())
     if want == "list" and (have == "list" or target.lenient):
-        if have == "list":
-            offsets, items = list_offsets(array), array.flatten()
-        else:
-            offsets, items = np.concatenate([[0], np.cumsum(valid_mask(array))]), array.drop_null()
-        items = conform(items, target.items(offsets))
+        is_list = have == "list"
+        offsets = list_offsets(array) if is_list else np.append(0, np.cumsum(valid_mask(array)))
+        items = conform(array.flatten() if is_list else array.drop_null(), target.items(offsets))
         return pa.LargeListArray.from_arrays(offsets, items, mask=array.is_null())
     if _converts(family(have), family(want), target.lenient):
         return cast_cells(array, target)
@@ -107,14 +106,13 @@ def _converts(have: str, want: str, lenient: bool) -> bool:
 
 def cast_cells(array: pa.Array, target: Target) -> pa.Array:
     """Cast scalars without loss. An empty cell of text is a missing number, date or bool."""
-    kind, cells = target.type, array
+    kind = target.type
+    cells = array
     if array.type == STRING and family(kind_of(kind)) not in ("string", "binary"):
         cells = pc.utf8_trim_whitespace(array)
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    try:
+    with suppress(pa.ArrowException):
         return cells.cast(kind)
-    except pa.ArrowException:
-        pass
     wanted = valid_mask(cells)
     if array.type == STRING and family(kind_of(kind)) == "number":
         # One pass settles the usual bad cells, and leaves little to be found by halving.

@@ -1,6 +1,7 @@
 """Find the few items that make a bulk operation fail."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -14,12 +15,8 @@ def isolate(
 
     A stretch that raises ValueError is divided until it has `least` items, then yields None.
     """
-    try:
-        result = attempt(start, stop)
-    except ValueError:
-        pass
-    else:
-        yield start, stop, result
+    with suppress(ValueError):
+        yield start, stop, attempt(start, stop)
         return
     if stop - start <= least:
         yield start, stop, None

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 import pyarrow as pa
@@ -99,24 +100,22 @@ def parse_type(spelling: str) -> pa.DataType:
 
     def read() -> pa.DataType:
         word = words.pop()
-        if word.lower() not in ("list", "map", "struct"):
+        container = word.lower()
+        if container not in ("list", "map", "struct"):
             return _scalar(word)
-        expect("<")
-        items = [field() if word.lower() == "struct" else read()]
-        while words[-1] == ",":
-            words.pop()
-            items.append(field() if word.lower() == "struct" else read())
+        items: list[object] = []
+        while not items or words[-1] == ",":
+            expect("," if items else "<")
+            items.append(field() if container == "struct" else read())
         expect(">")
-        if word.lower() == "struct":
+        if container == "struct":
             return pa.struct(items)
-        return pa.large_list(*items) if word.lower() == "list" else pa.map_(*items)
+        return pa.large_list(*items) if container == "list" else pa.map_(*items)
 
-    try:
+    with suppress(ValueError, IndexError, TypeError, RecursionError):
         kind = read()
         if not words:
             return kind
-    except (ValueError, IndexError, TypeError, RecursionError):
-        pass
     raise ValueError(
         f"{spelling!r} is not a type. Use string, int64, float64, bool, date, timestamp, json, "
         "list<TYPE> or struct<NAME: TYPE, ...>"

@@ -322,9 +322,8 @@ def _mark_blocks(looks: Looks, indents: Indices, code: Mask) -> None:
         elif looks[line] != Look.BLANK:
             filled += 1
             if looks[line] == Look.STATEMENT:
-                statement_indent = (
-                    indents[line] if not statements else min(statement_indent, indents[line])
-                )
+                if not statements or indents[line] < statement_indent:
+                    statement_indent = indents[line]
                 statements += 1
 
 

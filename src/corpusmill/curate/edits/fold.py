@@ -6,6 +6,7 @@ import numpy as np
 
 from corpusmill.core.arrays import Bytes, Indices
 from corpusmill.core.kernel import kernel, read_only
+from corpusmill.core.unicode import character
 
 # These four keep an identity of their own, as bytes that UTF-8 never uses: `1.13800138000` is a
 # fraction, but `1．13800138000` is the first item of a list.
@@ -65,31 +66,21 @@ def fold(data: Bytes, offsets: Indices) -> Folded:
 def _fold(data: Bytes) -> tuple[Bytes, Indices, Indices]:
     """The folded bytes, the position after each folded character, and the bytes that it saved."""
     folded = np.empty(len(data), np.uint8)
-    ends = [0][:0]
-    saved = [0][:0]
+    ends = []
+    saved = []
     # Unsigned positions spare Numba its check for negative ones, which is half of this loop.
     read = written = np.uint64(0)
     one = np.uint64(1)
     while read < np.uint64(len(data)):
         byte = data[read]
         if _MAY_FOLD[byte]:
-            code, size = _decode(data, np.int64(read).item())
+            code, following = character(data, read)
             if _FOLDED[code]:
                 byte = _FOLDED[code]
-                read += np.uint64(size - 1)
                 ends.append(np.int64(written + one).item())
-                saved.append(size - 1)
+                saved.append(np.int64(following - one - read).item())
+                read = following - one
         folded[written] = byte
         read += one
         written += one
     return folded[:written], np.array(ends), np.array(saved)
-
-
-@kernel
-def _decode(data: Bytes, start: int) -> tuple[int, int]:
-    """The code point and the size of a character of two or three bytes."""
-    size = 2 if data[start] < 0xE0 else 3
-    code = data[start] & (0x1F if size == 2 else 0x0F)
-    for position in range(start + 1, min(start + size, len(data))):
-        code = code << 6 | data[position] & 0x3F
-    return code, size

@@ -6,9 +6,8 @@ Regular expressions are slow, so only these stretches meet them.
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Bytes, Indices
+from corpusmill.core.arrays import Bytes, Indices, Mask
 from corpusmill.core.kernel import kernel
 from corpusmill.curate.edits.fold import TYPESET_DASH, TYPESET_SPACE, WIDE_DOT, WIDE_HYPHEN
 
@@ -40,7 +39,7 @@ _LOOKAHEAD = 5
 """The bytes after a number that its pattern has to see."""
 
 
-def _byte_set(characters: bytes, *others: int) -> NDArray[np.bool_]:
+def _byte_set(characters: bytes, *others: int) -> Mask:
     members = np.zeros(256, np.bool_)
     members[[*characters, *others]] = True
     return members
@@ -120,7 +119,7 @@ def _starts_with(text: Bytes, position: int, word: tuple[int, ...]) -> bool:
 
 
 @kernel
-def _run_start(text: Bytes, position: int, members: NDArray[np.bool_], reach: int) -> int:
+def _run_start(text: Bytes, position: int, members: Mask, reach: int) -> int:
     limit = max(0, position - reach)
     while position > limit and members[text[position - 1]]:
         position -= 1

@@ -33,9 +33,8 @@ LONGEST_LIST = 20
 """A longer list of strings in the code is data, and names no files."""
 
 _OUTSIDE_EVENTS = ("socket.connect", "subprocess.Popen", "os.system", "os.posix_spawn")
-_EVENT_KINDS = {"open": "file", "sqlite3.connect": "file"} | dict.fromkeys(
-    ("os.listdir", "os.scandir"), "listing"
-)
+_LISTING_EVENTS = ("os.listdir", "os.scandir")
+_EVENTS = frozenset(("open", "sqlite3.connect", *_LISTING_EVENTS, *_OUTSIDE_EVENTS))
 _LIKE_PATH = re.compile(r"[^\0\n]{0,500}\w[^\0\n]{0,500}")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
 _QUOTED_IN_SQL = re.compile(r"'([^']+\.\w+)'")
@@ -118,7 +117,7 @@ class Dependencies:
                 return
             with suppress(ValueError):
                 path = importlib.util.source_from_cache(path)
-            self._note(f"{_EVENT_KINDS[event]}:{path}")
+            self._note(f"listing:{path}" if event in _LISTING_EVENTS else f"file:{path}")
 
     def _note_paths_in(self, settings: Path) -> None:
         """Note the files that a file of settings names."""
@@ -147,7 +146,7 @@ class Dependencies:
 @cache
 def _install_hook() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if (event in _EVENT_KINDS or event in _OUTSIDE_EVENTS) and (watcher := _WATCHER.get()):
+        if event in _EVENTS and (watcher := _WATCHER.get()):
             watcher._on_event(event, arguments)
 
     sys.addaudithook(hook)
@@ -198,9 +197,8 @@ def _of_files_beside(folder: str) -> str:
     for file in sorted(filter(Path.is_file, Path(folder).iterdir())):
         if not (file.name.startswith(".") or file.suffix in _NO_DATA_SUFFIXES):
             status = file.stat()
-            content = (
-                _of_file(str(file)) if status.st_size <= _LARGEST_HASHED else status.st_mtime_ns
-            )
+            is_small = status.st_size <= _LARGEST_HASHED
+            content = _of_file(str(file)) if is_small else status.st_mtime_ns
             digests.append((file.name, status.st_size, content))
     return _of_value(digests)
 

@@ -47,8 +47,9 @@ class GopherRepetition(Filter):
             characters = some.total(repeated * lengths(some.values))
             shares[f"max_repeated_{unit}s"] = some.share(repeated)
             shares[f"max_repeated_{unit}_characters"] = ratio(characters, sizes)
-        words, covered = Words.of(texts), np.zeros((_LONGEST + 1, len(texts)), np.int64)
-        _cover(words.hashes, words.sizes, words.offsets, words.unspaced(), covered)
+        words = Words.of(texts)
+        most_words = np.diff(words.offsets).max(initial=0)
+        covered = _cover(words.hashes, words.sizes, words.offsets, words.unspaced(), most_words)
         for n in range(2, _LONGEST + 1):
             rule = f"max_top_{n}gram" if n <= _TOP else f"max_repeated_{n}grams"
             shares[rule] = ratio(covered[n], sizes)
@@ -58,16 +59,20 @@ class GopherRepetition(Filter):
 
 @kernel
 def _cover(
-    hashes: Hashes, sizes: NDArray[np.int32], offsets: Indices, unspaced: Mask, out: Indices
-) -> None:
-    """For each n and text, the characters that its n-grams cover."""
-    room = 1
-    for row in range(len(unspaced)):
-        room = max(room, offsets[row + 1] - offsets[row] + 1)
-    sums, characters = np.zeros(room, np.uint64), np.zeros(room, np.int64)
-    grams, counts = np.empty(4 * room + 4, np.uint64), np.empty(4 * room + 4, np.int32)
-    for row in range(len(unspaced)):
-        first, count, slots = offsets[row], offsets[row + 1] - offsets[row], 4
+    hashes: Hashes, sizes: NDArray[np.int32], offsets: Indices, unspaced: Mask, most_words: int
+) -> Indices:
+    """For each n and text, the characters that its n-grams cover.
+
+    An n-gram's hash is a difference of two prefix hashes, and is counted in an open hash table.
+    """
+    out = np.zeros((_LONGEST + 1, len(unspaced)), np.int64)
+    sums = np.zeros(most_words + 1, np.uint64)
+    characters = np.zeros(most_words + 1, np.int64)
+    grams = np.empty(4 * most_words + 8, np.uint64)
+    counts = np.empty(len(grams), np.int32)
+    for row, first in enumerate(offsets[:-1]):
+        count = offsets[row + 1] - first
+        slots = 4
         while slots < 2 * count:
             slots *= 2
         for i in range(count):
@@ -76,12 +81,10 @@ def _cover(
         for n in range(2, _LONGEST + 1):
             # Two characters of an unspaced script make a word.
             span, spaces = (2 * n, 0) if unspaced[row] else (n, n - 1)
-            shift = np.uint64(1)
-            for _ in range(span):
-                shift *= _BASE
+            shift = _BASE ** np.uint64(span)
             for slot in range(slots):
                 counts[slot] = 0
-            i, most = 0, 0
+            i = most = 0
             while i + span <= count:
                 gram, size = sums[i + span] - sums[i] * shift, characters[i + span] - characters[i]
                 slot = np.int64(gram * _BASE >> np.uint64(33)) & (slots - 1)  # type: ignore[assignment]
@@ -96,3 +99,4 @@ def _cover(
                     out[n, row] += size
                     i += span - 1  # no character counts twice
                 i += 1
+    return out

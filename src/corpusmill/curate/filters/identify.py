@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import AfterValidator
 
+from corpusmill.core.arrays import Mask
 from corpusmill.core.settings import Names
 
 UNKNOWN = "und"
@@ -32,15 +33,16 @@ def _spellings() -> dict[str, str]:
 def _codes(names: list[str]) -> list[str]:
     """From `en`, `EN`, `en-US` or `English`."""
     known = _spellings()
-    codes = [
-        known.get(n.lower()) or known.get(n.lower().replace("_", "-").split("-")[0]) for n in names
-    ]
-    if None in codes:
-        raise ValueError(
-            f"{names[codes.index(None)]!r} is not a language that the model knows. Use ISO 639-1 "
-            'codes, such as "en" and "zh"'
-        )
-    return list(filter(None, codes))
+    codes = []
+    for name in names:
+        primary_tag = name.lower().replace("_", "-").split("-")[0]
+        if not (code := known.get(name.lower()) or known.get(primary_tag)):
+            raise ValueError(
+                f"{name!r} is not a language that the model knows. Use ISO 639-1 codes, such as "
+                '"en" and "zh"'
+            )
+        codes.append(code)
+    return codes
 
 
 Languages = Annotated[Names, AfterValidator(_codes)]
@@ -62,11 +64,11 @@ def identify(texts: pa.Array, *, guess: bool) -> tuple[NDArray[np.str_], NDArray
     return np.array(codes, np.str_).reshape(-1, 3), np.array(shares).reshape(-1, 3)
 
 
-def are_in(texts: pa.Array, languages: list[str], *, guess: bool) -> NDArray[np.bool_]:
+def are_in(texts: pa.Array, languages: list[str], *, guess: bool) -> Mask:
     return np.isin(identify(texts, guess=guess)[0][:, 0], languages)
 
 
-def unless_in_other_language(texts: pa.Array, failing: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def unless_in_other_language(texts: pa.Array, failing: Mask) -> Mask:
     """For a rule that suits only English: the failing texts that are not clearly something else."""
     failing = failing.copy()
     failing[failing] = are_in(texts.filter(failing), ["en", UNKNOWN], guess=False)

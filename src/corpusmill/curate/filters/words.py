@@ -109,20 +109,19 @@ def _split(points: Points, flags: Flags, start: int, stop: int, cuts: Mask) -> N
 
 
 @kernel
-def _cut(
-    data: Bytes,
-    offsets: Indices,
-    table: Flags,
-    hashes: Hashes,
-    sizes: NDArray[np.int32],
-    kinds: Flags,
-    ends: Indices,
-) -> None:
-    room = 1
-    for row in range(len(offsets) - 1):
-        room = max(room, offsets[row + 1] - offsets[row] + 1)
-    points, flags = np.empty(room, np.uint32), np.empty(room, np.uint16)
-    cuts, count = np.empty(room, np.bool_), 0
+def _tokenize(
+    data: Bytes, offsets: Indices, table: Flags, longest: int
+) -> tuple[Hashes, NDArray[np.int32], Flags, Indices]:
+    """The fields of `Words`, for texts of up to `longest` bytes."""
+    most_words = offsets[-1] - offsets[0]
+    hashes = np.empty(most_words, np.uint64)
+    sizes = np.empty(most_words, np.int32)
+    kinds = np.empty(most_words, np.uint16)
+    ends = np.zeros(len(offsets), np.int64)
+    points = np.empty(longest + 1, np.uint32)
+    flags = np.empty(longest + 1, np.uint16)
+    cuts = np.empty(longest + 1, np.bool_)
+    count = 0
     for row in range(len(offsets) - 1):
         i, size = np.uint64(offsets[row]), 0
         while i < np.uint64(offsets[row + 1]):
@@ -143,30 +142,29 @@ def _cut(
             if flags[at] & _SPACE:
                 continue
             if cuts[at]:
-                hashes[count], sizes[count], kinds[count] = 0, 0, 0
+                hashes[count] = sizes[count] = kinds[count] = 0
                 count += 1
             value = (hashes[count - 1] + np.uint64(points[at])) * np.uint64(0x9E3779B97F4A7C15)
             hashes[count - 1] = value ^ value >> np.uint64(29)
             sizes[count - 1] += 1
             kinds[count - 1] |= flags[at]
         ends[row + 1] = count
+    return hashes[:count], sizes[:count], kinds[:count], ends
 
 
 @kernel
-def _sum(values: NDArray[Any], offsets: Indices, out: Indices) -> None:
-    for row in range(len(out)):
-        out[row] = values[offsets[row] : offsets[row + 1]].sum()
+def _sum(values: NDArray[Any], offsets: Indices) -> Indices:
+    rows = range(len(offsets) - 1)
+    return np.array([values[offsets[row] : offsets[row + 1]].sum() for row in rows], np.int64)
 
 
 @kernel
-def _count_distinct(hashes: Hashes, offsets: Indices, wanted: Hashes, out: Indices) -> None:
-    for row in range(len(out)):
-        out[row] = 0
-        for each in wanted:
-            for word in hashes[offsets[row] : offsets[row + 1]]:
-                if word == each:
-                    out[row] += 1
-                    break
+def _count_distinct(hashes: Hashes, offsets: Indices, wanted: Hashes) -> Indices:
+    counts = np.zeros(len(offsets) - 1, np.int64)
+    for row in range(len(counts)):
+        for word in wanted:
+            counts[row] += word in hashes[offsets[row] : offsets[row + 1]]
+    return counts
 
 
 @dataclass(frozen=True)
@@ -182,26 +180,19 @@ class Words:
     @classmethod
     def of(cls, texts: pa.Array) -> "Words":
         data, offsets = bytes_and_offsets(texts)
-        room, ends = int(offsets[-1] - offsets[0]), np.zeros(len(offsets), np.int64)
-        arrays: list[Any] = [np.empty(room, kind) for kind in (np.uint64, np.int32, np.uint16)]
-        _cut(read_only(data), read_only(offsets), _flags(), arrays[0], arrays[1], arrays[2], ends)
-        return cls(arrays[0][: ends[-1]], arrays[1][: ends[-1]], arrays[2][: ends[-1]], ends)
+        longest = np.diff(offsets).max(initial=0)
+        return cls(*_tokenize(read_only(data), read_only(offsets), _flags(), longest))
 
     def having(self, flag: int) -> Mask:
-        mask: Mask = self.kinds & flag != 0
-        return mask
+        return (self.kinds & flag).astype(np.bool_)
 
     def total(self, values: NDArray[Any]) -> Indices:
         """For each text, the sum over its words."""
-        sums = np.empty(len(self.offsets) - 1, np.int64)
-        _sum(values, self.offsets, sums)
-        return sums
+        return _sum(values, self.offsets)
 
     def distinct(self, wanted: "Words") -> Indices:
         """For each text, how many of the wanted words it has."""
-        counts = np.empty(len(self.offsets) - 1, np.int64)
-        _count_distinct(self.hashes, self.offsets, np.unique(wanted.hashes), counts)
-        return counts
+        return _count_distinct(self.hashes, self.offsets, np.unique(wanted.hashes))
 
     def count(self, mask: Mask | None = None) -> NDArray[Any]:
         """For each text. A character of an unspaced script is half a word."""
@@ -216,22 +207,22 @@ class Words:
 
 
 @kernel
-def _between_spaces(
-    data: Bytes, offsets: Indices, table: Flags, halves: Indices, longest: Indices, alone: Indices
-) -> None:
-    for row in range(len(halves)):
+def _between_spaces(data: Bytes, offsets: Indices, table: Flags) -> Indices:
+    counts = np.zeros((3, len(offsets) - 1), np.int64)
+    spaced, longest, alone = counts
+    for row in range(len(spaced)):
         i, size = np.uint64(offsets[row]), 0
         while i < np.uint64(offsets[row + 1]):
             point, i = character(data, i)
             size = 0 if table[point] & (_SPACE | ALONE) else size + 1
-            halves[row] += 2 * (size == 1)
+            spaced[row] += size == 1
             alone[row] += table[point] & ALONE != 0
             longest[row] = max(longest[row], size)
+    return counts
 
 
 def spaced_words(lines: pa.Array) -> tuple[NDArray[Any], Indices, Indices]:
     """For each line, cut at spaces alone: its words, the longest, and its unspaced characters."""
     data, offsets = bytes_and_offsets(lines)
-    halves, longest, alone = np.zeros((3, len(lines)), np.int64)
-    _between_spaces(read_only(data), read_only(offsets), _flags(), halves, longest, alone)
-    return (halves + alone) / 2, longest, alone
+    spaced, longest, alone = _between_spaces(read_only(data), read_only(offsets), _flags())
+    return spaced + alone / 2, longest, alone

@@ -1,7 +1,6 @@
 """CNN/DailyMail, row for row as PaddleNLP's version 3.0.0 has it."""
 
 import hashlib
-import re
 from collections import defaultdict
 
 import numpy as np
@@ -12,8 +11,8 @@ from corpusmill.core.schema.types import STRING
 from corpusmill.core.splits import SPLITS
 from corpusmill.ingest.datasets.base import Arranged, Dataset, Members, Published
 from corpusmill.ingest.formats.base import Format, Parsed, Piece, Reading, uncut
+from corpusmill.ingest.formats.lines import file_texts
 from corpusmill.ingest.formats.spans import Spool
-from corpusmill.ingest.formats.text import file_texts
 
 _ALL = SPLITS[:3]
 _FILES = {
@@ -53,9 +52,7 @@ def _read_story(story: str) -> tuple[str, str]:
     article: list[str] = []
     highlights: list[str] = []
     lines = article
-    for line in filter(
-        None, map(str.strip, re.split("[\r\n]", story) if "\r" in story else story.split("\n"))
-    ):
+    for line in filter(None, map(str.strip, story.replace("\r", "\n").split("\n"))):
         if line.startswith(_MARKER):
             lines = highlights
         else:
@@ -65,21 +62,14 @@ def _read_story(story: str) -> tuple[str, str]:
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
     parsed, at, stories = file_texts(pieces)
-    rows = {}
-    for place, story in zip(at.tolist(), stories.to_pylist(), strict=True):
+    rows = []
+    for offset, story in zip(at.tolist(), stories.to_pylist(), strict=True):
         article, highlights = _read_story(story)
-        if article and highlights:
-            rows[place] = {
-                "article": article,
-                "highlights": highlights,
-                "id": _story_id(pieces[place]),
-            }
-        else:
-            parsed.filtered[place] = "no highlights" if article else "no article"
+        rows.append({"article": article, "highlights": highlights, "id": _story_id(pieces[offset])})
+        if not (article and highlights):
+            parsed.filtered[offset] = "no highlights" if article else "no article"
     schema = pa.schema(dict.fromkeys(("article", "highlights", "id"), STRING))
-    parsed.tables.append(
-        (np.fromiter(rows, np.int64), pa.Table.from_pylist(list(rows.values()), schema))
-    )
+    parsed.add(at, pa.Table.from_pylist(rows, schema), ~np.isin(at, list(parsed.filtered)))
     return parsed
 
 

@@ -21,7 +21,7 @@ from corpusmill.ingest.datasets.base import Arranged, Dataset, Members, Publishe
 from corpusmill.ingest.formats.base import Format, Parsed, Piece, Reading
 from corpusmill.ingest.formats.delimited import plain_cells
 from corpusmill.ingest.formats.header import Header
-from corpusmill.ingest.formats.lines import Lines, cut_lines
+from corpusmill.ingest.formats.lines import cut_lines, line_texts
 from corpusmill.ingest.formats.spans import Spool
 
 LANGUAGES = tuple("ar bg de el en es fr hi ru sw th tr ur vi zh".split())  # noqa: SIM905
@@ -110,18 +110,15 @@ def _by_pair(source: Piece, languages: tuple[str, ...], report: bool) -> Iterato
             out[number] = b"" if pair in pairs else pairs[pair]
             pairs[pair][name] = b"\t".join(row)
     for each in out:
-        yield (
-            each + b"\n"
-            if isinstance(each, bytes)
-            else _joined(each.get(n, b"\t\t") for n in languages)
-        )
+        if isinstance(each, bytes):
+            yield each + b"\n"
+        else:
+            yield _joined(each.get(language, b"\t\t") for language in languages)
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
     languages, aligned, several = cast(Layout, pieces[0].layout)
-    lines = Lines.read(pieces)
-    parsed = lines.parsed()
-    at, texts = lines.texts(parsed)
+    parsed, at, texts = line_texts(pieces)
     unreadable = set(parsed.rejects)
     at, cells = plain_cells(at, texts, Header(_FIELDS * len(languages), "\t", False), parsed)
     for place in parsed.rejects.keys() - unreadable:
@@ -140,8 +137,7 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
     parsed.filtered = dict.fromkeys(at[~complete].tolist(), "an empty premise, hypothesis or label")
     strays = complete & ~pc.is_in(label, pa.array(LABELS, STRING)).to_numpy(False)
     parsed.reject(at[strays], f"The label is not one of: {', '.join(LABELS)}.")
-    good = complete & ~strays
-    parsed.tables.append((at[good], pa.table(columns).filter(good)))
+    parsed.add(at, pa.table(columns), complete & ~strays)
     return parsed
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 from pydantic import Field, PositiveInt
 
-from corpusmill.core.arrays import Indices
+from corpusmill.core.arrays import Indices, Mask
 from corpusmill.core.schema.choose import Declared
 from corpusmill.core.schema.column import Column
 from corpusmill.core.schema.values import Row
@@ -53,8 +53,15 @@ class Piece(NamedTuple):
     """Which blocks of rows it covers, in a format that cannot be cut by bytes."""
 
     def within(self, start: int, stop: int | None, line: int | None) -> "Piece":
-        span = self.span.within(start, stop)
-        return self._replace(span=span, size=span.size, line=line)
+        return self.with_span(self.span.within(start, stop))._replace(line=line)
+
+    def with_span(self, span: Span) -> "Piece":
+        """The same piece with other bytes, such as those of a rewritten copy."""
+        return self._replace(span=span, size=span.size)
+
+    def head(self, size: int) -> bytes:
+        """Read its first bytes."""
+        return bytes(self.span.within(0, size).read())
 
 
 @dataclass
@@ -73,6 +80,10 @@ class Parsed:
     """Sound rows that a rule leaves out, each with the reason."""
     by_file: bool = False
     """Whether a file is no more than one row, so that one bad file is no worse than one bad row."""
+
+    def add(self, at: Indices, table: pa.Table, keep: Mask) -> None:
+        """Add the rows of a table that `keep` marks."""
+        self.tables.append((at, table) if keep.all() else (at[keep], table.filter(keep)))
 
     def reject(self, at: Indices, reason: str) -> None:
         for place in at.tolist():

@@ -17,7 +17,7 @@ from corpusmill.core.schema.sparse import check_cells
 from corpusmill.core.schema.types import STRING
 from corpusmill.ingest.formats.base import PART_BYTES, Format, Parsed, Piece, Reading
 from corpusmill.ingest.formats.header import HEAD_BYTES, Header, below_header
-from corpusmill.ingest.formats.lines import Lines, cut_lines_every, decoded, read_joined
+from corpusmill.ingest.formats.lines import cut_lines_every, decoded, line_texts, read_joined
 from corpusmill.ingest.formats.quoted import BAD_QUOTE, LONE_CR, cut_records, scan
 from corpusmill.ingest.formats.spans import Spool
 
@@ -45,14 +45,13 @@ def recut(rows: Piece, size: int) -> Iterator[Piece]:
 
 def _with_line_feeds(file: Piece, spool: Spool) -> Piece:
     """A file whose lines end in a lone CR, as Excel saves them on a Mac, with LF in its place."""
-    head = bytes(file.span.within(0, HEAD_BYTES).read())
+    head = file.head(HEAD_BYTES)
     unquoted = re.sub(rb'"[^"]*(?:"|$)', b"", head).rstrip(b"\r\n")
     if b"\n" in unquoted or b"\r" not in unquoted:
         return file
     with io.TextIOWrapper(file.span.open(), "latin-1", newline=None) as universal:
         blocks = iter(partial(universal.read, HEAD_BYTES), "")
-        span = spool.add(block.encode("latin-1") for block in blocks)
-    return file._replace(span=span, size=span.size)
+        return file.with_span(spool.add(block.encode("latin-1") for block in blocks))
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
@@ -60,11 +59,10 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
     if header.quoting:
         parsed, at, cells = _quoted_cells(pieces, header)
     else:
-        lines = Lines.read(pieces)
-        check_cells(len(header.names) * lines.counts.sum())
-        parsed = lines.parsed()
-        at, cells = plain_cells(*lines.texts(parsed), header, parsed)
-    add_cells(at, cells, header, parsed)
+        parsed, at, texts = line_texts(pieces)
+        check_cells(len(header.names) * parsed.lines.sum())
+        at, cells = plain_cells(at, texts, header, parsed)
+    _add_cells(at, cells, header, parsed)
     return parsed
 
 
@@ -74,8 +72,8 @@ def plain_cells(
     """Cut lines at every delimiter. Quotes are text."""
     rows = pc.split_pattern(texts, header.delimiter)
     good = _screen(at, texts, pc.list_value_length(rows).to_numpy(), header, parsed)
-    starts, cells = rows.offsets.to_numpy()[good], rows.values
-    return at[good], [cells.take(starts + index) for index in range(len(header.names))]
+    starts = rows.offsets.to_numpy()[good]
+    return at[good], [rows.values.take(starts + index) for index in range(len(header.names))]
 
 
 def _quoted_cells(pieces: list[Piece], header: Header) -> tuple[Parsed, Indices, list[pa.Array]]:
@@ -105,9 +103,7 @@ def _quoted_cells(pieces: list[Piece], header: Header) -> tuple[Parsed, Indices,
     )
     cells = [as_array(column) for column in table.columns]
     if header.spaced:
-        cells[1:] = [
-            pc.replace_substring_regex(each, "^ ", "", max_replacements=1) for each in cells[1:]
-        ]
+        cells[1:] = [pc.replace_substring_regex(c, "^ ", "", max_replacements=1) for c in cells[1:]]
     return parsed, at[good], cells
 
 
@@ -115,7 +111,7 @@ def _screen(
     at: Indices, texts: pa.Array, fields: Indices, header: Header, parsed: Parsed
 ) -> Indices:
     """The records with the right number of fields. The others are empty, or become rejects."""
-    marks = " \t\r\n" + header.delimiter + '"' * header.quoting
+    marks = " \t\r\n" + header.delimiter + ('"' if header.quoting else "")
     data, offsets = bytes_and_offsets(texts)
     empty = offsets[1:] == offsets[:-1]
     filled = np.flatnonzero(~empty)
@@ -143,7 +139,7 @@ def _miscount(count: int, header: Header) -> str:
     return f"{fields}, but the header has {len(header.names)} ({names}). {cause}"
 
 
-def add_cells(at: Indices, cells: list[pa.Array], header: Header, parsed: Parsed) -> None:
+def _add_cells(at: Indices, cells: list[pa.Array], header: Header, parsed: Parsed) -> None:
     columns = {}
     repeats = np.full(len(at), len(header.names) > 1)
     for index, (name, column) in enumerate(zip(header.names, cells, strict=True)):
@@ -153,11 +149,8 @@ def add_cells(at: Indices, cells: list[pa.Array], header: Header, parsed: Parsed
                 repeats &= pc.equal(column, name).to_numpy(False)
         elif pc.any(filled := pc.not_equal(column, "")).as_py():
             columns[f"column{index + 1}"] = pc.if_else(filled, column, None)
-    table = pa.table(columns)
-    if repeats.any():
-        parsed.rejects |= dict.fromkeys(at[repeats].tolist(), "The row repeats the header.")
-        at, table = at[~repeats], table.filter(~repeats)
-    parsed.tables.append((at, table))
+    parsed.reject(at[repeats], "The row repeats the header.")
+    parsed.add(at, pa.table(columns), ~repeats)
 
 
 TSV = Format("tsv", (".tsv", ".tab"), partial(cut, usual="\t"), parse, recut=recut)

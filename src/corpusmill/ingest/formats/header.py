@@ -4,6 +4,7 @@ import csv
 import logging
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ class _Record(NamedTuple):
 
 def below_header(whole: Piece, reading: Reading, usual: str) -> Piece | None:
     """A file's rows, with its header as their layout. None for a file with no header or rows."""
-    head = bytes(whole.span.within(0, HEAD_BYTES).read())
+    head = whole.head(HEAD_BYTES)
     start = len(BOM) if head.startswith(BOM) else 0
     lines = head[start:].split(b"\n", SAMPLE_ROWS * 20)[: SAMPLE_ROWS * 20]
     texts = [line.decode(errors="surrogateescape").removesuffix("\r") for line in lines]
@@ -118,30 +119,26 @@ def _quoting(texts: list[str], delimiter: str) -> bool:
 def _records(texts: list[str], delimiter: str, quoting: bool, first_line: int) -> list[_Record]:
     """The first rows that are not empty."""
     texts = texts[first_line - 1 :]
+    plain_rows = enumerate(text.split(delimiter) for text in texts)
     records: list[_Record] = []
-
-    def add(line: int, last_line: int, cells: list[str]) -> None:
+    line = first_line
+    for last, cells in _quoted_rows(texts, delimiter) if quoting else plain_rows:
         if any(cells := [cell.strip() for cell in cells]):
-            records.append(_Record(line, last_line, cells))
-
-    if quoting:
-        # The module takes a lone CR for a line's end. A stand-in keeps it inside its cell.
-        reader = csv.reader(
-            (f"{t}\n".replace("\r", "\ud800") for t in texts),
-            delimiter=delimiter,
-            skipinitialspace=True,
-        )
-        line = first_line
-        with suppress(csv.Error):  # a cell too long for the module ends the sample
-            while len(records) < SAMPLE_ROWS and (cells := next(reader, None)) is not None:
-                last_line = first_line + reader.line_num - 1
-                add(line, last_line, [cell.replace("\ud800", "\r") for cell in cells])
-                line = last_line + 1
-    else:
-        for line, text in enumerate(texts, first_line):
-            if len(records) < SAMPLE_ROWS:
-                add(line, line, text.split(delimiter))
+            records.append(_Record(line, first_line + last, cells))
+        if len(records) == SAMPLE_ROWS:
+            break
+        line = first_line + last + 1
     return records
+
+
+def _quoted_rows(texts: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each CSV record, with the index of its last line."""
+    # The module takes a lone CR for a line's end. A stand-in keeps it inside its cell.
+    lines = (f"{text}\n".replace("\r", "\ud800") for text in texts)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    with suppress(csv.Error):  # a cell too long for the module ends the sample
+        for cells in reader:
+            yield reader.line_num - 1, [cell.replace("\ud800", "\r") for cell in cells]
 
 
 def _header_index(records: list[_Record]) -> int:

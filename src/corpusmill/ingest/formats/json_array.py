@@ -21,7 +21,10 @@ _WRAPPER = re.compile(rb'\s*\{\s*"(?:data|rows|records|items|examples|instances)
 _QUOTE, _BACKSLASH, _COMMA, _SPACE = b'"\\, '
 
 DEPTH, TEXT, PENDING, LINE, FAULT = range(5)
-"""The scanner's state. TEXT is 1 in a string and 2 behind its backslash."""
+"""The scanner's state.
+
+TEXT is 1 in a string, and 2 behind its backslash. PENDING is 1 in a row, and 2 behind a space there.
+"""
 BROKEN_STRING, UNOPENED, AFTER_ARRAY = 1, 2, 3
 _FAULTS = {
     BROKEN_STRING: "a string is not closed by the end of the line",
@@ -37,8 +40,8 @@ class _NotAnArrayError(Exception):
 @kernel
 def _rewrite(data: Bytes, base: int, state: Indices, out: Bytes) -> int:
     """Rows lie at depth `base`. Each run of white space inside one becomes a space."""
-    depth, text, pending, line = state[DEPTH], state[TEXT], state[PENDING], state[LINE]
-    size, fault = 0, 0
+    depth, text, pending, line, fault = state
+    size = 0
     for byte in data:
         if text:
             if byte == LF:
@@ -68,19 +71,13 @@ def _rewrite(data: Bytes, base: int, state: Indices, out: Bytes) -> int:
             if pending and (between or (closes and depth == base)):
                 out[size], pending = LF, 0
                 size += 1
-    state[DEPTH], state[TEXT], state[PENDING], state[LINE], state[FAULT] = (
-        depth,
-        text,
-        pending,
-        line,
-        fault,
-    )
+    state[:] = depth, text, pending, line, fault
     return size
 
 
 def as_lines(whole: Piece, spool: Spool) -> Span | None:
     """None if the file is JSON Lines already. A row's line is then its number."""
-    head = whole.span.within(0, HEAD_BYTES).read()
+    head = whole.head(HEAD_BYTES)
     begin = len(BOM) if head.startswith(BOM) else 0
 
     def rewritten(piece: Piece, start: int, base: int) -> Span:

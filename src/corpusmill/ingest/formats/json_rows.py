@@ -13,9 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
-from numpy.typing import NDArray
 
-from corpusmill.core.arrays import FieldPath, Indices, bytes_and_offsets, walk_fields
+from corpusmill.core.arrays import FieldPath, Indices, Mask, bytes_and_offsets, walk_fields
 from corpusmill.core.schema.census import Census
 from corpusmill.core.schema.choose import (
     EXACT_IN_FLOAT,
@@ -53,7 +52,7 @@ _SCALARS = {
 }
 
 
-def parse_rows(texts: pa.Array, framed: NDArray[np.bool_], known: Declared, parsed: Parsed) -> None:
+def parse_rows(texts: pa.Array, framed: Mask, known: Declared, parsed: Parsed) -> None:
     """Add to `parsed` the rows in `texts`, where `framed` marks those from `{` to `}`."""
     left = np.ones(len(texts), np.bool_)
     framed = framed & (np.diff(bytes_and_offsets(texts)[1]) < LONGEST_ROW)
@@ -68,9 +67,8 @@ def parse_rows(texts: pa.Array, framed: NDArray[np.bool_], known: Declared, pars
             break
         for indices, table in _read_fitting(rows, schema):
             sure = ~_doubtful(table)
-            done = pending[indices][sure]
-            left[done] = False
-            parsed.tables.append((done, table if sure.all() else table.filter(sure)))
+            left[pending[indices][sure]] = False
+            parsed.add(pending[indices], table, sure)
     for at in np.flatnonzero(left).tolist():
         try:
             if row := parse_row(parsed.raw(at)):
@@ -148,7 +146,7 @@ def _narrow(kind: pa.DataType) -> pa.DataType:
     return pa.list_(_narrow(kind.value_type)) if pa.types.is_large_list(kind) else kind
 
 
-def _screen(rows: pa.Array, schema: pa.Schema) -> NDArray[np.bool_]:
+def _screen(rows: pa.Array, schema: pa.Schema) -> Mask:
     """Which rows may fit. Arrow still has the last word."""
     fits = np.ones(len(rows), np.bool_)
     try:
@@ -156,7 +154,8 @@ def _screen(rows: pa.Array, schema: pa.Schema) -> NDArray[np.bool_]:
     except ValueError:  # msgspec takes no key that needs an escape
         return fits
     data, offsets = bytes_and_offsets(rows)
-    view, bounds = data.data, offsets.tolist()
+    view = data.data
+    bounds = offsets.tolist()
 
     def attempt(low: int, high: int) -> bool:
         try:
@@ -184,7 +183,7 @@ def _nullable(kind: pa.DataType) -> Any:
     return None if kind == pa.null() else _python_type(kind) | None
 
 
-def _doubtful(table: pa.Table) -> NDArray[np.bool_]:
+def _doubtful(table: pa.Table) -> Mask:
     """Rows that need a second look: empty ones, and those where an integer may be rounded."""
     doubtful = np.ones(len(table), np.bool_)
     for column in table.columns:

@@ -11,27 +11,25 @@ from corpusmill.core.schema.types import STRING
 from corpusmill.ingest.formats.base import Format, Parsed, Piece, Reading
 from corpusmill.ingest.formats.json_array import as_lines
 from corpusmill.ingest.formats.json_rows import parse_rows
-from corpusmill.ingest.formats.lines import Lines, cut_lines, cut_lines_every
+from corpusmill.ingest.formats.lines import cut_lines, cut_lines_every, read_lines
 from corpusmill.ingest.formats.spans import Spool
 
 OPEN, CLOSE = b"{}"
 
 
 def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
-    span = as_lines(whole, spool) or whole.span
-    return cut_lines(whole._replace(span=span, size=span.size))
+    return cut_lines(whole.with_span(as_lines(whole, spool) or whole.span))
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
-    lines = Lines.read(pieces)
-    texts = binary_array(lines.data, lines.offsets)
+    parsed, data, bounds, stops = read_lines(pieces)
+    texts = binary_array(data, bounds)
     # Arrow reads objects, not lines. If each line runs from { to }, no object can span two.
-    framed = (lines.data[lines.offsets[:-1]] == OPEN) & (lines.data[lines.stops() - 1] == CLOSE)
+    framed = (data[bounds[:-1]] == OPEN) & (data[stops - 1] == CLOSE)
     if len(others := np.flatnonzero(~framed)):
         trimmed = pc.ascii_trim(texts.take(others).view(STRING), " \t\r\n")
         padded = pc.and_(pc.starts_with(trimmed, "{"), pc.ends_with(trimmed, "}"))
         framed[others] = padded.to_numpy(zero_copy_only=False)
-    parsed = lines.parsed()
     parse_rows(texts, framed, known, parsed)
     return parsed
 

@@ -1,7 +1,6 @@
 """Lines of text, which end at LF or CRLF and nowhere else."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -73,44 +72,45 @@ def read_joined(spans: list[Span]) -> tuple[Bytes, Indices]:
     return data, starts
 
 
-@dataclass
-class Lines:
-    """A part's pieces end to end, so that many small files are parsed at the speed of one."""
+def read_lines(pieces: list[Piece]) -> tuple[Parsed, Bytes, Indices, Indices]:
+    """Read pieces end to end, so that many small files are parsed at the speed of one.
 
-    data: Bytes
-    offsets: Indices
-    """Where each line starts, and where the last one ends. A line includes its LF."""
-    counts: Indices
+    Returns a `Parsed` with no rows yet, the bytes, the bounds of the lines with their LFs, and
+    where each line's content stops.
+    """
+    data, starts = read_joined([piece.span for piece in pieces])
+    ends = find_byte(data, LF) + 1
+    # A piece that had its own last LF does not gain a line: the spare one joins that line.
+    spare = starts[1:][data[starts[1:] - 2] == LF]
+    bounds = np.append(0, np.delete(ends, np.searchsorted(ends, spare - 1)))
+    stops = bounds[1:] - 1
+    for byte in (LF, CR):
+        stops -= (stops > bounds[:-1]) & (data[stops - 1] == byte)
 
-    @classmethod
-    def read(cls, pieces: list[Piece]) -> "Lines":
-        data, starts = read_joined([piece.span for piece in pieces])
-        ends = find_byte(data, LF) + 1
-        # A piece that had its own last LF does not gain a line: the spare one joins that line.
-        spare = starts[1:][data[starts[1:] - 2] == LF]
-        ends = np.delete(ends, np.searchsorted(ends, spare - 1))
-        offsets = np.concatenate([[0], ends])
-        return cls(data, offsets, np.diff(np.searchsorted(offsets, starts)))
+    def raw(at: int) -> bytes:
+        return data[bounds[at] : stops[at]].tobytes()
 
-    def stops(self) -> Indices:
-        """Where each line's content ends."""
-        stops = self.offsets[1:] - 1
-        for byte in (LF, CR):
-            stops -= (stops > self.offsets[:-1]) & (self.data[stops - 1] == byte)
-        return stops
+    return Parsed(np.diff(np.searchsorted(bounds, starts)), raw), data, bounds, stops
 
-    def raw(self, at: int) -> bytes:
-        line = self.data[self.offsets[at] : self.offsets[at + 1]].tobytes()
-        return line.rstrip(b"\n").removesuffix(b"\r")
 
-    def parsed(self) -> Parsed:
-        return Parsed(self.counts, self.raw)
+def line_texts(pieces: list[Piece]) -> tuple[Parsed, Indices, pa.Array]:
+    """Read each line as a text, without its end. Those that are not UTF-8 become rejects."""
+    parsed, data, bounds, stops = read_lines(pieces)
+    return parsed, *decoded(np.arange(len(stops)), slices(data, bounds[:-1], stops), parsed)
 
-    def texts(self, parsed: Parsed) -> tuple[Indices, pa.LargeStringArray]:
-        """The lines without their ends. Those that are not UTF-8 become rejects."""
-        bounds = np.stack([self.offsets[:-1], self.stops()], axis=1).ravel()
-        texts = binary_array(self.data, bounds).take(np.arange(0, len(bounds), 2))
-        return decoded(np.arange(len(texts)), texts, parsed)
+
+def file_texts(pieces: list[Piece]) -> tuple[Parsed, Indices, pa.Array]:
+    """Read each piece as one text. Those that are not UTF-8 become rejects."""
+    data, starts = read_joined([piece.span for piece in pieces])
+    files = slices(data, starts[:-1], starts[1:] - 1)
+    parsed = Parsed(np.ones(len(pieces), np.int64), lambda at: files[at].as_py(), by_file=True)
+    return parsed, *decoded(np.arange(len(pieces)), files, parsed)
+
+
+def slices(data: Bytes, starts: Indices, stops: Indices) -> pa.Array:
+    """Copy ranges of the bytes, which are in order, into a binary array."""
+    bounds = np.stack([starts, stops], axis=1).ravel()
+    return binary_array(data, bounds).take(np.arange(0, len(bounds), 2))
 
 
 def decoded(at: Indices, raw: pa.Array, parsed: Parsed) -> tuple[Indices, pa.LargeStringArray]:

@@ -24,18 +24,17 @@ def _opened(piece: Piece) -> Iterator[pq.ParquetFile]:
     span = piece.span
     try:
         with pa.OSFile(str(span.path)) as file:
-            is_all = span.size == file.size()
-            source = file if is_all else pa.memory_map(str(span.path))
-            if not is_all:
-                source = pa.BufferReader(source.read_buffer()[span.start : span.stop])
+            source = file
+            if span.size != file.size():
+                mapped = pa.memory_map(str(span.path)).read_buffer()
+                source = pa.BufferReader(mapped[span.start : span.stop])
             yield pq.ParquetFile(
                 source, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
             )
             span.check(file.fileno())
     except (pa.ArrowException, OSError) as error:
-        raise BadFileError(
-            piece.file, f"{piece.file} is not a whole Parquet file: {error}"
-        ) from error
+        message = f"{piece.file} is not a whole Parquet file: {error}"
+        raise BadFileError(piece.file, message) from error
 
 
 def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
@@ -65,8 +64,7 @@ def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
                 sink = pa.BufferOutputStream()
                 with pa.ipc.new_stream(sink, batch.schema) as writer:
                     writer.write_batch(batch)
-                span = spool.add([memoryview(sink.getvalue())])
-                yield whole._replace(span=span, size=span.size, line=line)
+                yield whole.with_span(spool.add([memoryview(sink.getvalue())]))._replace(line=line)
                 line = None
         if groups:
             yield whole._replace(size=size, line=line, rows=tuple(groups))

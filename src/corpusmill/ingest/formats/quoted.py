@@ -26,15 +26,13 @@ def scan(
     Unless the data is `final`, a record that may go on beyond it is left out. If it is `spaced`,
     the space before an opening quote is moved inside it, where Arrow's parser can follow.
     """
-    out = np.empty((1024, 4), np.int64)
-    count = 0
-    for stretch in range(len(starts)):
-        start, end = starts[stretch], stops[stretch]
+    records = [0][:0]
+    for start, end in zip(starts, stops):  # noqa: B905 (Numba's zip has no `strict`)
         while start < end:
             i, lines, fields, fault = start, 1, 1, 0
             while True:
                 if spaced and i + 1 < end and data[i] == SPACE and data[i + 1] == QUOTE:
-                    data[i], data[i + 1] = QUOTE, SPACE
+                    data[i : i + 2] = QUOTE, SPACE
                 if i < end and data[i] == QUOTE:
                     i += 1
                     while i < end:
@@ -69,29 +67,29 @@ def scan(
                     i += 1
                 if i == end and not final:
                     break
-            if count == len(out):
-                out = np.concatenate((out, out))
-            out[count, 0], out[count, 1], out[count, 2] = start, i + 1, lines
-            out[count, 3] = fault if fault else fields
-            count += 1
+            records.extend((start, i + 1, lines, fault if fault else fields))
             start = i + 1
-    return out[:count]
+    return np.array(records).reshape(-1, 4)
 
 
 def cut_records(whole: Piece, delimiter: str, spaced: bool, size: int) -> Iterator[Piece]:
     """Pieces of about this size that end where a record does."""
-    start, window, line = 0, size, whole.line
-    while whole.size - start > window:
-        data = np.frombuffer(whole.span.within(start, start + window).read(), np.uint8)
-        records = scan(data, np.array([0]), np.array([window]), ord(delimiter), spaced, False)
-        if len(records):
-            piece = whole.within(start, start + int(records[-1, 1]), line)
-        elif window < MAX_ROW_BYTES:
-            window *= 2
-            continue
-        else:  # no row may be this long, so the quote is a stray one and any line's end will do
-            piece = next(cut_lines(whole.within(start, None, line)))
+    rest = whole
+    while rest.size:
+        piece = _first_records(rest, delimiter, spaced, size)
         yield piece
-        start, window, line = start + piece.size, size, None
-    if start < whole.size:
-        yield whole.within(start, None, line)
+        rest = rest.within(piece.size, None, None)
+
+
+def _first_records(rest: Piece, delimiter: str, spaced: bool, size: int) -> Piece:
+    """The records that end within `size` bytes, or within more if there are none."""
+    if rest.size <= size:
+        return rest
+    data = np.frombuffer(rest.span.within(0, size).read(), np.uint8)
+    records = scan(data, np.array([0]), np.array([size]), ord(delimiter), spaced, False)
+    if len(records):
+        return rest.within(0, int(records[-1, 1]), rest.line)
+    if size < MAX_ROW_BYTES:
+        return _first_records(rest, delimiter, spaced, 2 * size)
+    # No row may be this long, so the quote is a stray one and any line's end will do.
+    return next(cut_lines(rest))

@@ -17,7 +17,7 @@ from corpusmill.core.schema.choose import Declared
 from corpusmill.core.schema.types import STRING
 from corpusmill.errors import DataError
 from corpusmill.ingest.formats.base import MAX_ROW_BYTES, PART_BYTES, Format, Parsed, Piece
-from corpusmill.ingest.formats.lines import LF, decoded, find_byte, read_joined
+from corpusmill.ingest.formats.lines import LF, decoded, find_byte, read_joined, slices
 
 _COLUMNS = {
     "id": "WARC-Record-ID",
@@ -30,12 +30,14 @@ _LENGTH = np.frombuffer(b"content-length:", np.uint8)
 
 
 @kernel
-def _frame(data: Bytes, start: int, stop: int) -> Indices:
-    """A row for each whole record from `start` on: where it and its body start, and where the
-    body and the record end. It stops at the first that is cut off or damaged.
+def _frame(data: Bytes) -> Indices:
+    """For each record: where it starts, where its body starts and ends, and where it ends.
+
+    It stops at the first record that is cut off or damaged.
     """
-    out = np.empty((1024, 4), np.int64)
-    count = 0
+    start = 0
+    stop = len(data)
+    records = [0][:0]
     while start + len(_MAGIC) < stop and (data[start : start + len(_MAGIC)] == _MAGIC).all():
         i, length = start, -1
         while True:
@@ -59,40 +61,35 @@ def _frame(data: Bytes, start: int, stop: int) -> Indices:
         after = end
         while after < stop and (data[after] == 13 or data[after] == LF):
             after += 1
-        if count == len(out):
-            out = np.concatenate((out, out))
-        out[count, 0], out[count, 1], out[count, 2], out[count, 3] = start, i, end, after
-        count += 1
+        records.extend((start, i, end, after))
         start = after
-    return out[:count]
-
-
-def _damaged(piece: Piece, offset: int) -> DataError:
-    return DataError(
-        f"{piece.file}: there is no whole WARC record at byte {offset:,}. The file is cut off or "
-        f"damaged, or the record is longer than the limit of {MAX_ROW_BYTES >> 20} MiB for a row."
-    )
+    return np.array(records).reshape(-1, 4)
 
 
 def cut(whole: Piece, *_: object) -> Iterator[Piece]:
-    start, window, line = 0, PART_BYTES, whole.line
-    while start < whole.size:
-        data = np.frombuffer(whole.span.within(start, start + window).read(), np.uint8)
-        ends = _frame(data, 0, len(data))[:, 3]
-        if start + window < whole.size:
+    rest = whole
+    window = PART_BYTES
+    while rest.size:
+        ends = _frame(np.frombuffer(rest.span.within(0, window).read(), np.uint8))[:, 3]
+        if window < rest.size:
             ends = ends[ends < window]  # the line ends behind the last record may go on
         if len(ends):
-            yield whole.within(start, start + int(ends[-1]), line)
-            start, window, line = start + int(ends[-1]), PART_BYTES, None
-        elif window < MAX_ROW_BYTES and start + window < whole.size:
+            yield rest.within(0, int(ends[-1]), rest.line)
+            rest = rest.within(int(ends[-1]), None, None)
+            window = PART_BYTES
+        elif window < min(MAX_ROW_BYTES, rest.size):
             window *= 2
         else:
-            raise _damaged(whole, start)
+            raise DataError(
+                f"{whole.file}: there is no whole WARC record at byte {whole.size - rest.size:,}. "
+                "The file is cut off or damaged, or the record is longer than the limit of "
+                f"{MAX_ROW_BYTES >> 20} MiB for a row."
+            )
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
     data, bounds = read_joined([piece.span for piece in pieces])
-    records = _frame(data, 0, len(data))
+    records = _frame(data)
     breaks = np.setdiff1d(find_byte(data, LF), bounds[1:] - 1, assume_unique=True)
     at = np.searchsorted(breaks, records[:, 0])
 
@@ -101,12 +98,12 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
         return data[start:end].tobytes()
 
     parsed = Parsed(np.diff(np.searchsorted(breaks, bounds)), raw)
-    stretches = binary_array(data, records.ravel())
-    good, heads = decoded(at, stretches.take(np.arange(0, records.size, 4)), parsed)
+    good, heads = decoded(at, slices(data, records[:, 0], records[:, 1]), parsed)
     kinds = _field(heads, "WARC-Type").fill_null("")
     pages = pc.equal(kinds, "conversion").to_numpy(False)
     others = ~pages & pc.not_equal(kinds, "warcinfo").to_numpy(False)
     parsed.reject(good[others], "The record is no `conversion`: this is WARC or WAT, not WET.")
+    stretches = binary_array(data, records.ravel())
     bodies = stretches.take(np.searchsorted(at, good[pages]) * 4 + 1)
     rows, texts = decoded(good[pages], bodies, parsed)
     heads = heads.take(np.searchsorted(good, rows))

@@ -37,7 +37,7 @@ def cut(workbook: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
     as_csv = reading.model_copy(update={"delimiter": ",", "quoting": True})
     headers: dict[str, set[str]] = {}
     for name, span in spans.items():
-        sheet = workbook._replace(span=span, size=span.size)
+        sheet = workbook.with_span(span)
         if len(spans) > 1:
             sheet = sheet._replace(file=f"{workbook.file}/{name}")
             if not reading.split and (split := split_named(name.strip())):

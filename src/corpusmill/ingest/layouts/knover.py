@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -15,7 +16,7 @@ from corpusmill.errors import DataError
 from corpusmill.ingest.formats.base import Format, Parsed, Piece
 from corpusmill.ingest.formats.delimited import plain_cells
 from corpusmill.ingest.formats.header import Header
-from corpusmill.ingest.formats.lines import BOM, NOT_UTF8, Lines, cut_lines
+from corpusmill.ingest.formats.lines import BOM, NOT_UTF8, cut_lines, line_texts
 
 HEAD_BYTES = 1 << 16
 ID_COLUMNS = ("token_ids", "type_ids", "pos_ids", "role_ids")
@@ -26,7 +27,7 @@ _ROLE = r"^(?s)(?P<text>[^\x01]*)\x01\s*(?P<role>-?\d{1,9})$"
 
 def cut(whole: Piece, *_: object) -> Iterator[Piece]:
     """The header stays in the first piece, so that what is wrong with it has a line."""
-    head = bytes(whole.span.within(0, HEAD_BYTES).read()).removeprefix(BOM)
+    head = whole.head(HEAD_BYTES).removeprefix(BOM)
     first = re.split(rb"[\r\n]", head.lstrip(b"\r\n"))[0].decode(errors="replace")
     if not first:
         return
@@ -54,9 +55,7 @@ def _without(
 
 
 def _sound_lines(pieces: list[Piece]) -> tuple[Parsed, Indices, pa.Array]:
-    lines = Lines.read(pieces)
-    parsed = lines.parsed()
-    at, texts = lines.texts(parsed)
+    parsed, at, texts = line_texts(pieces)
     for pattern, reason in (
         (r"^\s*$", "The line is blank, which crashes Knover's reader."),
         ("\r", "A lone CR, where Knover's reader would end the row."),
@@ -77,13 +76,9 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
     columns: dict[str, pa.Array] = {}
     for name, column in zip(header.names, cells, strict=True):
         is_header &= pc.equal(pc.utf8_trim_whitespace(column), name).to_numpy(False)
-        columns |= (
-            _turns(name, column, at, parsed)
-            if name in ("src", "tgt", "knowledge")
-            else {name: column}
-        )
-    good = ~is_header & ~np.isin(at, list(parsed.rejects))
-    parsed.tables.append((at[good], pa.table(columns).filter(good)))
+        has_turns = name in ("src", "tgt", "knowledge")
+        columns |= _turns(name, column, at, parsed) if has_turns else {name: column}
+    parsed.add(at, pa.table(columns), ~is_header & ~np.isin(at, list(parsed.rejects)))
     return parsed
 
 
@@ -94,9 +89,9 @@ def _turns(name: str, cells: pa.Array, at: Indices, parsed: Parsed) -> dict[str,
     turns = pc.utf8_trim_whitespace(cells if lists is None else lists.flatten())
 
     def grouped(values: pa.Array, absent: pa.Array | None = None) -> pa.Array:
-        return (
-            values if lists is None else pa.LargeListArray.from_arrays(offsets, values, mask=absent)
-        )
+        if lists is None:
+            return values
+        return pa.LargeListArray.from_arrays(offsets, values, mask=absent)
 
     def per_row(marks: pa.Array) -> Indices:
         return np.diff(np.append(0, np.cumsum(marks.to_numpy(False)))[offsets])
@@ -134,14 +129,12 @@ def _add_numerical(at: Indices, texts: pa.Array, parsed: Parsed) -> None:
         good &= pc.equal(*lengths).fill_null(True).to_numpy(False)
     parsed.reject(at[~good], "The groups of integers differ in length.")
     if columns:
-        parsed.tables.append((at[good], pa.table(columns).filter(good)))
+        parsed.add(at, pa.table(columns), good)
 
 
 def _parse_list(pieces: list[Piece], known: Declared) -> Parsed:
     """A file list has no rows, but a line of it can crash Knover too."""
-    parsed = _sound_lines(pieces)[0]
-    parsed.by_file = True
-    return parsed
+    return replace(_sound_lines(pieces)[0], by_file=True)
 
 
 KNOVER = Format("knover", (), cut, parse)

@@ -51,9 +51,8 @@ def _tar_members(span: Span, stack: ExitStack) -> Iterator[Member]:
             if entry.issparse():
                 yield Member(entry.name, partial(chunks, archive.extractfile(entry)))
             elif entry.isfile():
-                yield Member(
-                    entry.name, span.within(entry.offset_data, entry.offset_data + entry.size)
-                )
+                start = entry.offset_data
+                yield Member(entry.name, span.within(start, start + entry.size))
             elif not entry.isdir():
                 yield Member(entry.name, None)
         # tarfile takes any header that it cannot read for the end. The true end is a block of
@@ -74,8 +73,5 @@ def _skip_zeros(file: IO[bytes]) -> bool:
     return False
 
 
-ARCHIVES: dict[str, Callable[[Span, ExitStack], Iterator[Member]]] = {
-    ".zip": _zip_members,
-    ".tar": _tar_members,
-}
+ARCHIVES = {".zip": _zip_members, ".tar": _tar_members}
 """Members can be read until the stack is closed."""

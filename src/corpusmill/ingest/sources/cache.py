@@ -16,12 +16,13 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import filelock
 
+IN_USE = "a running build is using it"
 WHOLE = ".whole"
 DIGEST = ".sha256"
 """The suffix of a file that remembers the checksum of a copy, for takedowns."""
@@ -33,10 +34,6 @@ _ENTRY_NAME = re.compile(r"[0-9a-f]{32}")
 _CONTENT_NAME = re.compile(r"draft|[0-9a-f]+\.(whole|draft)")
 _LOCK_NAME = re.compile(r"([0-9a-f]+\.)?lock")
 _RECORD_NAME = re.compile(r"pulse|(draft|[0-9a-f]+)\.(validator|sha256)")
-
-
-class InUseError(Exception):
-    """A running build is reading or downloading a file of the entry."""
 
 
 @dataclass(frozen=True)
@@ -114,24 +111,24 @@ def pin(cached: Path, link: Path) -> None:
             os.utime(cached, ns=(status.st_atime_ns, status.st_mtime_ns))  # sets the ctime
 
 
-@contextmanager
-def claimed(folder: Path) -> Iterator[CacheEntry]:
-    """Keep downloads out of an entry that no build is using, or raise InUseError at once."""
+def delete_entry(folder: Path, *, dry_run: bool = False) -> CacheEntry:
+    """Delete an entry, and return what it held. If a build is using it, raise OSError at once."""
     others = [name for name in os.listdir(folder) if _LOCK_NAME.fullmatch(name)]  # noqa: PTH208
     with ExitStack() as stack:
         for name in {"lock", *others}:
             try:
                 stack.enter_context(filelock.FileLock(folder / name, blocking=False))
             except filelock.Timeout:
-                raise InUseError from None
+                raise OSError(IN_USE) from None
         entry = CacheEntry.read(folder)
         if entry.is_pinned:
-            raise InUseError
-        yield entry
+            raise OSError(IN_USE)
+        if not dry_run:
+            _delete(entry)
+    return entry
 
 
-def delete(entry: CacheEntry) -> None:
-    """Delete an entry that is `claimed`."""
+def _delete(entry: CacheEntry) -> None:
     for file in entry.files:
         Path(file).unlink(missing_ok=True)
     for path in list(entry.folder.iterdir()):

@@ -13,14 +13,12 @@ from isal import igzip, isal_zlib
 
 CHUNK = 1 << 20
 
-Stream = IO[bytes]
-
 
 def chunks(stream: Any) -> Iterator[bytes]:
     return iter(partial(stream.read, CHUNK), b"")
 
 
-def _streams(new: Callable[[], Any], raw: Stream) -> Iterator[bytes]:
+def _streams(new: Callable[[], Any], raw: IO[bytes]) -> Iterator[bytes]:
     """`bz2.open` and `lzma.open` take a damaged later stream for the end of the file."""
     decoder, data = new(), b""
     while True:
@@ -37,7 +35,7 @@ def _streams(new: Callable[[], Any], raw: Stream) -> Iterator[bytes]:
         data = b""
 
 
-CODECS: dict[str, Callable[[Stream], Iterator[bytes]]] = {
+CODECS: dict[str, Callable[[IO[bytes]], Iterator[bytes]]] = {
     ".gz": lambda raw: chunks(igzip.open(raw)),
     ".zst": lambda raw: chunks(pa.input_stream(raw, compression="zstd")),
     ".bz2": partial(_streams, bz2.BZ2Decompressor),
@@ -52,14 +50,8 @@ _SHORT = {
     ".tzst": ".tar.zst",
 }
 
-DAMAGE: tuple[Any, ...] = (
-    OSError,
-    EOFError,
-    isal_zlib.error,
-    zlib.error,
-    lzma.LZMAError,
-    pa.ArrowException,
-)
+_CODEC_ERRORS = (isal_zlib.error, zlib.error, lzma.LZMAError, pa.ArrowException)
+DAMAGE: tuple[Any, ...] = (OSError, EOFError, *_CODEC_ERRORS)
 """What the codecs raise for a stream that is cut off or corrupt."""
 
 

@@ -11,7 +11,7 @@ folders end with it or are empty.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 
 import pyarrow as pa
@@ -19,7 +19,6 @@ import pyarrow.parquet as pq
 
 from corpusmill.errors import UsageError
 from corpusmill.ingest.formats.spans import Span
-from corpusmill.ingest.sources.listing import Found, Listing
 from corpusmill.ingest.sources.urls import public
 from corpusmill.manifest import PROVENANCE
 from corpusmill.store.locations import OWN_FOLDER_NAME
@@ -54,7 +53,7 @@ class CorpusFinder:
     def __init__(self, names_in: NamesIn, origin: str = "") -> None:
         """`origin` goes before a path in messages, such as `s3://bucket/`."""
         self._names_in = names_in
-        self._origin = origin
+        self.origin = origin
         self._verdicts: dict[str, bool] = {}
 
     def is_corpus(self, folder: str) -> bool:
@@ -90,7 +89,7 @@ class CorpusFinder:
             raise self._refusal(source, folder)
 
     def _refusal(self, source: str, folder: str) -> UsageError:
-        corpus = (self._origin + folder).rstrip("/")
+        corpus = (self.origin + folder).rstrip("/")
         return UsageError(
             f"{public(source)} leads to the files of the corpus {corpus}. They are no source: "
             f"they mix its splits, its versions and its records. {ADVICE}"
@@ -114,26 +113,6 @@ def corpora_among(paths: Collection[str]) -> tuple[str, ...]:
             names[folder].add(name)
             folder += f"{name}/"
     return tuple(sorted(filter(CorpusFinder(names.__getitem__).is_corpus, candidates)))
-
-
-def add_remote_files(
-    listing: Listing, files: Mapping[str, Found], folder: str, pattern: str | None
-) -> None:
-    """Add the files below a folder that match a glob, and skip the corpora in its subfolders."""
-    inside = {path.removeprefix(folder): found for path, found in files.items()}
-    corpora = tuple(filter(None, corpora_among(inside)))
-    listing.skipped |= {corpus.rstrip("/"): SKIP_REASON for corpus in corpora}
-    others = {name: found for name, found in inside.items() if not name.startswith(corpora)}
-    listing.add_matching(others, pattern)
-
-
-def refuse_remote_corpus(listing: Listing, path: str, folder: str, finder: CorpusFinder) -> None:
-    """Raise UsageError if the listing of a remote path, in or of `folder`, leads into a corpus."""
-    source = listing.source.path or listing.root
-    names = [*listing.files, *listing.skipped]
-    if not names:
-        finder.refuse_version(path, source)
-    finder.refuse_own_files((folder + name for name in names), source)
 
 
 def refuse_stray_file(name: str, span: Span) -> None:

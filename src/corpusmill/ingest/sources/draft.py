@@ -78,17 +78,16 @@ class Draft:
 
     def check(self) -> None:
         """Discard a complete draft and raise DataError, if it is not the file that was wanted."""
-        is_page = self._is_page(self._head())
-        try:
-            if self._found.checksums:
+        error = self._page_error() if self._is_page(self._head()) else None
+        if self._found.checksums:
+            try:
                 self.sha256()
-            elif is_page:
-                raise self._page_error()
-        except DataError:
+                return
+            except DataError as mismatch:
+                error = error or mismatch
+        if error:
             self.discard()
-            if is_page:
-                raise self._page_error() from None
-            raise
+            raise error
 
     def _head(self) -> bytes:
         with self.path.open("rb") as file:

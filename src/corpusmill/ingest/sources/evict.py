@@ -12,13 +12,7 @@ from pathlib import Path
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from corpusmill.errors import UsageError
-from corpusmill.ingest.sources.cache import (
-    CacheEntry,
-    InUseError,
-    claimed,
-    delete,
-    readable_entries,
-)
+from corpusmill.ingest.sources.cache import CacheEntry, delete_entry, readable_entries
 
 SIZE_VARIABLE = "CORPUSMILL_DOWNLOAD_CACHE_SIZE"
 SHARE_OF_DISK = 0.2
@@ -88,16 +82,12 @@ class Evictor:
 
 def _evict(entry: CacheEntry) -> int:
     """The bytes that were freed."""
-    if entry.is_pinned:
-        return 0
-    try:
-        with claimed(entry.folder) as current:
-            delete(current)
-    except FileNotFoundError:
-        return entry.size  # another process was first
-    except (InUseError, OSError):
-        return 0
-    return entry.size
+    if not entry.is_pinned:
+        with suppress(OSError):
+            with suppress(FileNotFoundError):  # another process was first
+                delete_entry(entry.folder)
+            return entry.size
+    return 0
 
 
 @cache

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from corpusmill.errors import DataError, UsageError
 from corpusmill.ingest.datasets import DATASETS
-from corpusmill.ingest.layouts import FORMATS
+from corpusmill.ingest.layouts import FORMAT_OF_SUFFIX
 from corpusmill.ingest.sources.corpora import ADVICE, SKIP_REASON
 from corpusmill.ingest.sources.filelists import follow_file_lists
 from corpusmill.ingest.sources.listing import Listing
@@ -30,7 +30,7 @@ def find_files(sources: list[Source], corpus: str) -> list[Listing]:
 
 def nothing_to_read(source: Source, skipped: dict[str, str]) -> DataError:
     """The error for a source all of whose files were skipped."""
-    suffixes = " ".join(suffix for entry in FORMATS.values() for suffix in entry.suffixes)
+    suffixes = " ".join(FORMAT_OF_SUFFIX)
     some = ", ".join(f"{name} ({why})" for name, why in list(skipped.items())[:SKIPS_SHOWN])
     return DataError(
         f"{public(source.path or source.dataset or '')} has no file to read"
@@ -66,9 +66,8 @@ def _list_dataset(source: Source, corpus: str) -> Listing:
             for found in _list(source, location, corpus).files.values():
                 # The recipe's own checksums, or its `md5 = false`, replace the published one.
                 replaced = source.md5 is False or source.checksums(name)
-                listing.files[name] = found._replace(
-                    checksums=() if replaced else (("md5", file.md5),)
-                )
+                checksums = () if replaced else (("md5", file.md5),)
+                listing.files[name] = found._replace(checksums=checksums)
             if name not in listing.files:
                 raise DataError(f"{public(location)} does not exist. Check the `mirror`.")
     return listing
@@ -88,15 +87,14 @@ def _add_checksums(listing: Listing) -> None:
         listing.files[name] = found._replace(checksums=found.checksums + source.checksums(name))
 
 
+def _path_parts(root: str) -> list[str]:
+    folders = public(root).rstrip("/").split("/")[:-1]
+    return [*filter(None, folders), last_name(root) or "root"]
+
+
 def _name(listings: list[Listing]) -> None:
     """Name each source by the end of its path: as little of it as sets it apart."""
-    paths = [
-        [
-            *filter(None, public(each.root).rstrip("/").split("/")[:-1]),
-            last_name(each.root) or "root",
-        ]
-        for each in listings
-    ]
+    paths = [_path_parts(listing.root) for listing in listings]
     seen: Counter[str] = Counter()
     for listing, mine in zip(listings, paths, strict=True):
         depth = 1

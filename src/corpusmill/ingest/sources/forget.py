@@ -7,18 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from corpusmill.ingest.sources.cache import (
-    DIGEST,
-    WHOLE,
-    CacheEntry,
-    InUseError,
-    claimed,
-    delete,
-    entry_folders,
-)
+from corpusmill.ingest.sources.cache import DIGEST, WHOLE, CacheEntry, delete_entry, entry_folders
 from corpusmill.work.scratch import clear_abandoned
-
-IN_USE = "a running build is using it"
 
 
 @dataclass
@@ -48,7 +38,7 @@ def forget_downloads(cache_folder: Path, files: Mapping[str, int], *, apply: boo
     try:
         folders = entry_folders(cache_folder)
     except OSError as error:
-        return Forgotten(remaining={cache_folder: _reason(error)})
+        return Forgotten(remaining={cache_folder: error.strerror or str(error)})
     for folder in folders:
         entry = CacheEntry(folder, {})
         try:
@@ -58,23 +48,17 @@ def forget_downloads(cache_folder: Path, files: Mapping[str, int], *, apply: boo
                 for path, status in entry.files.items()
             ):
                 outcome.deleted |= _forget(entry, apply)
-        except (InUseError, OSError) as error:
+        except OSError as error:
             left = [Path(path) for path in entry.files or [folder] if os.path.lexists(path)]
-            outcome.remaining |= dict.fromkeys(left, _reason(error))
+            outcome.remaining |= dict.fromkeys(left, error.strerror or str(error))
     return outcome
 
 
 def _forget(entry: CacheEntry, apply: bool) -> dict[Path, int]:
     if entry.is_pinned:
         clear_abandoned(entry.folder.parents[1])  # a killed build leaves its pins behind
-    with claimed(entry.folder) as current:
-        if apply:
-            delete(current)
-    return {Path(path): status.st_size for path, status in current.files.items()}
-
-
-def _reason(error: Exception) -> str:
-    return (error.strerror or str(error)) if isinstance(error, OSError) else IN_USE
+    deleted = delete_entry(entry.folder, dry_run=not apply)
+    return {Path(path): status.st_size for path, status in deleted.files.items()}
 
 
 def _sha256(path: Path, status: os.stat_result) -> str | None:

@@ -12,13 +12,7 @@ from typing import NamedTuple
 from corpusmill.errors import DataError, UsageError
 from corpusmill.ingest.sources.corpora import SKIP_REASON, CorpusFinder
 from corpusmill.ingest.sources.listing import Found, Listing, is_hidden
-from corpusmill.ingest.sources.names import (
-    matches,
-    matches_anywhere,
-    may_hold,
-    printable,
-    split_glob,
-)
+from corpusmill.ingest.sources.names import matches, may_hold, printable, split_glob
 from corpusmill.ingest.sources.settings import Source
 
 
@@ -109,7 +103,7 @@ class _Walker:
                 yield from self.walk(f"{name}/", [*real_folders, folder])
 
     def _is_wanted(self, name: str, entry: os.DirEntry[str]) -> bool:
-        if matches_anywhere(name, self.listing.source.exclude or []):
+        if self.listing.source.excludes(name):
             return False
         if self.pattern is None or matches(name, self.pattern):
             return True

@@ -62,7 +62,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
         members = re.sub(r"[\\\[^]", r"\\\g<0>", text[1:-1])
         return _WILDS.get(text) or f"[{re.sub('^!', '^', members)}]"
 
-    parts = map(translate, *zip(*enumerate(_WILD.split(pattern)), strict=True))
+    parts = (translate(index, text) for index, text in enumerate(_WILD.split(pattern)))
     return re.compile("".join(parts) + "(?:/.*)?", re.DOTALL)
 
 

@@ -66,11 +66,10 @@ class Peeler:
         others = (name for name in contents if not name.startswith(corpora))
         for name in sorted(filter(self._is_wanted, others), key=in_folder_order):
             content, path = contents[name], name[len(archive) + 1 :]
+            asked_for = bool(self._members) and not is_hidden(path)
             if content is None:
                 self.skipped[name] = "a link or a device"
-            elif reason := reason_to_skip(
-                path, self._source, bool(self._members and not is_hidden(path))
-            ):
+            elif reason := reason_to_skip(path, self._source, asked_for):
                 self.skipped[name] = reason
             else:
                 span = content if isinstance(content, Span) else self._keep(content())
@@ -78,7 +77,7 @@ class Peeler:
 
     def _is_wanted(self, name: str) -> bool:
         path = name[len(self._file) + 1 :]
-        if self._source.exclude and matches_anywhere(path, self._source.exclude):
+        if self._source.excludes(path):
             return False
         if not self._members or matches_anywhere(path, self._members):
             return True

@@ -13,6 +13,7 @@ from corpusmill.core.splits import SPLITS, Split, split_named
 from corpusmill.ingest.datasets import DATASETS
 from corpusmill.ingest.formats.base import Reading
 from corpusmill.ingest.layouts import FORMATS
+from corpusmill.ingest.sources.names import matches_anywhere
 from corpusmill.ingest.sources.urls import public
 
 OnBadFile = Literal["fail", "skip"]
@@ -46,6 +47,10 @@ class Source(Reading):
     def treatment(self) -> str:
         """All that bears on what becomes of a file, wherever it was found."""
         return self.model_dump_json(exclude={"path", "mirror", "sha256", "md5"})
+
+    def excludes(self, path: str) -> bool:
+        """Whether `exclude` covers a file, a folder or an archive's member."""
+        return matches_anywhere(path, self.exclude or [])
 
     def checksums(self, file: str) -> tuple[tuple[str, str], ...]:
         given = {"sha256": self.sha256, "md5": self.md5}

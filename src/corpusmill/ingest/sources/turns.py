@@ -25,10 +25,9 @@ def turn(folder: Path, on_wait: Callable[[], object]) -> Iterator[bool]:
     while True:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=PATIENCE / 60)
-            break
-        except filelock.Timeout:
-            pass
+            with suppress(filelock.Timeout):
+                lock.acquire(timeout=PATIENCE / 60)
+                break
         except (FileNotFoundError, FileExistsError):
             if folder.parent.is_dir() and (folder.is_dir() or not os.path.lexists(folder)):
                 continue  # another process has just evicted the folder

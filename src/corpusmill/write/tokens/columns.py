@@ -1,7 +1,7 @@
 """The columns `input_ids` and, for dialogues, `loss_mask`."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -86,18 +86,14 @@ class TokenColumns:
             frame = self._frames[tuple(role for role, _ in turns)]
             pieces.append(frame.opening)
             learnt.append(False)
-            for (role, _), text, closing in zip(
-                turns, islice(texts, len(turns)), frame.closings, strict=True
-            ):
-                pieces += text, *closing
+            for (role, _), closing in zip(turns, frame.closings, strict=True):
+                pieces += next(texts), *closing
                 learnt += is_answer(role), True, False
             ends.append(len(pieces))
         sizes = np.fromiter(map(len, pieces), np.int64)
         offsets = np.append(0, np.cumsum(sizes))[ends]
-        return [
-            pa.LargeListArray.from_arrays(offsets, v)
-            for v in (_joined(pieces), np.repeat(learnt, sizes))
-        ]
+        columns = _joined(pieces), np.repeat(learnt, sizes)
+        return [pa.LargeListArray.from_arrays(offsets, values) for values in columns]
 
     def _turns(self, rows: pa.Table) -> Iterator[list[tuple[str, str]]]:
         names = [name for name in rows.column_names if name in READ or name == "text"]

@@ -52,9 +52,8 @@ class Frames(dict[tuple[str, ...], Frame]):
 
     def _plain(self, roles: tuple[str, ...]) -> Frame:
         end, gap = np.array([self._tokenizer.eos], np.int32), self._tokenizer.encode_markup("\n")
-        return Frame(
-            _NOTHING, [(end, _NOTHING) if is_answer(r) else (_NOTHING, gap) for r in roles]
-        )
+        closings = [(end, _NOTHING) if is_answer(role) else (_NOTHING, gap) for role in roles]
+        return Frame(_NOTHING, closings)
 
     def _rendered(self, roles: tuple[str, ...]) -> Frame:
         messages = [{"role": role, "content": f"\ue000{n}\ue001"} for n, role in enumerate(roles)]
@@ -70,9 +69,7 @@ class Frames(dict[tuple[str, ...], Frame]):
         opening, *gaps = map(self._tokenizer.encode_markup, pieces[::2])
         closings = []
         for role, gap in zip(roles, gaps, strict=True):
-            special = [
-                n for n, token in enumerate(gap.tolist(), 1) if token in self._tokenizer.special
-            ]
-            cut = special[0] if special and is_answer(role) else 0
+            ends = (n for n, token in enumerate(gap, 1) if token in self._tokenizer.special)
+            cut = next(ends, 0) if is_answer(role) else 0
             closings.append((gap[:cut], gap[cut:]))
         return Frame(opening, closings)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -18,16 +17,17 @@ Ids = NDArray[np.int32]
 _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
 
 
-def _from_hub(repo: str, name: str) -> bytes | None:
-    from corpusmill.ingest.sources.remote.hub_model import read_model_file  # slow to import
+def _read_file(tokenizer: str, name: str) -> bytes | None:
+    """One of a tokenizer's files, from the disk or the Hub. None if it has no such file."""
+    path = Path(tokenizer)
+    if not path.is_absolute():
+        from corpusmill.ingest.sources.remote.hub_model import read_model_file  # slow to import
 
-    return read_model_file(repo, name, required=name == "tokenizer.json")
-
-
-def _from_disk(path: Path, name: str) -> bytes | None:
-    file = (
-        path / name if path.is_dir() else path if name == "tokenizer.json" else path.with_name(name)
-    )
+        return read_model_file(tokenizer, name, required=name == "tokenizer.json")
+    if path.is_dir():
+        file = path / name
+    else:
+        file = path if name == "tokenizer.json" else path.with_name(name)
     return file.read_bytes() if file.is_file() else None
 
 
@@ -36,11 +36,7 @@ class Tokenizer:
 
     def __init__(self, settings: Tokenize) -> None:
         self.column, path = settings.column, Path(settings.tokenizer)
-        read: Callable[[str], bytes | None] = (
-            partial(_from_disk, path)
-            if path.is_absolute()
-            else partial(_from_hub, settings.tokenizer)
-        )
+        read = partial(_read_file, settings.tokenizer)
         if not (data := read("tokenizer.json")):
             raise UsageError(f"[tokenize] tokenizer: {path} has no tokenizer.json.")
         self.data, self.sha256 = data, hashlib.sha256(data).hexdigest()

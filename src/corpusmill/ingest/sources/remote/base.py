@@ -55,6 +55,7 @@ def retrying(url: str, attempt: Callable[[], T], progress: Callable[[], int] = i
     furthest = progress()
 
     def back_off(state: tenacity.RetryCallState) -> float:
+        """The seconds to wait after a failed attempt. Raises if it is time to give up."""
         nonlocal furthest
         if (reached := progress()) > furthest:
             furthest = reached

@@ -19,17 +19,19 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 
 from corpusmill.errors import UsageError
 from corpusmill.ingest.sources.cache import STAGING
-from corpusmill.ingest.sources.corpora import CorpusFinder, add_remote_files, refuse_remote_corpus
+from corpusmill.ingest.sources.corpora import CorpusFinder
 from corpusmill.ingest.sources.draft import Draft
 from corpusmill.ingest.sources.listing import Found, Listing
 from corpusmill.ingest.sources.names import may_hold, split_glob
 from corpusmill.ingest.sources.remote import web
 from corpusmill.ingest.sources.remote.base import retrying
 from corpusmill.ingest.sources.remote.hub_client import calling_hub
+from corpusmill.ingest.sources.remote.tree import as_folder, list_tree
 from corpusmill.ingest.sources.settings import Source
 from corpusmill.ingest.sources.urls import without_user
 
 T = TypeVar("T")
+_Entries = list[RepoFile | RepoFolder]
 
 _URL = re.compile(r"hf://datasets/([^/@]+/[^/@]+)(?:@(refs/\w+/\w+|[^/]+))?/?(.*)")
 
@@ -53,20 +55,11 @@ def list_files(source: Source, url: str, corpus: str) -> Listing:
     endpoint = (source.mirror or constants.ENDPOINT).rstrip("/")
     commit = _Commit(url, endpoint, repo, unquote(revision or "main"))
     root, pattern = split_glob(path)
-    folder = f"{root.rstrip('/')}/".lstrip("/")
-    files = commit.files_below(folder, pattern)
+    files = commit.files_below(as_folder(root), pattern)
     if not files and path and not path.endswith("/"):
         files = commit.file_at(path)  # only folders can be listed
-    origin = f"hf://datasets/{repo}/"
-    if path in files:
-        folder = path[: path.rfind("/") + 1]
-        listing = Listing(source, url, lone=True)
-        listing.add(path.removeprefix(folder), files[path])
-    else:
-        listing = Listing(source, origin + folder)
-        add_remote_files(listing, files, folder, pattern)
-    refuse_remote_corpus(listing, path, folder, CorpusFinder(commit.names_in, origin))
-    return listing
+    finder = CorpusFinder(commit.names_in, f"hf://datasets/{repo}/")
+    return list_tree(source, url, path, files, finder, corpus)
 
 
 class _Commit:
@@ -89,8 +82,8 @@ class _Commit:
     def files_below(self, folder: str, pattern: str | None) -> dict[str, Found]:
         """The files below a folder by their paths, without subfolders that a glob rules out."""
         if pattern is None or pattern.startswith("**"):
-            return self._files(self._tree(folder, recursive=True, missing_ok=True))
-        entries = self._tree(folder, recursive=False, missing_ok=True)
+            return self._files(self._tree(folder, recursive=True))
+        entries = self._tree(folder, recursive=False)
         subfolders = [entry.path for entry in entries if isinstance(entry, RepoFolder)]
         wanted = [path for path in subfolders if may_hold(path[len(folder) :], pattern)]
         if wanted and wanted == subfolders:
@@ -101,22 +94,17 @@ class _Commit:
 
     def names_in(self, folder: str) -> list[str]:
         """The names of the files and folders in a folder."""
-        entries = self._tree(folder, recursive=False, missing_ok=True)
+        entries = self._tree(folder, recursive=False)
         return [entry.path.removeprefix(folder) for entry in entries]
 
-    def _tree(
-        self, folder: str, *, recursive: bool, missing_ok: bool
-    ) -> list[RepoFile | RepoFolder]:
-        def entries() -> list[RepoFile | RepoFolder]:
-            pages = self._api.list_repo_tree(
-                self._repo,
-                folder.rstrip("/") or None,
-                recursive=recursive,
-                revision=self._sha,
-                repo_type="dataset",
-            )
+    def _tree(self, folder: str, *, recursive: bool, missing_ok: bool = True) -> _Entries:
+        list_folder = partial(self._api.list_repo_tree, repo_type="dataset", revision=self._sha)
+
+        def entries() -> _Entries:
             try:
-                return list(pages)
+                return list(
+                    list_folder(self._repo, folder.rstrip("/") or None, recursive=recursive)
+                )
             except errors.HfHubHTTPError as error:
                 if missing_ok and error.response.status_code == HTTPStatus.NOT_FOUND:
                     return []
@@ -124,7 +112,7 @@ class _Commit:
 
         return self._ask(entries)
 
-    def _files(self, entries: list[RepoFile | RepoFolder]) -> dict[str, Found]:
+    def _files(self, entries: _Entries) -> dict[str, Found]:
         resolve = f"{self._endpoint}{_resolve_path(self._repo)}{self._sha}"
         return {
             entry.path: Found(
@@ -139,11 +127,7 @@ class _Commit:
         }
 
     def _ask(self, call: Callable[[], T]) -> T:
-        def attempt() -> T:
-            with calling_hub("list", self._url):
-                return call()
-
-        return retrying(self._url, attempt)
+        return retrying(self._url, calling_hub("list", self._url)(call))
 
 
 def _resolve_path(repo: str) -> str:
@@ -166,7 +150,9 @@ def complete(found: Found, draft: Draft) -> None:
     if size <= constants.MAX_HTTP_DOWNLOAD_SIZE:
         _complete_by_http(api, found, draft)
     elif draft.size() < size:
-        _download_by_xet(api, repo, commit_and_path.partition("/")[0], path, found, draft)
+        commit = commit_and_path.partition("/")[0]
+        download = partial(api.hf_hub_download, repo, path, repo_type="dataset", revision=commit)
+        _download_by_xet(download, found, draft)
 
 
 def _complete_by_http(api: HfApi, found: Found, draft: Draft) -> None:
@@ -182,16 +168,12 @@ def _complete_by_http(api: HfApi, found: Found, draft: Draft) -> None:
         )
 
 
-def _download_by_xet(
-    api: HfApi, repo: str, commit: str, path: str, found: Found, draft: Draft
-) -> None:
+def _download_by_xet(download: Callable[..., str], found: Found, draft: Draft) -> None:
     staging = draft.path.with_suffix(STAGING)
     shutil.rmtree(staging, ignore_errors=True)  # what a killed build has left
     try:
         with calling_hub("download", found.location):
-            downloaded = api.hf_hub_download(
-                repo, path, repo_type="dataset", revision=commit, local_dir=staging
-            )
+            downloaded = download(local_dir=staging)
         Path(downloaded).replace(draft.path)
         with draft.appending(found.size):
             pass  # which puts it on the disk

@@ -11,43 +11,29 @@ from botocore import exceptions
 
 from corpusmill.errors import UsageError
 from corpusmill.ingest.sources.compression import CHUNK
-from corpusmill.ingest.sources.corpora import (
-    SKIP_REASON,
-    CorpusFinder,
-    add_remote_files,
-    refuse_remote_corpus,
-)
+from corpusmill.ingest.sources.corpora import CorpusFinder
 from corpusmill.ingest.sources.draft import Draft
 from corpusmill.ingest.sources.listing import Found, Listing
 from corpusmill.ingest.sources.names import split_glob
 from corpusmill.ingest.sources.remote.base import CUT_OFF_CAUSE, TransientError
 from corpusmill.ingest.sources.remote.stream import Reply, complete_from
+from corpusmill.ingest.sources.remote.tree import list_tree
 from corpusmill.ingest.sources.settings import Source
-from corpusmill.store.s3_client import CUT_OFF, connect, explained, split_url
+from corpusmill.store.s3_client import (
+    CUT_OFF,
+    connect,
+    explained,
+    split_url,
+    status_of,
+)
 
 
 def list_files(source: Source, url: str, corpus: str) -> Listing:
     """List a key, a prefix or a glob. `corpus` is where this build publishes."""
-    root, pattern = split_glob(url)
-    bucket, prefix = split_url(root)
-    path = split_url(url)[1]
-    files = _objects(bucket, prefix, url)
-    if key := next((key for key in (path, prefix) if key in files), None):
-        folder = key[: key.rfind("/") + 1]
-        listing = Listing(source, url, lone=True)
-        listing.add(key.removeprefix(folder), files[key])
-    else:
-        folder = f"{prefix.rstrip('/')}/".lstrip("/")
-        listing = Listing(source, root)
-        files = {key: found for key, found in files.items() if key.startswith(folder)}
-        # The corpus being built is left out even where nothing marks it as a corpus yet.
-        own = f"{corpus}/".removeprefix(f"s3://{bucket}/")
-        if own != folder and own.startswith(folder) and any(key.startswith(own) for key in files):
-            listing.skipped[own[len(folder) : -1]] = SKIP_REASON
-            files = {key: found for key, found in files.items() if not key.startswith(own)}
-        add_remote_files(listing, files, folder, pattern)
+    bucket, prefix = split_url(split_glob(url)[0])
     finder = CorpusFinder(partial(_names_in, bucket), f"s3://{bucket}/")
-    refuse_remote_corpus(listing, path, folder, finder)
+    files = _objects(bucket, prefix, url)
+    listing = list_tree(source, url, split_url(url)[1], files, finder, corpus)
     if f"{url}/".startswith(f"{corpus}/"):
         raise UsageError(f"{url} is inside the corpus being built. Use another --name.")
     return listing
@@ -55,15 +41,14 @@ def list_files(source: Source, url: str, corpus: str) -> Listing:
 
 def _objects(bucket: str, prefix: str, url: str) -> dict[str, Found]:
     """By their keys, without the markers that stand for folders."""
-    files = {}
     with explained("list", url):
-        paginator = connect().get_paginator("list_objects_v2")
-        for page in paginator.paginate(Bucket=bucket, Prefix=prefix):
-            for entry in page.get("Contents", []):
-                key, size = entry["Key"], entry["Size"]
-                if not key.endswith("/"):
-                    files[key] = Found(f"s3://{bucket}/{key}", size, f"{entry['ETag']} {size}")
-    return files
+        pages = connect().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+        return {
+            key: Found(f"s3://{bucket}/{key}", entry["Size"], f"{entry['ETag']} {entry['Size']}")
+            for page in pages
+            for entry in page.get("Contents", [])
+            if not (key := entry["Key"]).endswith("/")
+        }
 
 
 def _names_in(bucket: str, folder: str) -> list[str]:
@@ -72,7 +57,7 @@ def _names_in(bucket: str, folder: str) -> list[str]:
         try:
             page = connect().list_objects_v2(Bucket=bucket, Prefix=folder, Delimiter="/")
         except exceptions.ClientError as error:
-            if error.response["ResponseMetadata"]["HTTPStatusCode"] == HTTPStatus.FORBIDDEN:
+            if status_of(error) == HTTPStatus.FORBIDDEN:
                 return []  # the credentials may reach no further than the source
             raise
     keys = [entry["Key"] for entry in page.get("Contents", [])]
@@ -90,22 +75,20 @@ def get(found: Found, offset: int, validator: str) -> Iterator[Reply]:
     """Request an object from `offset` on if it still has this ETag, and else from its start."""
     bucket, key = split_url(found.location)
     with explained("download", found.location):
-        client, reply = connect(), None
+        get_object = partial(connect().get_object, Bucket=bucket, Key=key)
+        reply = None
         if offset and validator:
             try:
-                reply = client.get_object(
-                    Bucket=bucket, Key=key, Range=f"bytes={offset}-", IfMatch=validator
-                )
+                reply = get_object(Range=f"bytes={offset}-", IfMatch=validator)
             except exceptions.ClientError as error:
-                if error.response["ResponseMetadata"]["HTTPStatusCode"] not in (412, 416):
+                if status_of(error) not in (412, 416):
                     raise
         start = offset if reply else 0
-        reply = reply or client.get_object(Bucket=bucket, Key=key)
+        reply = reply or get_object()
         body: Any = reply["Body"]
+        size = start + reply["ContentLength"]
         try:
-            yield Reply(
-                start, start + reply["ContentLength"], reply["ETag"], body.iter_chunks(CHUNK)
-            )
+            yield Reply(start, size, reply["ETag"], body.iter_chunks(CHUNK))
         except (*CUT_OFF, urllib3.exceptions.SSLError):  # botocore lets a broken TLS record through
             raise TransientError(CUT_OFF_CAUSE) from None
         finally:

@@ -44,15 +44,14 @@ def list_files(source: Source, url: str, corpus: str) -> Listing:
 
 def _look_at(url: str) -> Found:
     with _request("HEAD", url, {}) as response:
-        status, headers, size = response.status_code, response.headers, _length(response.headers)
-    if status in (403, 405):  # as S3 answers for a URL that was signed for GET
+        size = _length(response.headers)
+    if response.status_code in (403, 405):  # as S3 answers for a URL that was signed for GET
         with _request("GET", url, {"Range": "bytes=0-0"}) as response:
-            status, headers = response.status_code, response.headers
-            total = headers.get("Content-Range", "").rpartition("/")[2]
+            total = response.headers.get("Content-Range", "").rpartition("/")[2]
             size = int(total) if total.isdecimal() else None
-    if status not in (200, 206):
+    if response.status_code not in (200, 206):
         return Found(url, None, None)
-    version = headers.get("ETag") or _validator(headers)
+    version = response.headers.get("ETag") or _validator(response.headers)
     return Found(url, size, f"{version} {size}" if version else None)
 
 
@@ -156,9 +155,8 @@ def transient_fault(status: int, headers: Mapping[str, str]) -> TransientError |
     waits = [float(seconds) for seconds in _EXHAUSTED_QUOTA.findall(headers.get("RateLimit", ""))]
     # The server rounds down, so the quota may come back up to a second later than it says.
     wait = max(waits) + 1 if waits else 0.0
-    if "Retry-After" in headers:
-        with suppress(urllib3.exceptions.InvalidHeader):
-            wait = urllib3.Retry().parse_retry_after(headers["Retry-After"])
+    with suppress(KeyError, urllib3.exceptions.InvalidHeader):
+        wait = urllib3.Retry().parse_retry_after(headers["Retry-After"])
     return TransientError(f"HTTP {status}", wait)
 
 
@@ -179,11 +177,10 @@ def connection_fault(url: str, error: BaseException, ca_variable: str) -> Except
 
 def root_cause(error: BaseException) -> str:
     """A few words on why a request failed, which never include its URL."""
-    causes = list(_causes(error))
-    for cause in causes:
+    for cause in _causes(error):
         if message := getattr(cause, "strerror", None):
             return str(message)
-    name = type(causes[-1]).__name__
+    name = type(cause).__name__
     if "IncompleteRead" in name:
         return CUT_OFF_CAUSE
     return re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
