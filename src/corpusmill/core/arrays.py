@@ -31,6 +31,7 @@ def as_array(column: pa.ChunkedArray) -> pa.Array:
 
 
 def valid_mask(array: pa.Array) -> Mask:
+    """Which values are not null."""
     return np.asarray(array.is_valid())
 
 
@@ -60,6 +61,7 @@ def _through(array: pa.LargeListArray, row_of: RowOf) -> RowOf:
 
 
 def binary_array(data: Bytes, offsets: Indices) -> pa.LargeBinaryArray:
+    """View bytes as a binary array whose values lie between the offsets."""
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
@@ -74,5 +76,5 @@ def bytes_and_offsets(array: pa.Array) -> tuple[Bytes, Indices]:
 
 
 def isin_sorted(values: NDArray[Any], ordered: NDArray[Any]) -> NDArray[np.bool_]:
-    """As `np.isin`, for hashes or ranks that are in order already."""
+    """Which values are in a sorted array. It is faster than `np.isin`, which sorts again."""
     return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values, "left")

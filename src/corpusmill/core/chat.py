@@ -24,8 +24,8 @@ _ROLES = {"human": "user", "gpt": "assistant", "bot": "assistant", "observation"
 def convert(row: Row, shape: Shape) -> Row:
     """The row in that shape, with its unused columns. Raises ValueError, with a reason."""
     rest = {name: value for name, value in row.items() if value is not None}
-    for marks, read in _READERS:
-        if marks <= rest.keys():
+    for required, read in _READERS:
+        if required <= rest.keys():
             messages = list(read(rest))
             break
     else:
@@ -35,7 +35,7 @@ def convert(row: Row, shape: Shape) -> Row:
         )
     if not messages:
         raise ValueError("The row has no turns.")
-    earlier = list(_before(rest))
+    earlier = list(_preamble(rest))
     if messages[0]["role"] == "system":  # its own prompt outranks a column's
         earlier = [messages.pop(0), *(each for each in earlier if each["role"] != "system")]
     messages = earlier + messages
@@ -52,7 +52,7 @@ def _text(value: object, name: str) -> str:
     raise ValueError(f"`{name}` should be text, or a list of parts that are all text.")
 
 
-def _said(role: str, value: object, name: str) -> Row:
+def _message(role: str, value: object, name: str) -> Row:
     return {"role": role, "content": _text(value, name)}
 
 
@@ -60,13 +60,13 @@ def _is_list_of(value: object, kind: type) -> TypeGuard[list[Any]]:
     return isinstance(value, list) and all(isinstance(item, kind) for item in value)
 
 
-def _listed(value: object, name: str, kind: type) -> list[Any]:
+def _list_of(value: object, name: str, kind: type) -> list[Any]:
     if _is_list_of(value, kind):
         return value
     raise ValueError(f"`{name}` should be a list of {'objects' if kind is dict else 'pairs'}.")
 
 
-def _before(row: Row) -> Iterator[Row]:
+def _preamble(row: Row) -> Iterator[Row]:
     """The system prompt and the earlier rounds, which any shape may have beside it."""
     system = row.pop("system", "")
     if isinstance(context := row.get("context"), dict):
@@ -74,20 +74,20 @@ def _before(row: Row) -> Iterator[Row]:
         system = system or others.pop("system", "")
         row |= {"context": others} if others and context else {}
     if system:
-        yield _said("system", system, "system")
-    for pair in _listed(row.pop("history", None) or [], "history", list):
+        yield _message("system", system, "system")
+    for pair in _list_of(row.pop("history", None) or [], "history", list):
         if len(pair) != 2:
             raise ValueError("`history` should be a list of pairs.")
-        yield _said("user", pair[0], "history")
-        yield _said("assistant", pair[1], "history")
+        yield _message("user", pair[0], "history")
+        yield _message("assistant", pair[1], "history")
 
 
 def _turns(name: str, row: Row) -> Iterator[Row]:
-    for turn in _listed(row.pop(name), name, dict):
+    for turn in _list_of(row.pop(name), name, dict):
         extra = {key: value for key, value in turn.items() if value is not None}
         if "human" in extra:
-            yield _said("user", extra["human"], name)
-            yield _said("assistant", extra.get("assistant", ""), name)
+            yield _message("user", extra["human"], name)
+            yield _message("assistant", extra.get("assistant", ""), name)
             continue
         role = extra.pop("role", None) or extra.pop("from", None)
         if not isinstance(role, str):
@@ -95,10 +95,10 @@ def _turns(name: str, row: Row) -> Iterator[Row]:
         content = extra.pop("content", None) if "content" in extra else extra.pop("value", None)
         if content is None and "tool_calls" in extra:
             content = ""
-        yield _said(_ROLES.get(role.lower(), role.lower()), content, name) | _plain(extra)
+        yield _message(_ROLES.get(role.lower(), role.lower()), content, name) | _extra_keys(extra)
 
 
-def _plain(extra: Row) -> Row:
+def _extra_keys(extra: Row) -> Row:
     """A turn's other keys. Tool calls differ in shape from row to row, so they become JSON text."""
     nested = {k: json_text(v).decode() for k, v in extra.items() if isinstance(v, list | dict)}
     return json.loads(json_text(extra | nested)) if extra else {}
@@ -106,28 +106,30 @@ def _plain(extra: Row) -> Row:
 
 def _pair(prompts: tuple[str, ...], answer: str, row: Row) -> Iterator[Row]:
     parts = (_text(row.pop(name, ""), name) for name in prompts)
-    yield _said("user", "\n".join(filter(None, parts)), prompts[0])
-    yield _said("assistant", row.pop(answer), answer)
+    yield _message("user", "\n".join(filter(None, parts)), prompts[0])
+    yield _message("assistant", row.pop(answer), answer)
 
 
 def _src_tgt(row: Row) -> Iterator[Row]:
-    src, tgt = row.pop("src"), row.pop("tgt", [])
+    src = row.pop("src")
+    tgt = row.pop("tgt", [])
     if isinstance(src, list) and not isinstance(tgt, list):
         # Knover: every earlier turn is in `src`, and the last of them is the user's.
         for back, turn in zip(range(len(src), 0, -1), src, strict=True):
-            yield _said("user" if back % 2 else "assistant", turn, "src")
-        yield _said("assistant", tgt, "tgt")
+            yield _message("user" if back % 2 else "assistant", turn, "src")
+        yield _message("assistant", tgt, "tgt")
         return
     src, tgt = (side if isinstance(side, list) else [side] for side in (src, tgt))
     if len(src) - len(tgt) not in (0, 1):
         raise ValueError(f"`src` has {len(src)} rounds, but `tgt` has {len(tgt)}.")
     if row.pop("is_system", 0) and tgt:
-        yield _said("system", src[0], "src")
-        src, tgt = src[1:], tgt[1:]
+        yield _message("system", src[0], "src")
+        src = src[1:]
+        tgt = tgt[1:]
     for index, (prompt, answer) in enumerate(zip_longest(src, tgt)):
-        yield _said("user", prompt, "src")
+        yield _message("user", prompt, "src")
         if index < len(tgt):
-            yield _said("assistant", answer, "tgt")
+            yield _message("assistant", answer, "tgt")
 
 
 def _rounds(messages: list[Row]) -> Row:
@@ -155,9 +157,14 @@ _READERS: list[tuple[set[str], Callable[[Row], Iterator[Row]]]] = [
 
 
 def is_chat(columns: Collection[str]) -> bool:
-    """A `src` with no `tgt` more often says where a document came from."""
+    """Whether these columns hold dialogues in a known shape.
+
+    A `src` with no `tgt` more often says where a document came from.
+    """
     return any(
-        marks <= set(columns) for marks, _ in _READERS if "src" not in marks or "tgt" in columns
+        required <= set(columns)
+        for required, _ in _READERS
+        if "src" not in required or "tgt" in columns
     )
 
 
@@ -172,4 +179,5 @@ def turns_of(row: Row) -> list[tuple[str, str]]:
 
 
 def is_answer(role: str) -> bool:
+    """Whether a model is trained on the turns of this role."""
     return role in ("assistant", "text")

@@ -19,8 +19,9 @@ def _span(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
 
 
 def seal(parquet: pa.Buffer) -> tuple[bytes, bytes]:
-    """The file with its checksums, and its tail: those and the footer."""
-    data, metadata = memoryview(parquet), pq.read_metadata(pa.BufferReader(parquet))
+    """Add the checksums to a Parquet file. Returns the file, and its tail: they and the footer."""
+    data = memoryview(parquet)
+    metadata = pq.read_metadata(pa.BufferReader(parquet))
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     spans = (_span(group.column(leaf)) for group in groups for leaf in range(metadata.num_columns))
     sums = np.array([checksum(data[start:stop]) for start, stop in spans], "<u8")
@@ -30,6 +31,8 @@ def seal(parquet: pa.Buffer) -> tuple[bytes, bytes]:
 
 
 class Tail:
+    """The end of a shard: its Parquet footer, and the checksum of each column chunk."""
+
     def __init__(self, tail: bytes) -> None:
         reader = pq.ParquetReader()
         reader.open(pa.BufferReader(tail))
@@ -40,6 +43,6 @@ class Tail:
         self._sums = np.frombuffer(tail, "<u8", count).reshape(-1, len(self.columns))
 
     def chunks(self, group: int, leaves: list[int]) -> list[tuple[int, int, int]]:
-        """The start, stop and checksum of each."""
+        """The start, stop and checksum of the chunks of these leaf columns in a row group."""
         column = self.metadata.row_group(group).column
         return [(*_span(column(leaf)), int(self._sums[group, leaf])) for leaf in leaves]

@@ -6,7 +6,7 @@ import duckdb
 
 
 def connect(**settings: Any) -> duckdb.DuckDBPyConnection:
-    """In memory and on one thread, unless told otherwise. It downloads no extension."""
+    """Open a DuckDB database, by default in memory and on one thread. It downloads no extension."""
     defaults = {
         "threads": 1,
         "autoinstall_known_extensions": False,

@@ -22,11 +22,12 @@ def excerpt_of(raw: bytes | None) -> str:
     stop = min(len(raw), EXCERPT_BYTES)
     while EXCERPT_BYTES - 3 < stop < len(raw) and raw[stop] & 0xC0 == 0x80:
         stop -= 1
-    return printable(raw[:stop].decode(errors="backslashreplace")) + "…" * (stop < len(raw))
+    excerpt = printable(raw[:stop].decode(errors="backslashreplace"))
+    return f"{excerpt}…" if stop < len(raw) else excerpt
 
 
 def describe_rejects(rejects: pa.Table) -> Iterator[str]:
-    """For each row: its place and reason, and the start of its bytes on a second line."""
+    """Describe each reject by its file, line and reason, with its first bytes on a second line."""
     for batch in rejects.to_batches(100):
         for row in batch.to_pylist():
             heading = f"{row['file']}:{row['line']}: {row['reason']}"

@@ -13,7 +13,7 @@ Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 def kernel(function: Callable[P, T]) -> Callable[P, T]:
-    """It releases the GIL, so threads fill all cores, and is compiled once for each install.
+    """Compile a function with Numba, once for each install. It runs without the GIL.
 
     Numba's cache watches only a kernel's own file. After changing one that other files' kernels
     call, delete the `__pycache__` folders.
@@ -22,7 +22,10 @@ def kernel(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def read_only(array: NDArray[Scalar]) -> NDArray[Scalar]:
-    """For a kernel's inputs: Numba would compile it once for writable arrays, and once more."""
+    """A read-only view, for a kernel's input.
+
+    Numba would otherwise compile the kernel twice: for writable arrays and for read-only ones.
+    """
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view

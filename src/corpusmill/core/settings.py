@@ -8,7 +8,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
 class Settings(BaseModel):
-    """An unknown key is an error, so a misspelt setting never passes for a default."""
+    """A table of a recipe.
+
+    An unknown key is an error, so a misspelt setting never passes for a default.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
@@ -34,9 +37,10 @@ class ForSources(Settings):
 
 
 def toml_string(text: str) -> str:
-    """JSON's escapes are TOML's too, but TOML wants one for DEL."""
+    """Quote a string for TOML. JSON's escapes serve, but TOML wants one for DEL too."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def toml_key(name: str) -> str:
+    """Spell a name as a TOML key, with quotes only if it needs them."""
     return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else toml_string(name)

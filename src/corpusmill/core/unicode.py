@@ -23,7 +23,7 @@ def _plane(start: int, stop: int) -> str:
 
 
 def runs_of(pattern: str) -> Iterator[slice]:
-    """The code points in a character class."""
+    """The ranges of code points that a character class matches."""
     for start, stop in _PLANES_IN_USE:
         for run in regex.finditer(f"{pattern}+", _plane(start, stop), regex.V1):
             yield slice(start + run.start(), start + run.end())

@@ -13,7 +13,7 @@ from corpusmill.core.schema.values import Decimals, Row, kind_of_value
 
 
 def assemble_table(rows: list[Row], schema: Schema) -> tuple[pa.Table, Faults]:
-    """As `conform_table`, for values that may be of any mix of kinds."""
+    """Build a table of the schema's types from Python rows, and say which rows do not fit."""
     faults: Faults = {}
     columns = [
         _assemble([row.get(name) for row in rows], target)

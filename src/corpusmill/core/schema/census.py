@@ -14,6 +14,8 @@ LEADS_FROM = 3
 
 @dataclass
 class Tally:
+    """Statistics of the values of one type in one field."""
+
     count: int
     first: int
     """Where the first such value is."""
@@ -26,64 +28,77 @@ class Tally:
 
 @dataclass
 class Slot:
+    """Statistics of one column or nested field, by the type of its values."""
+
     position: int
     """The earliest that the key comes among its siblings."""
     kinds: dict[str, Tally] = field(default_factory=dict)
 
     @property
     def count(self) -> int:
+        """The number of values that are not null."""
         return sum(tally.count for tally in self.kinds.values())
 
 
 def path_name(path: FieldPath) -> str:
+    """Spell a field's path for a message, as in `turns[].role`."""
     return "".join("[]" if key is None else f".{key}" for key in path).removeprefix(".")
 
 
 class Census(dict[FieldPath, Slot]):
+    """Statistics of every column and nested field of some rows, from which a schema is inferred."""
+
     def count(self, path: FieldPath) -> int:
+        """The number of values of a field that are not null."""
         return self[path].count if path in self else 0
 
     def columns(self) -> set[str]:
         """The columns that hold a value."""
         return {str(path[0]) for path, slot in self.items() if len(path) == 1 and slot.kinds}
 
-    def add_table(self, table: pa.Table, at: Indices) -> None:
+    def add_table(self, table: pa.Table, offsets: Indices) -> None:
+        """Count the values of a table whose rows have these line offsets."""
         for path, position, array, row_of in walk_fields(table):
             slot = self._slot(path, position)
             if count := len(array) - array.null_count:
                 first = valid_mask(array).argmax(axis=0, keepdims=True)
-                tally = Tally(count, int(at[row_of(first)[0]]))
+                tally = Tally(count, int(offsets[row_of(first)[0]]))
                 if pa.types.is_integer(array.type):
                     tally.low, tally.high = pc.min_max(array).as_py().values()
                 _add(slot, kind_of(array.type), tally)
 
     def add_row(
-        self, row: Row, at: int, opaque: frozenset[FieldPath], path: FieldPath = ()
+        self, row: Row, offset: int, opaque: frozenset[FieldPath], path: FieldPath = ()
     ) -> None:
-        """What lies below an `opaque` path is not counted."""
+        """Count the values of one Python row. What lies below an `opaque` path is not counted."""
         for position, (key, value) in enumerate(row.items()):
-            self._add_value((*path, key), position, value, at, opaque)
+            self._add_value((*path, key), position, value, offset, opaque)
 
     def _add_value(
-        self, path: FieldPath, position: int, value: object, at: int, opaque: frozenset[FieldPath]
+        self,
+        path: FieldPath,
+        position: int,
+        value: object,
+        offset: int,
+        opaque: frozenset[FieldPath],
     ) -> None:
         slot = self._slot(path, position)
         if (kind := kind_of_value(value)) is None:
             return
-        _add(slot, kind, Tally(1, at, value, value) if type(value) is int else Tally(1, at))
+        _add(slot, kind, Tally(1, offset, value, value) if type(value) is int else Tally(1, offset))
         if isinstance(value, dict) and path not in opaque:
-            self.add_row(value, at, opaque, path)
+            self.add_row(value, offset, opaque, path)
         elif isinstance(value, list) and path not in opaque:
             for item in value:
-                self._add_value((*path, None), 0, item, at, opaque)
+                self._add_value((*path, None), 0, item, offset, opaque)
 
     def add_part(self, part: "Census", base: int) -> None:
-        """Add a part's census. `base` turns its places into places in the corpus."""
+        """Add a part's statistics. `base` is added to its line offsets to give row ids."""
         for path, theirs in part.items():
             slot = self._slot(path, theirs.position)
             for kind, tally in theirs.kinds.items():
-                kin = sum(t.count for k, t in theirs.kinds.items() if family(k) == family(kind))
-                leads = kin >= LEADS_FROM and 2 * kin > theirs.count
+                related = sum(t.count for k, t in theirs.kinds.items() if family(k) == family(kind))
+                leads = related >= LEADS_FROM and 2 * related > theirs.count
                 _add(slot, kind, replace(tally, first=base + tally.first, leads=leads))
 
     def _slot(self, path: FieldPath, position: int) -> Slot:
@@ -97,5 +112,6 @@ def _add(slot: Slot, kind: str, new: Tally) -> None:
     if tally is not new:
         tally.count += new.count
         tally.first = min(tally.first, new.first)
-        tally.low, tally.high = min(tally.low, new.low), max(tally.high, new.high)
+        tally.low = min(tally.low, new.low)
+        tally.high = max(tally.high, new.high)
         tally.leads |= new.leads

@@ -34,6 +34,8 @@ _NO_FIELDS = pa.struct([])
 
 
 class Conflict(NamedTuple):
+    """A field whose values have types that cannot share a column."""
+
     path: FieldPath
     sides: list[tuple[str, Tally]]
     """The kinds that disagree, the most common first."""
@@ -41,24 +43,27 @@ class Conflict(NamedTuple):
 
 @dataclass(frozen=True)
 class Schema:
+    """The names and types of a corpus's columns."""
+
     columns: dict[str, pa.DataType]
     lenient: frozenset[str]
     """Columns whose values are converted where they can be: text to a number, and so on."""
 
     def arrow(self) -> pa.Schema:
+        """The Arrow schema in which the rows are held."""
         return pa.schema([(name, stored(kind)) for name, kind in self.columns.items()])
 
     def type_names(self) -> dict[str, str]:
-        """As `[schema]` and the manifest spell them."""
+        """Each column's type, as `[schema]` and the manifest spell it."""
         return {name: type_name(kind) for name, kind in self.columns.items()}
 
     def once_stored(self) -> "Schema":
-        """For rows that have been conformed before: their JSON is text already."""
+        """The schema for rows that were conformed before, whose JSON is text already."""
         return Schema({name: stored(kind) for name, kind in self.columns.items()}, frozenset())
 
 
 def by_path(columns: Mapping[str, pa.DataType]) -> dict[FieldPath, pa.DataType]:
-    """The type of each column and of all that is nested in it. Empty places are left open."""
+    """The type of each column and nested field. Those of type null are left out."""
 
     def below(path: FieldPath, kind: pa.DataType) -> Iterator[tuple[FieldPath, pa.DataType]]:
         if kind != pa.null():
@@ -73,13 +78,16 @@ def by_path(columns: Mapping[str, pa.DataType]) -> dict[FieldPath, pa.DataType]:
 
 
 def opaque_paths(declared: Declared) -> frozenset[FieldPath]:
+    """The fields that are declared as scalars or JSON, so that their contents need no type."""
     return frozenset(path for path, kind in declared.items() if not pa.types.is_nested(kind))
 
 
 def choose(
     census: Census, declared: Declared, *, empty: pa.DataType = JSON
 ) -> tuple[Schema, list[Conflict]]:
-    """Declared types win, and the rest is found. In a conflict, the most common kind stands in.
+    """Infer a schema from the statistics. Declared types win.
+
+    In a conflict, the most common type stands in.
 
     `empty` is the type for objects that never hold a key, which Parquet cannot store.
     """
@@ -97,18 +105,18 @@ def choose(
 
     def fields(path: FieldPath) -> dict[str, pa.DataType]:
         names = sorted(children[path], key=lambda name: (children[path][name], name))
-        return {name: at((*path, name)) for name in names}
+        return {name: type_of((*path, name)) for name in names}
 
-    def at(path: FieldPath) -> pa.DataType:
-        kind = declared[path] if path in declared else found(path)
+    def type_of(path: FieldPath) -> pa.DataType:
+        kind = declared[path] if path in declared else inferred(path)
         if pa.types.is_struct(kind):
             return pa.struct(fields(path)) if children[path] else empty
         if pa.types.is_large_list(kind):
-            items = at((*path, None))
+            items = type_of((*path, None))
             return kind if items == pa.null() else pa.large_list(items)
         return kind
 
-    def found(path: FieldPath) -> pa.DataType:
+    def inferred(path: FieldPath) -> pa.DataType:
         kinds = census[path].kinds if path in census else {}
         usual = _usual_families(kinds)
         if "string" in usual and "number" in usual:
@@ -117,7 +125,8 @@ def choose(
             lenient.add(str(path[0]))
             return pa.large_list(STRING)
         if len(usual) > 1:
-            conflicts.append(Conflict(path, [next(iter(kin.items())) for kin in usual.values()]))
+            sides = [next(iter(members.items())) for members in usual.values()]
+            conflicts.append(Conflict(path, sides))
         return _widest(next(iter(usual.values()))) if usual else pa.null()
 
     columns = fields(())
@@ -129,9 +138,9 @@ def _usual_families(kinds: dict[str, Tally]) -> dict[str, dict[str, Tally]]:
     families: dict[str, dict[str, Tally]] = defaultdict(dict)
     for kind, tally in sorted(kinds.items()):
         families[family(kind)][kind] = tally
-    counts = {name: sum(t.count for t in kin.values()) for name, kin in families.items()}
+    counts = {name: sum(t.count for t in members.values()) for name, members in families.items()}
     total = sum(counts.values())
-    rare = max(RARE_SHARE * total, total >= LONE_AMONG)
+    rare = max(RARE_SHARE * total, 1 if total >= LONE_AMONG else 0)
     ranked = sorted(counts, key=lambda name: -counts[name])
     return {
         name: families[name]
@@ -145,7 +154,8 @@ def _widest(kinds: dict[str, Tally]) -> pa.DataType:
     if "struct" in kinds or "list" in kinds:
         return _NO_FIELDS if "struct" in kinds else pa.large_list(pa.null())
     types = [parse_type(kind) for kind in kinds]
-    low, high = min(t.low for t in kinds.values()), max(t.high for t in kinds.values())
+    low = min(t.low for t in kinds.values())
+    high = max(t.high for t in kinds.values())
     if len(types) > 1 and any(map(pa.types.is_floating, types)):
         exact = max(-low, high) <= EXACT_IN_FLOAT and not any(map(pa.types.is_decimal, types))
         return pa.float64() if exact else STRING
@@ -159,10 +169,10 @@ def _widest(kinds: dict[str, Tally]) -> pa.DataType:
 
 
 def pads_to(have: pa.DataType, want: pa.DataType) -> bool:
-    """Whether `want` only adds fields to `have`, or fills in its empty places."""
+    """Whether `want` only adds fields to `have`, or gives a type to its fields of type null."""
     if have == pa.null() or kind_of(have) != kind_of(want):
         return bool(have == pa.null())
     if pa.types.is_struct(have):
-        theirs = {field.name: field.type for field in want}
-        return all(f.name in theirs and pads_to(f.type, theirs[f.name]) for f in have)
+        wanted = {field.name: field.type for field in want}
+        return all(f.name in wanted and pads_to(f.type, wanted[f.name]) for f in have)
     return not pa.types.is_large_list(have) or pads_to(have.value_type, want.value_type)

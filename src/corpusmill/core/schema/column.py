@@ -8,6 +8,8 @@ from corpusmill.core.settings import Settings
 
 
 class Column(Settings):
+    """A column's declared type, the values that it may take, and whether it may be null."""
+
     type: str
     values: list[str] | list[int] | list[float] | list[bool] | None = None
     required: bool = False
@@ -32,6 +34,7 @@ class Column(Settings):
         return self
 
     def allowed(self) -> pa.Array | None:
+        """The allowed values in the column's type, or None if any value is allowed."""
         if self.values is None:
             return None
         return pa.array(self.values).cast(stored(parse_type(self.type)))

@@ -32,23 +32,29 @@ class Target:
     report: Callable[[int, str], object]
 
     def field(self, name: str) -> "Target":
+        """The target for one field of this struct."""
         return replace(self, type=self.type.field(name).type, path=(*self.path, name))
 
     def items(self, offsets: Indices) -> "Target":
+        """The target for the items of these lists. An item's error is reported for its list."""
+
         def report(item: int, reason: str) -> None:
             self.report(int(np.searchsorted(offsets, item, side="right")) - 1, reason)
 
         return Target(self.type.value_type, (*self.path, None), self.lenient, report)
 
     def among(self, indices: Indices) -> "Target":
+        """The target for a selection of the values. Errors are reported by the original index."""
         return replace(self, report=lambda index, reason: self.report(int(indices[index]), reason))
 
     def refuse(self, index: int, found: str) -> None:
+        """Report that a value does not fit. `found` says what it is instead."""
         wanted = type_name(self.type) if not pa.types.is_struct(self.type) else "an object"
         self.report(index, f"`{path_name(self.path)}` is {found}, but should be {wanted}.")
 
 
 def targets(schema: Schema, faults: Faults) -> dict[str, Target]:
+    """The target for each column of a schema. All of them report to `faults`."""
     return {
         name: Target(kind, (name,), name in schema.lenient, faults.setdefault)
         for name, kind in schema.columns.items()
@@ -56,7 +62,10 @@ def targets(schema: Schema, faults: Faults) -> dict[str, Target]:
 
 
 def conform_table(table: pa.Table, schema: Schema) -> tuple[pa.Table, Faults]:
-    """Every row stays in its place. Columns that the table lacks are null."""
+    """Give a table the schema's types, and say which rows do not fit.
+
+    No row moves. Columns that the table lacks are null.
+    """
     faults: Faults = {}
     names = set(table.column_names)
     columns = [
@@ -67,17 +76,22 @@ def conform_table(table: pa.Table, schema: Schema) -> tuple[pa.Table, Faults]:
 
 
 def conform(array: pa.Array, target: Target) -> pa.Array:
+    """Convert an array to the target's type.
+
+    Values that do not fit are reported and become null.
+    """
     if array.type == target.type:
         return array
     if array.null_count == len(array):
         return pa.nulls(len(array), stored(target.type))
     if target.type == JSON:
         return as_json(array.to_pylist())
-    have, want = kind_of(array.type), kind_of(target.type)
+    have = kind_of(array.type)
+    want = kind_of(target.type)
     if have == want == "struct":
-        mine = dict(zip(array.type.names, array.flatten(), strict=True))
+        fields = dict(zip(array.type.names, array.flatten(), strict=True))
         names = target.type.names
-        children = [conform(mine.get(n, pa.nulls(len(array))), target.field(n)) for n in names]
+        children = [conform(fields.get(n, pa.nulls(len(array))), target.field(n)) for n in names]
         return pa.StructArray.from_arrays(children, names, mask=array.is_null())
     if want == "list" and (have == "list" or target.lenient):
         is_list = have == "list"
@@ -92,6 +106,7 @@ def conform(array: pa.Array, target: Target) -> pa.Array:
 
 
 def as_json(values: list[object]) -> pa.Array:
+    """An array of each value's JSON text. None stays null."""
     return pa.array([None if value is None else json_text(value) for value in values], STRING)
 
 

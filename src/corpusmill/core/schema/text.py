@@ -11,13 +11,13 @@ from corpusmill.core.schema.types import STRING
 
 
 def column_named(name: str, columns: Collection[str]) -> str | None:
-    """In any letter case."""
+    """The column that has this name in any letter case, or None."""
     spellings = (each for each in columns if each.lower() == name.lower())
     return name if name in columns else next(spellings, None)
 
 
 def string_column(name: str, rows: pa.Table) -> str | None:
-    """As `column_named`, if that column holds strings."""
+    """The column of strings that has this name in any letter case, or None."""
     found = column_named(name, rows.column_names)
     return found if found and rows[found].type == STRING else None
 
@@ -32,6 +32,6 @@ def as_text(rows: pa.Table, column: str | None) -> pa.Array:
 
 
 def lengths(texts: pa.Array) -> Indices:
-    """In characters."""
+    """The length of each text in characters. That of a null is zero."""
     sizes: Indices = pc.utf8_length(texts).fill_null(0).to_numpy()
     return sizes

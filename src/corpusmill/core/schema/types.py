@@ -86,7 +86,7 @@ def _quoted(name: str) -> str:
 
 @cache
 def parse_type(spelling: str) -> pa.DataType:
-    """Raises ValueError, with the known spellings, for anything else."""
+    """Read a type from its spelling. Raises ValueError, with the known spellings, if it is none."""
     words = _WORD.findall(spelling)[::-1]
 
     def expect(mark: str) -> None:
@@ -132,20 +132,23 @@ def _scalar(word: str) -> pa.DataType:
 
 
 def kind_of(kind: pa.DataType) -> str:
-    """A type's name, but for what a struct or list holds."""
+    """A type's name, without what a struct or a list holds."""
     if pa.types.is_struct(kind):
         return "struct"
     return "list" if pa.types.is_large_list(kind) else type_name(kind)
 
 
 def family(kind: str) -> str:
-    """Kinds of one family differ in width or unit alone, so they share a column."""
+    """The family of a type's name, such as `number`.
+
+    Types of one family differ in width or unit alone, so they can share a column.
+    """
     if kind in _NUMBERS or kind.startswith("decimal"):
         return "number"
     return re.split(r"\d|\W", kind)[0]
 
 
 def described(kind: str) -> str:
-    """A kind as a message names it."""
+    """A type's name as a message has it, such as "a number" or "an object"."""
     name = family(kind)
     return {"struct": "an object", "bool": "true or false"}.get(name, f"a {name}")

@@ -33,11 +33,12 @@ _ENCODER = msgspec.json.Encoder(
 
 
 def kind_of_value(value: object) -> str | None:
-    """None for a missing value, which pandas and Python's `json` write as NaN."""
+    """The name of a value's type. None if it is null or NaN, which pandas writes for null."""
     if value is None or (type(value) is float and math.isnan(value)):
         return None
     return _KINDS[type(value)]
 
 
 def json_text(value: object) -> bytes:
+    """Encode a value as JSON, with its numbers as they were typed."""
     return _ENCODER.encode(value)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from corpusmill.core.arrays import Bytes, Indices, Mask, bytes_and_offsets, walk_fields
 from corpusmill.core.kernel import kernel, read_only
 from corpusmill.core.schema.types import STRING
-from corpusmill.curate.edits.syntax import Look, Looks, looks_of
+from corpusmill.curate.edits.syntax import LineType, LineTypes, classify_lines
 from corpusmill.curate.text import Lines, matching
 
 _NAME_FIELDS = frozenset(
@@ -89,8 +89,8 @@ def code_lines(lines: Lines, trimmed: Lines) -> Mask:
     data, offsets = bytes_and_offsets(lines.values)
     indents = _indents(read_only(data), read_only(offsets))
     data, offsets = bytes_and_offsets(trimmed.values)
-    looks = looks_of(trimmed.values)
-    return _code_lines(read_only(data), read_only(offsets), looks, indents, row_starts)
+    types = classify_lines(trimmed.values)
+    return _code_lines(read_only(data), read_only(offsets), types, indents, row_starts)
 
 
 @kernel
@@ -109,26 +109,26 @@ def _indents(data: Bytes, offsets: Indices) -> Indices:
 
 @kernel
 def _code_lines(
-    data: Bytes, offsets: Indices, looks: Looks, indents: Indices, row_starts: Indices
+    data: Bytes, offsets: Indices, types: LineTypes, indents: Indices, row_starts: Indices
 ) -> Mask:
-    code = np.zeros(len(looks), np.bool_)
+    code = np.zeros(len(types), np.bool_)
     for row in range(len(row_starts) - 1):
         first = row_starts[row]
         stop = row_starts[row + 1]
         row_offsets = offsets[first : stop + 1]
-        row_looks = looks[first:stop]
+        row_types = types[first:stop]
         row_indents = indents[first:stop]
         row_code = code[first:stop]
-        _mark_long_comments(data, row_offsets, row_looks)
-        if _is_source_file(data, row_offsets, row_looks, row_indents):
+        _mark_long_comments(data, row_offsets, row_types)
+        if _is_source_file(data, row_offsets, row_types, row_indents):
             row_code[:] = True
         else:
-            _doubt_lone_text(row_looks)
+            _doubt_lone_text(row_types)
             _mark_fenced(data, row_offsets, row_code)
             # What stands outside a fence is no part of the block inside it.
-            row_looks[row_code] = Look.TEXT
-            _mark_literal_blocks(data, row_offsets, row_looks, row_indents, row_code)
-            _mark_blocks(row_looks, row_indents, row_code)
+            row_types[row_code] = LineType.TEXT
+            _mark_literal_blocks(data, row_offsets, row_types, row_indents, row_code)
+            _mark_blocks(row_types, row_indents, row_code)
     return code
 
 
@@ -141,12 +141,12 @@ def _starts_with(text: Bytes, position: int, mark: Bytes) -> bool:
 
 
 @kernel
-def _mark_long_comments(data: Bytes, offsets: Indices, looks: Looks) -> None:
-    """Give the look of a comment to the lines of block comments and long strings."""
+def _mark_long_comments(data: Bytes, offsets: Indices, types: LineTypes) -> None:
+    """Mark the lines of block comments and long strings as comments."""
     text = data[: offsets[-1]]
     unclosed = np.zeros(len(_OPENERS), np.bool_)
     line = 0
-    while line < len(looks):
+    while line < len(types):
         last = line
         kind, opened = _opener(data[offsets[line] : offsets[line + 1]])
         if kind >= 0 and not unclosed[kind]:
@@ -159,17 +159,17 @@ def _mark_long_comments(data: Bytes, offsets: Indices, looks: Looks) -> None:
             unclosed[kind] = position == len(text)
             while not unclosed[kind] and offsets[last + 1] <= position:
                 last += 1
-        elif looks[line] == Look.UNSURE and (
+        elif types[line] == LineType.UNSURE and (
             _starts_with(text, offsets[line], _PERL_END)
             or _starts_with(text, offsets[line], _PERL_DATA)
         ):
-            last = len(looks) - 1
-        elif looks[line] == Look.STATEMENT:
+            last = len(types) - 1
+        elif types[line] == LineType.STATEMENT:
             last = _here_document_end(data, offsets, line)
         if last > line:
             for inside in range(line, last + 1):
-                if looks[inside] in (Look.TEXT.value, Look.UNSURE.value):
-                    looks[inside] = Look.COMMENT
+                if types[inside] in (LineType.TEXT.value, LineType.UNSURE.value):
+                    types[inside] = LineType.COMMENT
         line = last + 1
 
 
@@ -211,25 +211,25 @@ def _here_document_end(data: Bytes, offsets: Indices, line: int) -> int:
 
 
 @kernel
-def _is_source_file(data: Bytes, offsets: Indices, looks: Looks, indents: Indices) -> bool:
+def _is_source_file(data: Bytes, offsets: Indices, types: LineTypes, indents: Indices) -> bool:
     """Whether a row opens with code, as no page does, and goes on with little plain text."""
     comments = statements = unsure = indented_text = text = 0
     opens_as_code = closes_as_code = False
-    for line in range(len(looks)):
-        look = looks[line]
-        if look == Look.BLANK:
+    for line in range(len(types)):
+        line_type = types[line]
+        if line_type == LineType.BLANK:
             continue
-        closes_as_code = look in (Look.STATEMENT.value, Look.COMMENT.value)
-        if look == Look.COMMENT:
+        closes_as_code = line_type in (LineType.STATEMENT.value, LineType.COMMENT.value)
+        if line_type == LineType.COMMENT:
             comments += 1
             # Markdown has `<!--` too, and its headings look like the comments that start with #.
             opens_as_code |= not unsure and data[offsets[line]] not in (_HASH, _LESS_THAN)
-        elif look == Look.STATEMENT:
+        elif line_type == LineType.STATEMENT:
             if not comments + statements + unsure and _starts_with(data, offsets[line], _SHEBANG):
                 return True
             statements += 1
             opens_as_code |= unsure <= _LONGEST_GAP
-        elif look == Look.UNSURE:
+        elif line_type == LineType.UNSURE:
             if not opens_as_code and _starts_with(data, offsets[line], _FENCE):
                 return False
             unsure += 1
@@ -250,11 +250,12 @@ def _is_source_file(data: Bytes, offsets: Indices, looks: Looks, indents: Indice
 
 
 @kernel
-def _doubt_lone_text(looks: Looks) -> None:
+def _doubt_lone_text(types: LineTypes) -> None:
     """One line between two statements may be code, as the return type of a C function is."""
-    for line in range(1, len(looks) - 1):
-        if looks[line] == Look.TEXT and looks[line - 1] == looks[line + 1] == Look.STATEMENT:
-            looks[line] = Look.UNSURE
+    for line in range(1, len(types) - 1):
+        is_between = types[line - 1] == types[line + 1] == LineType.STATEMENT
+        if is_between and types[line] == LineType.TEXT:
+            types[line] = LineType.UNSURE
 
 
 @kernel
@@ -284,18 +285,18 @@ def _mark_fenced(data: Bytes, offsets: Indices, code: Mask) -> None:
 
 @kernel
 def _mark_literal_blocks(
-    data: Bytes, offsets: Indices, looks: Looks, indents: Indices, code: Mask
+    data: Bytes, offsets: Indices, types: LineTypes, indents: Indices, code: Mask
 ) -> None:
     """Mark what is indented under reStructuredText's `::` or `.. code-block::`."""
     depth = -1
-    for line in range(len(looks)):
-        if looks[line] == Look.BLANK:
+    for line in range(len(types)):
+        if types[line] == LineType.BLANK:
             continue
         if 0 <= depth < indents[line]:
             code[line] = True
             continue
         depth = -1
-        if looks[line] == Look.STATEMENT:
+        if types[line] == LineType.STATEMENT:
             text = data[offsets[line] : offsets[line + 1]]
             ends_in_colons = len(text) > 1 and text[-1] == text[-2] == _COLON
             if ends_in_colons or _starts_with(text, 0, _DIRECTIVE):
@@ -303,36 +304,36 @@ def _mark_literal_blocks(
 
 
 @kernel
-def _mark_blocks(looks: Looks, indents: Indices, code: Mask) -> None:
+def _mark_blocks(types: LineTypes, indents: Indices, code: Mask) -> None:
     """Mark the statements, and the lines around them as far as the plain text on either side."""
     start = 0
     filled = statements = 0
     statement_indent = 0
-    for line in range(len(looks) + 1):
-        if line == len(looks) or (
-            looks[line] == Look.TEXT
+    for line in range(len(types) + 1):
+        if line == len(types) or (
+            types[line] == LineType.TEXT
             and (not statements or indents[line] < max(statement_indent, 1))
         ):
             if statements >= _FEWEST_STATEMENTS_IN_BLOCK * filled:
                 code[start:line] = True
             elif statements:
-                _mark_sparse_block(looks[start:line], code[start:line])
+                _mark_sparse_block(types[start:line], code[start:line])
             start = line + 1
             filled = statements = 0
-        elif looks[line] != Look.BLANK:
+        elif types[line] != LineType.BLANK:
             filled += 1
-            if looks[line] == Look.STATEMENT:
+            if types[line] == LineType.STATEMENT:
                 if not statements or indents[line] < statement_indent:
                     statement_indent = indents[line]
                 statements += 1
 
 
 @kernel
-def _mark_sparse_block(looks: Looks, code: Mask) -> None:
+def _mark_sparse_block(types: LineTypes, code: Mask) -> None:
     """Mark the statements, the comments, and the short gaps between them."""
     previous = -_LONGEST_GAP - 2
-    for line in range(len(looks)):
-        if looks[line] in (Look.STATEMENT.value, Look.COMMENT.value):
+    for line in range(len(types)):
+        if types[line] in (LineType.STATEMENT.value, LineType.COMMENT.value):
             start = previous if line - previous - 1 <= _LONGEST_GAP else line
             code[start : line + 1] = True
             previous = line

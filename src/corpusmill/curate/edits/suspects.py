@@ -96,7 +96,7 @@ def suspects(data: Bytes, offsets: Indices) -> list[Stretch]:
 
 @kernel
 def _next_trigger(text: Bytes, start: int) -> int:
-    """The position of the next digit, colon, start of an @, or `t` of the word `at`."""
+    """The position of the next digit, colon, start of an @, or `t` of the word `at_sign`."""
     pair = 0
     # Unsigned positions spare Numba its check for negative ones.
     for position in range(np.uint64(start), np.uint64(len(text))):
@@ -135,21 +135,21 @@ def _add(found: list[Stretch], suspect: Suspect, row: int, start: int, stop: int
 
 
 @kernel
-def _add_email(found: list[Stretch], row: int, text: Bytes, at: int) -> None:
+def _add_email(found: list[Stretch], row: int, text: Bytes, at_sign: int) -> None:
     """The word around an @, if something comes before it and a dot after it."""
-    stop = at
+    stop = at_sign
     has_dot = False
-    while stop < min(len(text), at + _EMAIL_REACH) and _IN_WORD[text[stop]]:
+    while stop < min(len(text), at_sign + _EMAIL_REACH) and _IN_WORD[text[stop]]:
         has_dot |= _DOT[text[stop]]
         stop += 1
-    start = _run_start(text, at, _IN_WORD, _EMAIL_REACH)
-    if has_dot and start < at:
+    start = _run_start(text, at_sign, _IN_WORD, _EMAIL_REACH)
+    if has_dot and start < at_sign:
         _add(found, Suspect.EMAIL, row, start, stop)
 
 
 @kernel
 def _add_spelled_email(found: list[Stretch], row: int, text: Bytes, last: int) -> None:
-    """The text around the word `at`, if the next word has a dot in it or `dot` after it."""
+    """The text around the word `at_sign`, if the next word has a dot in it or `dot` after it."""
     if last < len(_AT) or last + 1 >= len(text):
         return
     if not (_AROUND_AT[text[last - len(_AT)]] and _AROUND_AT[text[last + 1]]):

@@ -13,7 +13,7 @@ from corpusmill.core.kernel import kernel, read_only
 from corpusmill.curate.text import matching
 
 
-class Look(IntEnum):
+class LineType(IntEnum):
     """What a line looks like, whatever its neighbours are."""
 
     BLANK = 0
@@ -24,7 +24,7 @@ class Look(IntEnum):
     STATEMENT = 4
 
 
-Looks = NDArray[np.uint8]
+LineTypes = NDArray[np.uint8]
 
 _NAME = r"[A-Za-z_$@%][\w$]*"
 _PATH = rf"[*&]*{_NAME}(?:(?:\.|->|::?|-)[\w$]+|\[[^\]]*\])*"
@@ -80,23 +80,23 @@ _LOWER = np.array([chr(byte) in string.ascii_lowercase for byte in range(256)])
 _UPPER = np.array([chr(byte) in string.ascii_uppercase for byte in range(256)])
 
 
-def looks_of(lines: pa.Array) -> Looks:
-    """The `Look` of each line. The lines have no white space at their ends."""
+def classify_lines(lines: pa.Array) -> LineTypes:
+    """The `LineType` of each line. The lines have no white space at their ends."""
     data, offsets = bytes_and_offsets(lines)
-    looks, undecided = _first_looks(read_only(data), read_only(offsets), *_pair_tables())
+    types, undecided = _first_guesses(read_only(data), read_only(offsets), *_pair_tables())
     is_statement = matching(lines.filter(undecided), f"^(?:{'|'.join(_STATEMENT_STARTS)})")
-    looks[np.flatnonzero(undecided)[is_statement]] = Look.STATEMENT
-    return looks
+    types[np.flatnonzero(undecided)[is_statement]] = LineType.STATEMENT
+    return types
 
 
 @cache
-def _pair_tables() -> tuple[Looks, Mask, Mask]:
-    """By pair of bytes: the look that it starts, and whether it starts a keyword or ends code."""
+def _pair_tables() -> tuple[LineTypes, Mask, Mask]:
+    """By pair of bytes: the type that it starts, and whether it starts a keyword or ends code."""
     characters = [chr(byte) if byte < _ASCII else "é" for byte in range(256)]
     pairs = pa.array([first + second for first in characters for second in characters])
-    starts = np.full(len(pairs), Look.TEXT, np.uint8)
-    starts[matching(pairs, _UNSURE_STARTS)] = Look.UNSURE
-    starts[matching(pairs, _COMMENT_STARTS)] = Look.COMMENT
+    starts = np.full(len(pairs), LineType.TEXT, np.uint8)
+    starts[matching(pairs, _UNSURE_STARTS)] = LineType.UNSURE
+    starts[matching(pairs, _COMMENT_STARTS)] = LineType.COMMENT
     keywords = matching(pairs, "|".join(word[:2] for word in _CAPITALISED_KEYWORDS))
     ends = matching(pairs, _STATEMENT_ENDS)
     shape = len(characters), len(characters)
@@ -104,36 +104,36 @@ def _pair_tables() -> tuple[Looks, Mask, Mask]:
 
 
 @kernel
-def _first_looks(
-    data: Bytes, offsets: Indices, starts: Looks, keywords: Mask, ends: Mask
-) -> tuple[Looks, Mask]:
-    """The looks that the ends of the lines give, and which lines may yet start a statement."""
-    looks = np.full(len(offsets) - 1, Look.BLANK.value, np.uint8)
-    undecided = np.zeros(len(looks), np.bool_)
-    for line in range(len(looks)):
+def _first_guesses(
+    data: Bytes, offsets: Indices, starts: LineTypes, keywords: Mask, ends: Mask
+) -> tuple[LineTypes, Mask]:
+    """The types that the ends of the lines give, and which lines may yet start a statement."""
+    types = np.full(len(offsets) - 1, LineType.BLANK.value, np.uint8)
+    undecided = np.zeros(len(types), np.bool_)
+    for line in range(len(types)):
         start = offsets[line]
         stop = offsets[line + 1]
         if stop - start > len(_BYTE_ORDER_MARK) and (
             (data[start], data[start + 1], data[start + 2]) == _BYTE_ORDER_MARK
         ):
             # Only a file starts with one, and the patterns would not see past it.
-            looks[line] = Look.COMMENT
+            types[line] = LineType.COMMENT
             continue
         if start == stop:
             continue
         first = data[start]
         second = data[start + 1] if stop - start > 1 else _SPACE
         next_to_last = data[stop - 2] if stop - start > 1 else _SPACE
-        looks[line] = starts[first, second]
-        if looks[line] == Look.UNSURE and stop - start > _LONGEST_UNSURE:
-            looks[line] = Look.TEXT
-        if looks[line] != Look.COMMENT and ends[next_to_last, data[stop - 1]]:
-            looks[line] = Look.STATEMENT
+        types[line] = starts[first, second]
+        if types[line] == LineType.UNSURE and stop - start > _LONGEST_UNSURE:
+            types[line] = LineType.TEXT
+        if types[line] != LineType.COMMENT and ends[next_to_last, data[stop - 1]]:
+            types[line] = LineType.STATEMENT
         elif _UPPER[first] and _LOWER[second] and not keywords[first, second]:
             undecided[line] = not _starts_with_word(data, start + 1, stop)
         else:
             undecided[line] = first < _ASCII
-    return looks, undecided
+    return types, undecided
 
 
 @kernel

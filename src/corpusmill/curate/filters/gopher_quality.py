@@ -18,6 +18,8 @@ _OTHER_UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 
 
 class GopherQuality(Filter):
+    """Drop documents that are too short, too long or unlike prose, by Gopher's thresholds."""
+
     key = "rules"
 
     rules: str
@@ -38,8 +40,11 @@ class GopherQuality(Filter):
 
     def judge(self, rows: pa.Table) -> Verdict:
         texts = self.texts(rows)
-        words, lines = Words.of(texts), Lines.of(pc.utf8_rtrim(texts, "\n")).trimmed()
-        wordy, spaced, tokens = words.having(WORDY), ~words.unspaced(), words.count()
+        words = Words.of(texts)
+        lines = Lines.of(pc.utf8_rtrim(texts, "\n")).trimmed()
+        wordy = words.having(WORDY)
+        spaced = ~words.unspaced()
+        tokens = words.count()
         count = words.count(wordy)
         length = ratio(words.total(words.sizes * wordy), words.total(wordy))
         letters = ratio(words.total(words.having(LETTER)), np.diff(words.offsets))
@@ -59,25 +64,26 @@ class GopherQuality(Filter):
             "max_words": above(count, self.max_words),
             "max_hashes_per_word": above(per_word("#"), self.max_hashes_per_word),
             "max_ellipses_per_word": above(per_word("...", "…"), self.max_ellipses_per_word),
-            "max_bullet_lines": above(lines.share(_starts(lines)), self.max_bullet_lines),
-            "max_ellipsis_lines": above(lines.share(_trails(lines)), self.max_ellipsis_lines),
+            "max_bullet_lines": above(lines.share(_is_bullet(lines)), self.max_bullet_lines),
+            "max_ellipsis_lines": above(lines.share(_trails_off(lines)), self.max_ellipsis_lines),
             "min_letter_words": spaced & (letters < self.min_letter_words),
             "min_letter_characters": ~spaced & (letters < self.min_letter_characters),
         }
         undecided = spaced & ~np.any(list(dropped.values()), axis=0)
-        held = unless_in_other_language(texts, undecided & np.any(list(english.values()), axis=0))
-        dropped |= {rule: failing & held for rule, failing in english.items()}
-        bare = ~spaced & (_distinct(words, self.chinese_stop_words) < self.min_stop_words)
-        bare[bare] = ~matching(texts.filter(bare), _OTHER_UNSPACED)
-        dropped["min_stop_words"] |= bare
+        fails_english = undecided & np.any(list(english.values()), axis=0)
+        is_english = unless_in_other_language(texts, fails_english)
+        dropped |= {rule: failing & is_english for rule, failing in english.items()}
+        no_stop_words = ~spaced & (_distinct(words, self.chinese_stop_words) < self.min_stop_words)
+        no_stop_words[no_stop_words] = ~matching(texts.filter(no_stop_words), _OTHER_UNSPACED)
+        dropped["min_stop_words"] |= no_stop_words
         return Verdict(dropped)
 
 
-def _starts(lines: Lines) -> Mask:
+def _is_bullet(lines: Lines) -> Mask:
     return matching(lines.values, "^[-•‣◦●]")
 
 
-def _trails(lines: Lines) -> Mask:
+def _trails_off(lines: Lines) -> Mask:
     ends = pc.or_(pc.ends_with(lines.values, "..."), pc.ends_with(lines.values, "…"))
     return np.asarray(ends.to_numpy(False))
 

@@ -12,12 +12,15 @@ from corpusmill.curate.filters.base import Filter, Limit, Verdict, above
 from corpusmill.curate.filters.words import Words
 from corpusmill.curate.text import Lines, ratio
 
-_TOP, _LONGEST = 4, 10
+_TOP = 4
+_LONGEST = 10
 """Up to the first n, the commonest n-gram counts. From there to the second, all repeated ones."""
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class GopherRepetition(Filter):
+    """Drop documents that repeat their own paragraphs, lines or n-grams too much."""
+
     key = "rules"
 
     rules: str
@@ -37,19 +40,20 @@ class GopherRepetition(Filter):
 
     def judge(self, rows: pa.Table) -> Verdict:
         texts = self.texts(rows)
-        sizes, shares = lengths(texts), {}
+        sizes = lengths(texts)
+        shares = {}
         plain = pc.replace_substring(texts, "\r\n", "\n")
         for unit, separator in (("paragraph", "\n\n"), ("line", "\n")):
-            some = Lines.of(plain, separator)
-            some = Lines(pc.ascii_trim(some.values, "\n"), some.rows, some.texts)
-            some = some.where(lengths(some.values) > 0)
-            repeated = some.repeated()
-            characters = some.total(repeated * lengths(some.values))
-            shares[f"max_repeated_{unit}s"] = some.share(repeated)
+            lines = Lines.of(plain, separator)
+            lines = Lines(pc.ascii_trim(lines.values, "\n"), lines.rows, lines.texts)
+            lines = lines.where(lengths(lines.values) > 0)
+            repeated = lines.repeated()
+            characters = lines.total(repeated * lengths(lines.values))
+            shares[f"max_repeated_{unit}s"] = lines.share(repeated)
             shares[f"max_repeated_{unit}_characters"] = ratio(characters, sizes)
         words = Words.of(texts)
         most_words = np.diff(words.offsets).max(initial=0)
-        covered = _cover(words.hashes, words.sizes, words.offsets, words.unspaced(), most_words)
+        covered = _coverage(words.hashes, words.sizes, words.offsets, words.unspaced(), most_words)
         for n in range(2, _LONGEST + 1):
             rule = f"max_top_{n}gram" if n <= _TOP else f"max_repeated_{n}grams"
             shares[rule] = ratio(covered[n], sizes)
@@ -58,15 +62,15 @@ class GopherRepetition(Filter):
 
 
 @kernel
-def _cover(
+def _coverage(
     hashes: Hashes, sizes: NDArray[np.int32], offsets: Indices, unspaced: Mask, most_words: int
 ) -> Indices:
     """For each n and text, the characters that its n-grams cover.
 
     An n-gram's hash is a difference of two prefix hashes, and is counted in an open hash table.
     """
-    out = np.zeros((_LONGEST + 1, len(unspaced)), np.int64)
-    sums = np.zeros(most_words + 1, np.uint64)
+    covered = np.zeros((_LONGEST + 1, len(unspaced)), np.int64)
+    prefixes = np.zeros(most_words + 1, np.uint64)
     characters = np.zeros(most_words + 1, np.int64)
     grams = np.empty(4 * most_words + 8, np.uint64)
     counts = np.empty(len(grams), np.int32)
@@ -76,7 +80,7 @@ def _cover(
         while slots < 2 * count:
             slots *= 2
         for i in range(count):
-            sums[i + 1] = sums[i] * _BASE + hashes[first + i]
+            prefixes[i + 1] = prefixes[i] * _BASE + hashes[first + i]
             characters[i + 1] = characters[i] + sizes[first + i]
         for n in range(2, _LONGEST + 1):
             # Two characters of an unspaced script make a word.
@@ -86,7 +90,8 @@ def _cover(
                 counts[slot] = 0
             i = most = 0
             while i + span <= count:
-                gram, size = sums[i + span] - sums[i] * shift, characters[i + span] - characters[i]
+                gram = prefixes[i + span] - prefixes[i] * shift
+                size = characters[i + span] - characters[i]
                 slot = np.int64(gram * _BASE >> np.uint64(33)) & (slots - 1)  # type: ignore[assignment]
                 while counts[slot] and grams[slot] != gram:
                     slot = (slot + 1) & (slots - 1)
@@ -94,9 +99,9 @@ def _cover(
                 counts[slot] += 1
                 if n <= _TOP and counts[slot] > most:
                     most = counts[slot]
-                    out[n, row] = most * (size + spaces)
+                    covered[n, row] = most * (size + spaces)
                 elif n > _TOP and counts[slot] > 1:
-                    out[n, row] += size
+                    covered[n, row] += size
                     i += span - 1  # no character counts twice
                 i += 1
-    return out
+    return covered

@@ -56,7 +56,8 @@ def identify(texts: pa.Array, *, guess: bool) -> tuple[NDArray[np.str_], NDArray
     import pycld2
 
     heads = pc.utf8_slice_codeunits(texts, 0, CHARACTERS_READ)
-    codes, shares = [], []
+    codes = []
+    shares = []
     for text in pc.replace_substring_regex(heads, _REFUSED, " ").to_pylist():
         sure, _, found = pycld2.detect(text, isPlainText=True, bestEffort=guess)
         codes += [_CODES.get(code, code) if sure or guess else UNKNOWN for _, code, _, _ in found]
@@ -65,11 +66,12 @@ def identify(texts: pa.Array, *, guess: bool) -> tuple[NDArray[np.str_], NDArray
 
 
 def are_in(texts: pa.Array, languages: list[str], *, guess: bool) -> Mask:
+    """Which texts have one of these languages as their main one."""
     return np.isin(identify(texts, guess=guess)[0][:, 0], languages)
 
 
 def unless_in_other_language(texts: pa.Array, failing: Mask) -> Mask:
-    """For a rule that suits only English: the failing texts that are not clearly something else."""
+    """Narrow the texts that fail a rule for English to those not clearly in another language."""
     failing = failing.copy()
     failing[failing] = are_in(texts.filter(failing), ["en", UNKNOWN], guess=False)
     return failing

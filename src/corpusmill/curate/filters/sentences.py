@@ -11,6 +11,6 @@ CLOSERS = "”’»」』）"
 
 
 def ends_with(lines: Lines, marks: str) -> Mask:
-    """Thai and Lao mark no sentence's end, so their lines always pass."""
+    """Which lines end with one of the marks. Thai and Lao have none, so their lines always pass."""
     last = pc.utf8_slice_codeunits(lines.values, -1)
     return matching(last, rf"[{marks}\p{{Thai}}\p{{Lao}}]")

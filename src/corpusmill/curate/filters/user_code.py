@@ -37,7 +37,7 @@ class UserCode:
 
     @classmethod
     def read(cls, path: Path) -> "UserCode":
-        """Raises OSError or SyntaxError."""
+        """Read a file and the modules beside it that it imports. Raises OSError or SyntaxError."""
         sources: dict[str, bytes] = {}
         _read_with_neighbours(path, sources)
         return cls(path, sources, uuid.uuid4().hex)

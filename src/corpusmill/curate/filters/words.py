@@ -20,14 +20,15 @@ from corpusmill.core.unicode import CODE_POINTS, UNSPACED, character, runs_of
 Points = NDArray[np.uint32]
 Flags = NDArray[np.uint16]
 
-LETTER, WORDY, ALONE, _SPACE, _DIGIT, _LOWER, _UPPER, _OPENS, _CLOSES, _QUOTE, _JOINS, _ICON = (
-    1 << bit for bit in range(12)
-)
+LETTER, WORDY, _UNSPACED, _SPACE, _DIGIT, _LOWER, _UPPER = (1 << bit for bit in range(7))
+"""A character's flags. A WORDY one is no punctuation, symbol or control character."""
+_OPENS, _CLOSES, _QUOTE, _JOINS, _SYMBOL = (1 << bit for bit in range(7, 12))
+"""The flags of punctuation, by where it is cut off a word."""
 _EDGE = r"[\p{P}\p{So}<>`´～]--[\-./\\@%]"
 _CLASSES = {
     r"\p{L}": LETTER,
     r"[^\p{P}\p{S}\p{Cc}]": WORDY,
-    UNSPACED: ALONE,
+    UNSPACED: _UNSPACED,
     r"\p{White_Space}": _SPACE,
     r"\p{Nd}": _DIGIT,
     r"[\p{Ll}\p{Lo}\p{M}]": _LOWER,
@@ -36,8 +37,9 @@ _CLASSES = {
     f"[{_EDGE}]": _CLOSES,
     r"[\p{Quotation_Mark}`,]": _QUOTE,
     r"[\-–—~:<>=/]": _JOINS,
-    r"[\p{So}…]": _ICON,
+    r"[\p{So}…]": _SYMBOL,
 }
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _DOT, _COMMA, _PLUS, _MINUS, _STAR, _SLASH, _COLON, _PERCENT, _N, _S, _T = b".,+-*/:%nst"
 
 
@@ -51,7 +53,7 @@ def _flags() -> Flags:
 
 
 @kernel
-def _peel(points: Points, flags: Flags, start: int, stop: int, cuts: Mask) -> tuple[int, int]:
+def _strip(points: Points, flags: Flags, start: int, stop: int, cuts: Mask) -> tuple[int, int]:
     """Cut the punctuation off both ends of a stretch without spaces, and return what is left."""
     while stop - start > 1:
         if points[start] == _DOT and points[start + 1] == _DOT:
@@ -63,7 +65,8 @@ def _peel(points: Points, flags: Flags, start: int, stop: int, cuts: Mask) -> tu
             break
         cuts[start] = True
     while stop - start > 1:
-        last, before = points[stop - 1], flags[stop - 2]
+        last = points[stop - 1]
+        before = flags[stop - 2]
         if last == _DOT and points[stop - 2] == _DOT:
             while stop > start and points[stop - 1] == _DOT:
                 stop -= 1
@@ -88,7 +91,9 @@ def _peel(points: Points, flags: Flags, start: int, stop: int, cuts: Mask) -> tu
 def _split(points: Points, flags: Flags, start: int, stop: int, cuts: Mask) -> None:
     """Cut at the marks inside a word, unless it is a URL."""
     for i in range(start + 1, stop - 1):
-        point, before, after = points[i], flags[i - 1], flags[i + 1]
+        point = points[i]
+        before = flags[i - 1]
+        after = flags[i + 1]
         if flags[i] & (LETTER | _DIGIT):
             continue
         if point == _COLON and points[i + 1] == _SLASH and before & LETTER:
@@ -97,7 +102,7 @@ def _split(points: Points, flags: Flags, start: int, stop: int, cuts: Mask) -> N
             cuts[i] |= points[i - 1] != _DOT
             cuts[i + 1] |= points[i + 1] != _DOT
         elif (
-            flags[i] & _ICON
+            flags[i] & _SYMBOL
             or (flags[i] & _JOINS and before & (LETTER | _DIGIT) and after & LETTER)
             or (point == _COMMA and before & after & LETTER)
             or (point == _DOT and before & (_LOWER | _QUOTE) and after & (_UPPER | _QUOTE))
@@ -105,7 +110,8 @@ def _split(points: Points, flags: Flags, start: int, stop: int, cuts: Mask) -> N
         ):
             cuts[i] = cuts[i + 1] = True
         elif flags[i] & _QUOTE and before & after & _LOWER and stop - i <= 3:
-            cuts[i - (points[i - 1] == _N and points[i + 1] == _T)] = True  # do|n't, we|'ll
+            is_not = points[i - 1] == _N and points[i + 1] == _T
+            cuts[i - 1 if is_not else i] = True  # do|n't, we|'ll
 
 
 @kernel
@@ -123,31 +129,37 @@ def _tokenize(
     cuts = np.empty(longest + 1, np.bool_)
     count = 0
     for row in range(len(offsets) - 1):
-        i, size = np.uint64(offsets[row]), 0
+        i = np.uint64(offsets[row])
+        size = 0
         while i < np.uint64(offsets[row + 1]):
             point, i = character(data, i)
-            points[size], flags[size], cuts[size] = point, table[point], False
+            points[size] = point
+            flags[size] = table[point]
+            cuts[size] = False
             size += 1
-        flags[size], start, seen = _SPACE, 0, LETTER
-        for at in range(size + 1):
-            if not flags[at] & (_SPACE | ALONE):
-                seen &= flags[at]
+        flags[size] = _SPACE
+        start = 0
+        all_letters = LETTER
+        for position in range(size + 1):
+            if not flags[position] & (_SPACE | _UNSPACED):
+                all_letters &= flags[position]
                 continue
-            cuts[start] = cuts[at] = True
-            if not seen:
-                low, high = _peel(points, flags, start, at, cuts)
+            cuts[start] = cuts[position] = True
+            if not all_letters:
+                low, high = _strip(points, flags, start, position, cuts)
                 _split(points, flags, low, high, cuts)
-            start, seen = at + 1, LETTER
-        for at in range(size):
-            if flags[at] & _SPACE:
+            start = position + 1
+            all_letters = LETTER
+        for position in range(size):
+            if flags[position] & _SPACE:
                 continue
-            if cuts[at]:
+            if cuts[position]:
                 hashes[count] = sizes[count] = kinds[count] = 0
                 count += 1
-            value = (hashes[count - 1] + np.uint64(points[at])) * np.uint64(0x9E3779B97F4A7C15)
+            value = (hashes[count - 1] + np.uint64(points[position])) * _MULTIPLIER
             hashes[count - 1] = value ^ value >> np.uint64(29)
             sizes[count - 1] += 1
-            kinds[count - 1] |= flags[at]
+            kinds[count - 1] |= flags[position]
         ends[row + 1] = count
     return hashes[:count], sizes[:count], kinds[:count], ends
 
@@ -179,50 +191,57 @@ class Words:
 
     @classmethod
     def of(cls, texts: pa.Array) -> "Words":
+        """Split texts into words."""
         data, offsets = bytes_and_offsets(texts)
         longest = np.diff(offsets).max(initial=0)
         return cls(*_tokenize(read_only(data), read_only(offsets), _flags(), longest))
 
     def having(self, flag: int) -> Mask:
-        return (self.kinds & flag).astype(np.bool_)
+        """Which words have a character with this flag."""
+        return np.asarray(self.kinds & flag != 0)
 
     def total(self, values: NDArray[Any]) -> Indices:
-        """For each text, the sum over its words."""
+        """Sum one value for each word over each text."""
         return _sum(values, self.offsets)
 
     def distinct(self, wanted: "Words") -> Indices:
-        """For each text, how many of the wanted words it has."""
+        """Count how many of the wanted words each text has."""
         return _count_distinct(self.hashes, self.offsets, np.unique(wanted.hashes))
 
     def count(self, mask: Mask | None = None) -> NDArray[Any]:
-        """For each text. A character of an unspaced script is half a word."""
-        alone = self.having(ALONE)
+        """Count each text's words, or those in the mask. An unspaced character is half a word."""
+        unspaced = self.having(_UNSPACED)
         if mask is None:
-            return np.diff(self.offsets) - self.total(alone) / 2
-        return self.total(mask) - self.total(mask & alone) / 2
+            return np.diff(self.offsets) - self.total(unspaced) / 2
+        return self.total(mask) - self.total(mask & unspaced) / 2
 
     def unspaced(self) -> Mask:
         """Which texts have most of their words in a script without spaces."""
-        return 2 * self.total(self.having(ALONE)) > self.total(self.having(WORDY))
+        return 2 * self.total(self.having(_UNSPACED)) > self.total(self.having(WORDY))
 
 
 @kernel
 def _between_spaces(data: Bytes, offsets: Indices, table: Flags) -> Indices:
     counts = np.zeros((3, len(offsets) - 1), np.int64)
-    spaced, longest, alone = counts
+    spaced, longest, unspaced = counts
     for row in range(len(spaced)):
-        i, size = np.uint64(offsets[row]), 0
+        i = np.uint64(offsets[row])
+        size = 0
         while i < np.uint64(offsets[row + 1]):
             point, i = character(data, i)
-            size = 0 if table[point] & (_SPACE | ALONE) else size + 1
+            size = 0 if table[point] & (_SPACE | _UNSPACED) else size + 1
             spaced[row] += size == 1
-            alone[row] += table[point] & ALONE != 0
+            unspaced[row] += table[point] & _UNSPACED != 0
             longest[row] = max(longest[row], size)
     return counts
 
 
 def spaced_words(lines: pa.Array) -> tuple[NDArray[Any], Indices, Indices]:
-    """For each line, cut at spaces alone: its words, the longest, and its unspaced characters."""
+    """Split lines at spaces alone.
+
+    Returns for each line its number of words, the length of the longest, and its number of
+    characters in unspaced scripts.
+    """
     data, offsets = bytes_and_offsets(lines)
-    spaced, longest, alone = _between_spaces(read_only(data), read_only(offsets), _flags())
-    return spaced + alone / 2, longest, alone
+    spaced, longest, unspaced = _between_spaces(read_only(data), read_only(offsets), _flags())
+    return spaced + unspaced / 2, longest, unspaced

@@ -15,11 +15,15 @@ Arranged = tuple[list[Piece], dict[str, str]]
 
 
 class Published(NamedTuple):
+    """One of a dataset's files: its published checksum, and the splits that need it."""
+
     md5: str
     splits: tuple[Split, ...]
 
 
 class Dataset(NamedTuple):
+    """A public dataset that a recipe can name: where its files are, and how they become rows."""
+
     home: str
     files: dict[str, Published]
     """By their names below `home`, or below a mirror."""

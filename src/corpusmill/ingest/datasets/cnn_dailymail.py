@@ -31,7 +31,10 @@ def _story_id(piece: Piece) -> str:
 
 
 def arrange(files: Members, reading: Reading, spool: Spool) -> Arranged:
-    """A story is in a split if its name is the SHA-1 of a URL in that split's list."""
+    """Give each story its split.
+
+    A story is in a split if its name is the SHA-1 of a URL in that split's list.
+    """
     splits: dict[str, list[int]] = defaultdict(list)
     stories: list[Piece] = []
     for file, pieces in files.items():
@@ -61,15 +64,17 @@ def _read_story(story: str) -> tuple[str, str]:
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
-    parsed, at, stories = file_texts(pieces)
+    """Parse each story into its article and its highlights. One that lacks either is filtered."""
+    parsed, offsets, stories = file_texts(pieces)
     rows = []
-    for offset, story in zip(at.tolist(), stories.to_pylist(), strict=True):
+    for offset, story in zip(offsets.tolist(), stories.to_pylist(), strict=True):
         article, highlights = _read_story(story)
         rows.append({"article": article, "highlights": highlights, "id": _story_id(pieces[offset])})
         if not (article and highlights):
             parsed.filtered[offset] = "no highlights" if article else "no article"
     schema = pa.schema(dict.fromkeys(("article", "highlights", "id"), STRING))
-    parsed.add(at, pa.Table.from_pylist(rows, schema), ~np.isin(at, list(parsed.filtered)))
+    keep = ~np.isin(offsets, list(parsed.filtered))
+    parsed.add(offsets, pa.Table.from_pylist(rows, schema), keep)
     return parsed
 
 

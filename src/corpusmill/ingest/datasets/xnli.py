@@ -41,11 +41,13 @@ def _languages(reading: Reading) -> tuple[tuple[str, ...], bool]:
 
 
 def members(reading: Reading) -> list[str]:
+    """The archive members that the chosen languages need."""
     train = [f"multinli.train.{language}.tsv" for language in _languages(reading)[0]]
     return [*train, "xnli.dev.tsv", "xnli.test.tsv"]
 
 
 def arrange(files: Members, reading: Reading, spool: Spool) -> Arranged:
+    """Rewrite each split and language in the form of the train files, and cut it into pieces."""
     by_name = {piece.file.rpartition("/")[2]: piece for each in files.values() for piece in each}
     languages, aligned = _languages(reading)
 
@@ -59,7 +61,7 @@ def arrange(files: Members, reading: Reading, spool: Spool) -> Arranged:
         for group in [languages] if aligned else [(language,) for language in languages]:
             if split == "train":
                 sources = [member(f"multinli.train.{language}.tsv") for language in group]
-                lines = _in_step(sources)
+                lines = _aligned_lines(sources)
             else:
                 sources = [member(f"xnli.{split}.tsv")]
                 lines = _by_pair(sources[0], group, report=group[0] == languages[0])
@@ -77,7 +79,7 @@ def _joined(lines: Iterable[bytes]) -> bytes:
     return next(bad, b"\t".join(lines)) + b"\n"
 
 
-def _in_step(sources: list[Piece]) -> Iterator[bytes]:
+def _aligned_lines(sources: list[Piece]) -> Iterator[bytes]:
     with ExitStack() as stack:
         files = [islice(stack.enter_context(each.span.open()), 1, None) for each in sources]
         if len(files) == 1:
@@ -103,7 +105,8 @@ def _by_pair(source: Piece, languages: tuple[str, ...], report: bool) -> Iterato
     for number, line in enumerate(lines):
         if len(cells := line.split(b"\t")) != len(names):
             # One more field, if it might otherwise pass for a row.
-            out[number] = line + b"\t" * (line.count(b"\t") % 3 == 2) if report else b""
+            padded = line + b"\t" if line.count(b"\t") % 3 == 2 else line
+            out[number] = padded if report else b""
             continue
         language, pair, *row = (cells[index] for index in indices)
         if (name := language.decode(errors="replace")) in languages:
@@ -117,12 +120,14 @@ def _by_pair(source: Piece, languages: tuple[str, ...], report: bool) -> Iterato
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
+    """Parse the lines that `arrange` wrote into a premise, a hypothesis and a label."""
     languages, aligned, several = cast(Layout, pieces[0].layout)
-    parsed, at, texts = line_texts(pieces)
+    parsed, offsets, texts = line_texts(pieces)
     unreadable = set(parsed.rejects)
-    at, cells = plain_cells(at, texts, Header(_FIELDS * len(languages), "\t", False), parsed)
-    for place in parsed.rejects.keys() - unreadable:
-        parsed.rejects[place] = "The line has too many or too few fields. A value may hold a tab."
+    header = Header(_FIELDS * len(languages), "\t", False)
+    offsets, cells = plain_cells(offsets, texts, header, parsed)
+    for offset in parsed.rejects.keys() - unreadable:
+        parsed.rejects[offset] = "The line has too many or too few fields. A value may hold a tab."
     cells = [pc.if_else(pc.equal(column, ""), None, column) for column in cells]
     label = pc.coalesce(*cells[2::3])
     label = pc.if_else(pc.equal(label, "contradictory"), pa.scalar(LABELS[2], STRING), label)
@@ -133,11 +138,12 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
         columns[name] = pa.StructArray.from_arrays(texts, languages) if aligned else texts[0]
     columns["label"] = label
     if several and not aligned:
-        columns["language"] = pa.repeat(pa.scalar(languages[0], STRING), len(at))
-    parsed.filtered = dict.fromkeys(at[~complete].tolist(), "an empty premise, hypothesis or label")
-    strays = complete & ~pc.is_in(label, pa.array(LABELS, STRING)).to_numpy(False)
-    parsed.reject(at[strays], f"The label is not one of: {', '.join(LABELS)}.")
-    parsed.add(at, pa.table(columns), complete & ~strays)
+        columns["language"] = pa.repeat(pa.scalar(languages[0], STRING), len(offsets))
+    incomplete = offsets[~complete].tolist()
+    parsed.filtered = dict.fromkeys(incomplete, "an empty premise, hypothesis or label")
+    unknown_label = complete & ~pc.is_in(label, pa.array(LABELS, STRING)).to_numpy(False)
+    parsed.reject(offsets[unknown_label], f"The label is not one of: {', '.join(LABELS)}.")
+    parsed.add(offsets, pa.table(columns), complete & ~unknown_label)
     return parsed
 
 

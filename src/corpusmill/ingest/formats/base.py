@@ -37,7 +37,7 @@ class Reading(Settings):
 
 
 class Piece(NamedTuple):
-    """A stretch of one file that holds whole rows."""
+    """A byte range of one file that holds whole rows."""
 
     file: str
     split: int
@@ -53,6 +53,7 @@ class Piece(NamedTuple):
     """Which blocks of rows it covers, in a format that cannot be cut by bytes."""
 
     def within(self, start: int, stop: int | None, line: int | None) -> "Piece":
+        """A smaller piece, by offsets from its start. `line` is the number of its first line."""
         return self.with_span(self.span.within(start, stop))._replace(line=line)
 
     def with_span(self, span: Span) -> "Piece":
@@ -66,32 +67,36 @@ class Piece(NamedTuple):
 
 @dataclass
 class Parsed:
-    """A part's rows. Each is known by `at`: the lines of the part that come before it."""
+    """A part's rows and rejects.
+
+    Each is known by its offset: the part's lines that come before it.
+    """
 
     lines: Indices
     """The number of lines in each piece."""
     raw: Callable[[int], bytes]
-    """The bytes of the row at a place."""
+    """Gives the bytes of the row at an offset."""
     tables: list[tuple[Indices, pa.Table]] = field(default_factory=list)
     loose: dict[int, Row] = field(default_factory=dict)
-    """Rows too odd for any of the tables."""
+    """Rows that fit none of the tables' schemas, as Python values."""
     rejects: dict[int, str] = field(default_factory=dict)
     filtered: dict[int, str] = field(default_factory=dict)
-    """Sound rows that a rule leaves out, each with the reason."""
+    """Valid rows that a rule leaves out, each with the reason."""
     by_file: bool = False
     """Whether a file is no more than one row, so that one bad file is no worse than one bad row."""
 
-    def add(self, at: Indices, table: pa.Table, keep: Mask) -> None:
+    def add(self, offsets: Indices, table: pa.Table, keep: Mask) -> None:
         """Add the rows of a table that `keep` marks."""
-        self.tables.append((at, table) if keep.all() else (at[keep], table.filter(keep)))
+        self.tables.append((offsets, table) if keep.all() else (offsets[keep], table.filter(keep)))
 
-    def reject(self, at: Indices, reason: str) -> None:
-        for place in at.tolist():
-            self.rejects.setdefault(place, reason)
+    def reject(self, offsets: Indices, reason: str) -> None:
+        """Reject the rows at these offsets. A row keeps the first reason that it was given."""
+        for offset in offsets.tolist():
+            self.rejects.setdefault(offset, reason)
 
 
 def uncut(whole: Piece, *_: object) -> Iterable[Piece]:
-    """For a format in which a file is one row."""
+    """Keep a file as one piece, for a format in which a file is one row."""
     if whole.size > MAX_ROW_BYTES:
         raise DataError(
             f"{whole.file} is longer than the limit of {MAX_ROW_BYTES >> 20} MiB for a row."
@@ -101,6 +106,8 @@ def uncut(whole: Piece, *_: object) -> Iterable[Piece]:
 
 @dataclass(frozen=True, eq=False)
 class Format:
+    """A file format: how a file is cut into pieces, and how pieces are parsed into rows."""
+
     name: str
     suffixes: tuple[str, ...]
     cut: Callable[[Piece, Reading, Spool], Iterable[Piece]]

@@ -21,7 +21,7 @@ from corpusmill.ingest.formats.lines import cut_lines_every, decoded, line_texts
 from corpusmill.ingest.formats.quoted import BAD_QUOTE, LONE_CR, cut_records, scan
 from corpusmill.ingest.formats.spans import Spool
 
-_MARKS = {"\t": "tab", ",": "comma", ";": "semicolon"}
+_DELIMITER_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon"}
 _FAULTS = {
     BAD_QUOTE: 'A quote is not closed, or text follows it. Write " inside a quoted value as "", '
     "or set `quoting = false`.",
@@ -30,6 +30,10 @@ _FAULTS = {
 
 
 def cut(file: Piece, reading: Reading, spool: Spool, usual: str) -> Iterator[Piece]:
+    """Find the header, and cut the rows below it.
+
+    `usual` is the delimiter that the suffix implies.
+    """
     rows = below_header(_with_line_feeds(file, spool), reading, usual)
     if rows and rows.size:
         yield from recut(rows, PART_BYTES)
@@ -55,48 +59,49 @@ def _with_line_feeds(file: Piece, spool: Spool) -> Piece:
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
+    """Parse records into columns of text. Those with the wrong number of fields become rejects."""
     header = cast(Header, pieces[0].layout)
     if header.quoting:
-        parsed, at, cells = _quoted_cells(pieces, header)
+        parsed, offsets, cells = _quoted_cells(pieces, header)
     else:
-        parsed, at, texts = line_texts(pieces)
+        parsed, offsets, texts = line_texts(pieces)
         check_cells(len(header.names) * parsed.lines.sum())
-        at, cells = plain_cells(at, texts, header, parsed)
-    _add_cells(at, cells, header, parsed)
+        offsets, cells = plain_cells(offsets, texts, header, parsed)
+    _add_cells(offsets, cells, header, parsed)
     return parsed
 
 
 def plain_cells(
-    at: Indices, texts: pa.Array, header: Header, parsed: Parsed
+    offsets: Indices, texts: pa.Array, header: Header, parsed: Parsed
 ) -> tuple[Indices, list[pa.Array]]:
     """Cut lines at every delimiter. Quotes are text."""
     rows = pc.split_pattern(texts, header.delimiter)
-    good = _screen(at, texts, pc.list_value_length(rows).to_numpy(), header, parsed)
+    good = _valid_records(offsets, texts, pc.list_value_length(rows).to_numpy(), header, parsed)
     starts = rows.offsets.to_numpy()[good]
-    return at[good], [rows.values.take(starts + index) for index in range(len(header.names))]
+    return offsets[good], [rows.values.take(starts + index) for index in range(len(header.names))]
 
 
 def _quoted_cells(pieces: list[Piece], header: Header) -> tuple[Parsed, Indices, list[pa.Array]]:
     data, bounds = read_joined([piece.span for piece in pieces])
-    typed = data.copy() if header.spaced else data
+    original = data.copy() if header.spaced else data
     records = scan(data, bounds[:-1], bounds[1:] - 1, ord(header.delimiter), header.spaced, True)
     starts, stops, lines, fields = records.T
     check_cells(len(header.names) * len(records))
     before = np.concatenate([[0], np.cumsum(lines)])
 
-    def raw(at: int) -> bytes:
-        index = np.searchsorted(before, at)
-        return typed[starts[index] : stops[index] - 1].tobytes().removesuffix(b"\r")
+    def raw(offset: int) -> bytes:
+        index = np.searchsorted(before, offset)
+        return original[starts[index] : stops[index] - 1].tobytes().removesuffix(b"\r")
 
     parsed = Parsed(np.diff(before[np.searchsorted(starts, bounds)]), raw)
-    at, texts = decoded(before[:-1], binary_array(data, np.append(starts, len(data))), parsed)
-    good = _screen(at, texts, fields[np.searchsorted(before, at)], header, parsed)
+    offsets, texts = decoded(before[:-1], binary_array(data, np.append(starts, len(data))), parsed)
+    good = _valid_records(offsets, texts, fields[np.searchsorted(before, offsets)], header, parsed)
     if not len(good):
-        return parsed, at[good], [pa.array([], STRING) for _ in header.names]
-    data, offsets = bytes_and_offsets(texts if len(good) == len(texts) else texts.take(good))
+        return parsed, offsets[good], [pa.array([], STRING) for _ in header.names]
+    data, text_bounds = bytes_and_offsets(texts if len(good) == len(texts) else texts.take(good))
     names = [str(index) for index in range(len(header.names))]
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(data[: offsets[-1]])),
+        pa.BufferReader(pa.py_buffer(data[: text_bounds[-1]])),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
         pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, STRING), check_utf8=False),
@@ -104,31 +109,32 @@ def _quoted_cells(pieces: list[Piece], header: Header) -> tuple[Parsed, Indices,
     cells = [as_array(column) for column in table.columns]
     if header.spaced:
         cells[1:] = [pc.replace_substring_regex(c, "^ ", "", max_replacements=1) for c in cells[1:]]
-    return parsed, at[good], cells
+    return parsed, offsets[good], cells
 
 
-def _screen(
-    at: Indices, texts: pa.Array, fields: Indices, header: Header, parsed: Parsed
+def _valid_records(
+    offsets: Indices, texts: pa.Array, fields: Indices, header: Header, parsed: Parsed
 ) -> Indices:
     """The records with the right number of fields. The others are empty, or become rejects."""
     marks = " \t\r\n" + header.delimiter + ('"' if header.quoting else "")
-    data, offsets = bytes_and_offsets(texts)
-    empty = offsets[1:] == offsets[:-1]
+    data, text_bounds = bytes_and_offsets(texts)
+    empty = text_bounds[1:] == text_bounds[:-1]
     filled = np.flatnonzero(~empty)
-    maybe = filled[np.isin(data[offsets[filled]], list(marks.encode()))]
+    maybe = filled[np.isin(data[text_bounds[filled]], list(marks.encode()))]
     blank = rf"^[\s\x{ord(header.delimiter):02x}]*$"
     if header.quoting:
         blank = rf'^(\s*("")?\s*\x{ord(header.delimiter):02x})*\s*("")?\s*$'
     empty[maybe] = pc.match_substring_regex(texts.take(maybe), blank).to_numpy(False)
     fits = fields == len(header.names)
     for index in np.flatnonzero(~fits & ~empty).tolist():
-        count = int(fields[index])
-        parsed.rejects[int(at[index])] = _FAULTS.get(count) or _miscount(count, header)
+        parsed.rejects[int(offsets[index])] = _reject_reason(int(fields[index]), header)
     return np.flatnonzero(fits & ~empty)
 
 
-def _miscount(count: int, header: Header) -> str:
-    mark = _MARKS.get(header.delimiter, f"`{header.delimiter}`")
+def _reject_reason(count: int, header: Header) -> str:
+    if count in _FAULTS:
+        return _FAULTS[count]
+    mark = _DELIMITER_NAMES.get(header.delimiter, f"`{header.delimiter}`")
     names = ", ".join(filter(None, header.names))
     cause = (
         f"A value probably holds a {mark}."
@@ -139,9 +145,9 @@ def _miscount(count: int, header: Header) -> str:
     return f"{fields}, but the header has {len(header.names)} ({names}). {cause}"
 
 
-def _add_cells(at: Indices, cells: list[pa.Array], header: Header, parsed: Parsed) -> None:
+def _add_cells(offsets: Indices, cells: list[pa.Array], header: Header, parsed: Parsed) -> None:
     columns = {}
-    repeats = np.full(len(at), len(header.names) > 1)
+    repeats = np.full(len(offsets), len(header.names) > 1)
     for index, (name, column) in enumerate(zip(header.names, cells, strict=True)):
         if name:
             columns[name] = column
@@ -149,8 +155,8 @@ def _add_cells(at: Indices, cells: list[pa.Array], header: Header, parsed: Parse
                 repeats &= pc.equal(column, name).to_numpy(False)
         elif pc.any(filled := pc.not_equal(column, "")).as_py():
             columns[f"column{index + 1}"] = pc.if_else(filled, column, None)
-    parsed.reject(at[repeats], "The row repeats the header.")
-    parsed.add(at, pa.table(columns), ~repeats)
+    parsed.reject(offsets[repeats], "The row repeats the header.")
+    parsed.add(offsets, pa.table(columns), ~repeats)
 
 
 TSV = Format("tsv", (".tsv", ".tab"), partial(cut, usual="\t"), parse, recut=recut)

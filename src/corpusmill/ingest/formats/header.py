@@ -23,6 +23,8 @@ _MOST_WORDS = 8
 
 
 class Header(NamedTuple):
+    """A table's column names and its CSV dialect."""
+
     names: tuple[str, ...]
     """One for each field. A field that the header leaves blank has an empty name."""
     delimiter: str
@@ -62,34 +64,36 @@ def below_header(whole: Piece, reading: Reading, usual: str) -> Piece | None:
         raise DataError(f"{whole.file}:1: {NOT_UTF8}")
 
     # The separator is the one that gives a header which the rows below it bear out.
-    options = []
+    candidates = []
     for delimiter in reading.delimiter or dict.fromkeys(usual + DELIMITERS):
         quoting = _quoting(texts, delimiter) if reading.quoting is None else reading.quoting
         records = _records(texts, delimiter, quoting, reading.header or 1)
         index = 0 if reading.header else _header_index(records)
         if records:
-            found, rows = records[index], records[index + 1 :]
-            width = _width(found, rows)
-            several = len(found.filled) > 1
-            merit = (several and _agree(rows, width), several and delimiter == usual, several)
-            options.append((merit, found, width, index, delimiter, quoting))
-    if not options:
+            record = records[index]
+            rows = records[index + 1 :]
+            width = _width(record, rows)
+            fit = (_mostly_have_width(rows, width), delimiter == usual)
+            score = (True, *fit) if len(record.filled) > 1 else (False, False, False)
+            candidates.append((score, record, width, index, delimiter, quoting))
+    if not candidates:
         raise _no_header(whole.file, reading.header or 1)
-    _, found, width, titles, delimiter, quoting = max(options, key=lambda option: option[0])
+    _, record, width, titles, delimiter, quoting = max(candidates, key=lambda option: option[0])
 
-    place, joined = f"{whole.file}:{found.line}", "".join(found.cells)
+    place = f"{whole.file}:{record.line}"
+    joined = "".join(record.cells)
     if "\r" in joined:
         raise DataError(f"{place}: the header holds a lone CR. Lines must end in LF or CRLF.")
     if re.search("[\0\udc80-\udcff]", joined):
         raise DataError(f"{place}: {NOT_UTF8}")
-    if not reading.header and not _like_names(found.filled):
-        raise _no_header(whole.file, found.line)
+    if not reading.header and not _are_names(record.filled):
+        raise _no_header(whole.file, record.line)
     if titles:
         log.warning("%s: taken as the header; what stands above it is a title, not rows.", place)
-    names = _unique((found.filled + [""] * width)[:width], place)
-    start += sum(len(line) + 1 for line in lines[: found.last_line])
-    rows_piece = whole.within(start, None, found.last_line + 1)
-    others = texts[found.line - 1].split(delimiter)[1:]
+    names = _unique((record.filled + [""] * width)[:width], place)
+    start += sum(len(line) + 1 for line in lines[: record.last_line])
+    rows_piece = whole.within(start, None, record.last_line + 1)
+    others = texts[record.line - 1].split(delimiter)[1:]
     spaced = quoting and bool(others) and all(cell.startswith(" ") for cell in others)
     return rows_piece._replace(layout=Header(names, delimiter, quoting, spaced))
 
@@ -144,23 +148,24 @@ def _quoted_rows(texts: list[str], delimiter: str) -> Iterator[tuple[int, list[s
 def _header_index(records: list[_Record]) -> int:
     """The first row, unless the rows above a later one are plainly a title."""
     for index, record in enumerate(records[:TITLE_ROWS]):
-        cells, rows = record.filled, records[index + 1 :]
+        cells = record.filled
+        rows = records[index + 1 :]
         if [cell.lower() for cell in cells] == ["text"]:
             return index
         if len(cells) > 1 and all(re.fullmatch(r"([^\W\d][\w.-]*)?", cell) for cell in cells):
-            return index if index == 0 or _heads(record, records[:index], rows) else 0
-        if len(cells) > 1 and _like_names(cells) and _heads(record, records[:index], rows):
+            return index if index == 0 or _is_header_of(record, records[:index], rows) else 0
+        if len(cells) > 1 and _are_names(cells) and _is_header_of(record, records[:index], rows):
             return index
     return 0
 
 
-def _heads(record: _Record, above: list[_Record], below: list[_Record]) -> bool:
-    narrower = all(len(r.filled) < len(record.filled) or not _like_names(r.filled) for r in above)
+def _is_header_of(record: _Record, above: list[_Record], below: list[_Record]) -> bool:
+    narrower = all(len(r.filled) < len(record.filled) or not _are_names(r.filled) for r in above)
     as_wide = any(len(row.filled) <= len(record.filled) for row in below)
-    return narrower and as_wide and _agree(below, _width(record, below))
+    return narrower and as_wide and _mostly_have_width(below, _width(record, below))
 
 
-def _agree(rows: list[_Record], width: int) -> bool:
+def _mostly_have_width(rows: list[_Record], width: int) -> bool:
     return 4 * sum(len(row.cells) == width for row in rows) >= 3 * len(rows)
 
 
@@ -173,7 +178,7 @@ def _width(header: _Record, rows: list[_Record]) -> int:
     return widths[0][0] if widths and 2 * widths[0][1] > len(rows) else len(header.cells)
 
 
-def _like_names(cells: list[str]) -> bool:
+def _are_names(cells: list[str]) -> bool:
     return not any(
         len(cell) > _LONGEST_NAME
         or len(cell.split()) > _MOST_WORDS

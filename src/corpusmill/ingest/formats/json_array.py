@@ -10,7 +10,7 @@ from corpusmill.core.arrays import Bytes, Indices
 from corpusmill.core.kernel import kernel
 from corpusmill.errors import DataError
 from corpusmill.ingest.formats.base import Piece
-from corpusmill.ingest.formats.lines import BOM, LF
+from corpusmill.ingest.formats.lines import BOM, CR, LF
 from corpusmill.ingest.formats.spans import Span, Spool
 
 HEAD_BYTES = 1024
@@ -18,12 +18,14 @@ BLOCK = 1 << 20
 
 _OPENING = re.compile(rb'\s*(?:(\[)\s*[{"\]]|\{[ \t\r]*\n\s*")')
 _WRAPPER = re.compile(rb'\s*\{\s*"(?:data|rows|records|items|examples|instances)"\s*:\s*(\[)\s*\{')
-_QUOTE, _BACKSLASH, _COMMA, _SPACE = b'"\\, '
+_QUOTE, _BACKSLASH, _COMMA, _SPACE, _TAB = b'"\\, \t'
+_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
 
 DEPTH, TEXT, PENDING, LINE, FAULT = range(5)
 """The scanner's state.
 
-TEXT is 1 in a string, and 2 behind its backslash. PENDING is 1 in a row, and 2 behind a space there.
+TEXT is 1 in a string, and 2 behind its backslash.
+PENDING is 1 in a row, and 2 behind a space there.
 """
 BROKEN_STRING, UNOPENED, AFTER_ARRAY = 1, 2, 3
 _FAULTS = {
@@ -50,33 +52,40 @@ def _rewrite(data: Bytes, base: int, state: Indices, out: Bytes) -> int:
             out[size] = byte
             size += 1
             text = 1 if text == 2 else 2 if byte == _BACKSLASH else 0 if byte == _QUOTE else 1
-        elif byte in (_SPACE, LF, 9, 13):
+        elif byte in (_SPACE, LF, _TAB, CR):
             line += byte == LF
             if pending == 1:
-                out[size], pending = _SPACE, 2
+                out[size] = _SPACE
+                pending = 2
                 size += 1
         elif depth < base:
             fault = AFTER_ARRAY
             break
         else:
-            closes = byte | 32 == 125
-            depth += (byte | 32 == 123) - closes
-            if depth < 0 or (depth < base and byte == 125):
+            closes = byte in (_CLOSE_OBJECT, _CLOSE_ARRAY)
+            depth += 1 if byte in (_OPEN_OBJECT, _OPEN_ARRAY) else -1 if closes else 0
+            if depth < 0 or (depth < base and byte == _CLOSE_OBJECT):
                 fault = UNOPENED
                 break
             between = depth < base or (depth == base and byte == _COMMA)
             if not between:
-                out[size], pending, text = byte, 1, int(byte == _QUOTE)
+                out[size] = byte
+                pending = 1
+                text = int(byte == _QUOTE)
                 size += 1
             if pending and (between or (closes and depth == base)):
-                out[size], pending = LF, 0
+                out[size] = LF
+                pending = 0
                 size += 1
     state[:] = depth, text, pending, line, fault
     return size
 
 
 def as_lines(whole: Piece, spool: Spool) -> Span | None:
-    """None if the file is JSON Lines already. A row's line is then its number."""
+    """Rewrite a file as JSON Lines, in which a row's line is its number.
+
+    None if it is so already.
+    """
     head = whole.head(HEAD_BYTES)
     begin = len(BOM) if head.startswith(BOM) else 0
 

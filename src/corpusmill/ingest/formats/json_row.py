@@ -28,7 +28,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=Deci
 
 
 def parse_row(raw: bytes) -> Row | None:
-    """None for a blank line. Raises ValueError with the reason for a bad one."""
+    """Parse one line. A blank one gives None, and a bad one raises ValueError with the reason."""
     try:
         # Files that were joined with `cat` have a byte order mark in the middle too.
         text = raw.decode("utf-8-sig")

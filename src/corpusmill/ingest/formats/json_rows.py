@@ -62,23 +62,24 @@ def parse_rows(texts: pa.Array, framed: Mask, known: Declared, parsed: Parsed) -
         if len(pending) <= (0 if size == SAMPLES[0] else FEW_ROWS):
             break
         rows = texts if len(pending) == len(texts) else texts.take(pending)
-        schema = _guess(rows, size, known, schema)
+        schema = _guess_schema(rows, size, known, schema)
         if not schema.names:
             break
         for indices, table in _read_fitting(rows, schema):
-            sure = ~_doubtful(table)
+            sure = ~_needs_row_parser(table)
             left[pending[indices][sure]] = False
             parsed.add(pending[indices], table, sure)
-    for at in np.flatnonzero(left).tolist():
+    for offset in np.flatnonzero(left).tolist():
         try:
-            if row := parse_row(parsed.raw(at)):
-                parsed.loose[at] = row
+            if row := parse_row(parsed.raw(offset)):
+                parsed.loose[offset] = row
         except ValueError as error:
-            parsed.rejects[at] = str(error)
+            parsed.rejects[offset] = str(error)
 
 
-def _guess(rows: pa.Array, size: int, known: Declared, before: pa.Schema) -> pa.Schema:
-    census, opaque = Census(), opaque_paths(known)
+def _guess_schema(rows: pa.Array, size: int, known: Declared, before: pa.Schema) -> pa.Schema:
+    census = Census()
+    opaque = opaque_paths(known)
     for index in np.unique(np.linspace(0, len(rows) - 1, size).astype(int)).tolist():
         with suppress(ValueError):
             row = parse_row(rows[index].as_py()) or {}
@@ -115,7 +116,7 @@ def _read_fitting(rows: pa.Array, schema: pa.Schema) -> list[tuple[Indices, pa.T
     """The rows that fit a schema, and which they are."""
     with suppress(ValueError):
         return [(np.arange(len(rows)), _read(rows, schema))]
-    fitting = np.flatnonzero(_screen(rows, schema))
+    fitting = np.flatnonzero(_may_fit(rows, schema))
     rows = rows.take(fitting)
     reads = isolate(lambda low, high: _read(rows[low:high], schema), 0, len(rows), least=FEW_ROWS)
     return [(fitting[low:high], table) for low, high, table in reads if table is not None]
@@ -128,7 +129,7 @@ def _read(rows: pa.Array, schema: pa.Schema) -> pa.Table:
         pa.BufferReader(block),
         pyarrow.json.ReadOptions(use_threads=False, block_size=block.size + 1),
         pyarrow.json.ParseOptions(
-            explicit_schema=pa.schema([(field.name, _narrow(field.type)) for field in schema]),
+            explicit_schema=pa.schema([(field.name, _small_lists(field.type)) for field in schema]),
             unexpected_field_behavior="error",
         ),
     )
@@ -139,14 +140,14 @@ def _read(rows: pa.Array, schema: pa.Schema) -> pa.Table:
     return table.cast(schema)
 
 
-def _narrow(kind: pa.DataType) -> pa.DataType:
+def _small_lists(kind: pa.DataType) -> pa.DataType:
     """Arrow's JSON reader has no 64-bit lists. A part is far too small to overflow the others."""
     if pa.types.is_struct(kind):
-        return pa.struct([(field.name, _narrow(field.type)) for field in kind])
-    return pa.list_(_narrow(kind.value_type)) if pa.types.is_large_list(kind) else kind
+        return pa.struct([(field.name, _small_lists(field.type)) for field in kind])
+    return pa.list_(_small_lists(kind.value_type)) if pa.types.is_large_list(kind) else kind
 
 
-def _screen(rows: pa.Array, schema: pa.Schema) -> Mask:
+def _may_fit(rows: pa.Array, schema: pa.Schema) -> Mask:
     """Which rows may fit. Arrow still has the last word."""
     fits = np.ones(len(rows), np.bool_)
     try:
@@ -183,7 +184,7 @@ def _nullable(kind: pa.DataType) -> Any:
     return None if kind == pa.null() else _python_type(kind) | None
 
 
-def _doubtful(table: pa.Table) -> Mask:
+def _needs_row_parser(table: pa.Table) -> Mask:
     """Rows that need a second look: empty ones, and those where an integer may be rounded."""
     doubtful = np.ones(len(table), np.bool_)
     for column in table.columns:

@@ -18,10 +18,12 @@ OPEN, CLOSE = b"{}"
 
 
 def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
+    """Cut a file at the ends of lines. A JSON array is first rewritten as one row on each line."""
     return cut_lines(whole.with_span(as_lines(whole, spool) or whole.span))
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
+    """Parse each line as a JSON object. Any other line that is not blank becomes a reject."""
     parsed, data, bounds, stops = read_lines(pieces)
     texts = binary_array(data, bounds)
     # Arrow reads objects, not lines. If each line runs from { to }, no object can span two.

@@ -27,7 +27,7 @@ def cut_lines(whole: Piece, *_: object) -> Iterator[Piece]:
 
 
 def cut_lines_every(whole: Piece, size: int) -> Iterator[Piece]:
-    """Equal pieces of up to this size, but for the ends of their last lines."""
+    """Cut at the ends of lines, into equal pieces of about this size at most."""
     count = -(-whole.size // size)
     if count == 1:
         yield whole
@@ -53,6 +53,7 @@ def _end_of_line(whole: Piece, inside: int) -> int:
 
 
 def find_byte(data: Bytes, byte: int) -> Indices:
+    """The positions at which a byte occurs."""
     # In blocks, so that the mask stays in the processor's cache.
     found = [
         np.flatnonzero(data[start : start + _BLOCK] == byte) + start
@@ -62,7 +63,10 @@ def find_byte(data: Bytes, byte: int) -> Indices:
 
 
 def read_joined(spans: list[Span]) -> tuple[Bytes, Indices]:
-    """The spans end to end, each followed by a spare LF, and where each starts."""
+    """Read spans end to end, with a spare LF after each.
+
+    Returns the bytes, and where each starts.
+    """
     starts = np.cumsum([0, *(span.size + 1 for span in spans)])
     data = np.frombuffer(pa.allocate_buffer(int(starts[-1])), np.uint8)
     view = data.data
@@ -87,8 +91,8 @@ def read_lines(pieces: list[Piece]) -> tuple[Parsed, Bytes, Indices, Indices]:
     for byte in (LF, CR):
         stops -= (stops > bounds[:-1]) & (data[stops - 1] == byte)
 
-    def raw(at: int) -> bytes:
-        return data[bounds[at] : stops[at]].tobytes()
+    def raw(offset: int) -> bytes:
+        return data[bounds[offset] : stops[offset]].tobytes()
 
     return Parsed(np.diff(np.searchsorted(bounds, starts)), raw), data, bounds, stops
 
@@ -103,7 +107,8 @@ def file_texts(pieces: list[Piece]) -> tuple[Parsed, Indices, pa.Array]:
     """Read each piece as one text. Those that are not UTF-8 become rejects."""
     data, starts = read_joined([piece.span for piece in pieces])
     files = slices(data, starts[:-1], starts[1:] - 1)
-    parsed = Parsed(np.ones(len(pieces), np.int64), lambda at: files[at].as_py(), by_file=True)
+    lines = np.ones(len(pieces), np.int64)
+    parsed = Parsed(lines, lambda offset: files[offset].as_py(), by_file=True)
     return parsed, *decoded(np.arange(len(pieces)), files, parsed)
 
 
@@ -113,12 +118,14 @@ def slices(data: Bytes, starts: Indices, stops: Indices) -> pa.Array:
     return binary_array(data, bounds).take(np.arange(0, len(bounds), 2))
 
 
-def decoded(at: Indices, raw: pa.Array, parsed: Parsed) -> tuple[Indices, pa.LargeStringArray]:
-    """Bytes as text. Rows that are not UTF-8 are left out, and become rejects."""
+def decoded(offsets: Indices, raw: pa.Array, parsed: Parsed) -> tuple[Indices, pa.LargeStringArray]:
+    """Decode bytes as text. Rows that are not UTF-8 are left out, and become rejects."""
     good = np.ones(len(raw), np.bool_)
     checks = isolate(lambda start, stop: raw[start:stop].cast(STRING), 0, len(raw))
     for index, _, text in checks:
         if text is None:
             good[index] = False
-            parsed.rejects[int(at[index])] = NOT_UTF8
-    return (at, raw.view(STRING)) if good.all() else (at[good], raw.filter(good).view(STRING))
+            parsed.rejects[int(offsets[index])] = NOT_UTF8
+    if good.all():
+        return offsets, raw.view(STRING)
+    return offsets[good], raw.filter(good).view(STRING)

@@ -38,7 +38,7 @@ def _opened(piece: Piece) -> Iterator[pq.ParquetFile]:
 
 
 def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
-    """Runs of row groups. A group too large to hold is copied to the spool in slices."""
+    """Cut a file into runs of row groups. A group too large to hold is spooled in slices."""
     with _opened(whole) as file:
         if repeats := [n for n, count in Counter(file.schema_arrow.names).items() if count > 1]:
             raise DataError(f"{whole.file} has two columns named `{repeats[0]}`. Rename one.")
@@ -48,13 +48,16 @@ def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
         # A dictionary hides the size of what it encodes, so the footer alone may say too little.
         row_bytes = _plain(pa.table(sample)).nbytes / len(sample)
         groups: list[int] = []
-        size, line = 0, whole.line
+        size = 0
+        line = whole.line
         for index in range(file.num_row_groups):
             group = file.metadata.row_group(index)
             weight = max(group.total_byte_size, int(group.num_rows * row_bytes))
             if groups and size + weight > PART_BYTES:
                 yield whole._replace(size=size, line=line, rows=tuple(groups))
-                groups, size, line = [], 0, None
+                groups = []
+                size = 0
+                line = None
             if weight <= 2 * PART_BYTES:
                 groups.append(index)
                 size += weight
@@ -82,13 +85,14 @@ def _read(piece: Piece) -> pa.Table:
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
+    """Read the pieces' row groups. Rows with a string that is not UTF-8 become rejects."""
     tables = [_read(piece) for piece in pieces]
     counts = np.array([len(table) for table in tables])
     starts = np.cumsum(counts) - counts
 
-    def raw(at: int) -> bytes:
-        index = int(np.searchsorted(starts, at, side="right")) - 1
-        row = tables[index].slice(at - starts[index], 1)
+    def raw(offset: int) -> bytes:
+        index = int(np.searchsorted(starts, offset, side="right")) - 1
+        row = tables[index].slice(offset - starts[index], 1)
         return json_text({name: _value(row[name][0]) for name in row.column_names})
 
     parsed = Parsed(counts, raw)

@@ -21,15 +21,19 @@ BAD_QUOTE, LONE_CR = -1, -2
 def scan(
     data: Bytes, starts: Indices, stops: Indices, delimiter: int, spaced: bool, final: bool
 ) -> Indices:
-    """A row for each record in the stretches given: its start, stop, lines, and fields or fault.
+    """Find the records in these byte ranges: for each its start, stop, lines, and fields or fault.
 
     Unless the data is `final`, a record that may go on beyond it is left out. If it is `spaced`,
     the space before an opening quote is moved inside it, where Arrow's parser can follow.
     """
-    records = [0][:0]
+    records = np.empty((1024, 4), np.int64)
+    count = 0
     for start, end in zip(starts, stops):  # noqa: B905 (Numba's zip has no `strict`)
         while start < end:
-            i, lines, fields, fault = start, 1, 1, 0
+            i = start
+            lines = 1
+            fields = 1
+            fault = 0
             while True:
                 if spaced and i + 1 < end and data[i] == SPACE and data[i + 1] == QUOTE:
                     data[i : i + 2] = QUOTE, SPACE
@@ -62,18 +66,22 @@ def scan(
             if i == end and not final:
                 break
             if fault == BAD_QUOTE:
-                i, lines = start, 1
+                i = start
+                lines = 1
                 while i < end and data[i] != LF:
                     i += 1
                 if i == end and not final:
                     break
-            records.extend((start, i + 1, lines, fault if fault else fields))
+            if count == len(records):
+                records = np.concatenate((records, records))
+            records[count] = start, i + 1, lines, fault if fault else fields
+            count += 1
             start = i + 1
-    return np.array(records).reshape(-1, 4)
+    return records[:count]
 
 
 def cut_records(whole: Piece, delimiter: str, spaced: bool, size: int) -> Iterator[Piece]:
-    """Pieces of about this size that end where a record does."""
+    """Cut CSV into pieces of about this size that end where a record does."""
     rest = whole
     while rest.size:
         piece = _first_records(rest, delimiter, spaced, size)

@@ -17,7 +17,7 @@ from corpusmill.core.schema.choose import Declared
 from corpusmill.core.schema.types import STRING
 from corpusmill.errors import DataError
 from corpusmill.ingest.formats.base import MAX_ROW_BYTES, PART_BYTES, Format, Parsed, Piece
-from corpusmill.ingest.formats.lines import LF, decoded, find_byte, read_joined, slices
+from corpusmill.ingest.formats.lines import CR, LF, decoded, find_byte, read_joined, slices
 
 _COLUMNS = {
     "id": "WARC-Record-ID",
@@ -30,7 +30,7 @@ _LENGTH = np.frombuffer(b"content-length:", np.uint8)
 
 
 @kernel
-def _frame(data: Bytes) -> Indices:
+def _find_records(data: Bytes) -> Indices:
     """For each record: where it starts, where its body starts and ends, and where it ends.
 
     It stops at the first record that is cut off or damaged.
@@ -39,7 +39,8 @@ def _frame(data: Bytes) -> Indices:
     stop = len(data)
     records = [0][:0]
     while start + len(_MAGIC) < stop and (data[start : start + len(_MAGIC)] == _MAGIC).all():
-        i, length = start, -1
+        i = start
+        length = -1
         while True:
             line = i
             while i < stop and data[i] != LF:
@@ -56,10 +57,10 @@ def _frame(data: Bytes) -> Indices:
                     if 48 <= data[j] <= 57:
                         length = length * 10 + data[j] - 48
         end = i + length
-        if length < 0 or end + 2 > stop or (data[end] != 13 and data[end] != LF):
+        if length < 0 or end + 2 > stop or (data[end] != CR and data[end] != LF):
             break
         after = end
-        while after < stop and (data[after] == 13 or data[after] == LF):
+        while after < stop and (data[after] == CR or data[after] == LF):
             after += 1
         records.extend((start, i, end, after))
         start = after
@@ -67,10 +68,11 @@ def _frame(data: Bytes) -> Indices:
 
 
 def cut(whole: Piece, *_: object) -> Iterator[Piece]:
+    """Cut a file at the ends of records. Raises DataError at the first that is not whole."""
     rest = whole
     window = PART_BYTES
     while rest.size:
-        ends = _frame(np.frombuffer(rest.span.within(0, window).read(), np.uint8))[:, 3]
+        ends = _find_records(np.frombuffer(rest.span.within(0, window).read(), np.uint8))[:, 3]
         if window < rest.size:
             ends = ends[ends < window]  # the line ends behind the last record may go on
         if len(ends):
@@ -88,33 +90,34 @@ def cut(whole: Piece, *_: object) -> Iterator[Piece]:
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
+    """Parse each `conversion` record into a page's text, id, URL, date and language."""
     data, bounds = read_joined([piece.span for piece in pieces])
-    records = _frame(data)
+    records = _find_records(data)
     breaks = np.setdiff1d(find_byte(data, LF), bounds[1:] - 1, assume_unique=True)
-    at = np.searchsorted(breaks, records[:, 0])
+    offsets = np.searchsorted(breaks, records[:, 0])
 
-    def raw(place: int) -> bytes:
-        start, _, end, _ = records[np.searchsorted(at, place)]
+    def raw(offset: int) -> bytes:
+        start, _, end, _ = records[np.searchsorted(offsets, offset)]
         return data[start:end].tobytes()
 
     parsed = Parsed(np.diff(np.searchsorted(breaks, bounds)), raw)
-    good, heads = decoded(at, slices(data, records[:, 0], records[:, 1]), parsed)
-    kinds = _field(heads, "WARC-Type").fill_null("")
+    good, headers = decoded(offsets, slices(data, records[:, 0], records[:, 1]), parsed)
+    kinds = _field(headers, "WARC-Type").fill_null("")
     pages = pc.equal(kinds, "conversion").to_numpy(False)
     others = ~pages & pc.not_equal(kinds, "warcinfo").to_numpy(False)
     parsed.reject(good[others], "The record is no `conversion`: this is WARC or WAT, not WET.")
     stretches = binary_array(data, records.ravel())
-    bodies = stretches.take(np.searchsorted(at, good[pages]) * 4 + 1)
+    bodies = stretches.take(np.searchsorted(offsets, good[pages]) * 4 + 1)
     rows, texts = decoded(good[pages], bodies, parsed)
-    heads = heads.take(np.searchsorted(good, rows))
-    columns = {name: _field(heads, key) for name, key in _COLUMNS.items()}
+    headers = headers.take(np.searchsorted(good, rows))
+    columns = {name: _field(headers, key) for name, key in _COLUMNS.items()}
     parsed.tables.append((rows, pa.table({"text": texts, **columns})))
     return parsed
 
 
-def _field(heads: pa.Array, key: str) -> pa.Array:
+def _field(headers: pa.Array, key: str) -> pa.Array:
     pattern = rf"(?i)\n{re.escape(key)}:[ \t]*(?P<value>[^\r\n]*)"
-    return pc.struct_field(pc.extract_regex(heads, pattern), "value").cast(STRING)
+    return pc.struct_field(pc.extract_regex(headers, pattern), "value").cast(STRING)
 
 
 WET = Format("wet", (".wet",), cut, parse, is_text=False)

@@ -30,7 +30,7 @@ _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 
 
 def cut(workbook: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
-    """The rows of each visible sheet. Of several, each is labelled like an archive's member."""
+    """Rewrite each visible sheet as CSV, and cut it. Of several, each is named like a member."""
     if workbook.file.rpartition("/")[2].startswith("~$"):  # Excel's lock on an open workbook
         return
     spans = {name: spool.add(_as_csv(rows)) for name, rows in _sheets(workbook, reading)}
@@ -116,12 +116,12 @@ def _as_text(cell: object) -> str:
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:
-    """As CSV, with the cells' line breaks put back."""
+    """Parse the sheets' CSV, and put the cells' line breaks back."""
     parsed = delimited.parse(pieces, known)
-    tables = [(at, _with_line_breaks(table)) for at, table in parsed.tables]
+    tables = [(offsets, _with_line_breaks(table)) for offsets, table in parsed.tables]
 
-    def raw(at: int) -> bytes:
-        return parsed.raw(at).replace(_LINE_BREAK.encode(), b"\n")
+    def raw(offset: int) -> bytes:
+        return parsed.raw(offset).replace(_LINE_BREAK.encode(), b"\n")
 
     return replace(parsed, tables=tables, raw=raw)
 

@@ -15,13 +15,18 @@ BROKEN = (tarfile.TarError, zipfile.BadZipFile, NotImplementedError, UnicodeErro
 
 
 class Member(NamedTuple):
+    """A file, a link or a device in an archive."""
+
     name: str
     content: Span | Callable[[], Iterator[bytes]] | None
     """Where its bytes lie in the archive, or what gives them. None for a link or a device."""
 
 
 def archive_kind(name: str) -> str | None:
-    """For a name without its compression suffix."""
+    """The suffix, `.zip` or `.tar`, of an archive's name without its compression suffix.
+
+    Or None.
+    """
     suffix = name[-4:].lower()
     return suffix if suffix in ARCHIVES else None
 

@@ -10,6 +10,7 @@ from corpusmill.ingest.sources.urls import public
 
 
 def checked_sha256(file: IO[bytes], found: Found) -> str:
+    """Compute a file's SHA-256. Raises DataError unless it has the checksums that are expected."""
     names = {"sha256", *(name for name, _ in found.checksums)}
     hashes = {name: hashlib.new(name, usedforsecurity=False) for name in names}
     for chunk in chunks(file):

@@ -15,12 +15,14 @@ CHUNK = 1 << 20
 
 
 def chunks(stream: Any) -> Iterator[bytes]:
+    """Read a stream to its end, a chunk at a time."""
     return iter(partial(stream.read, CHUNK), b"")
 
 
 def _streams(new: Callable[[], Any], raw: IO[bytes]) -> Iterator[bytes]:
     """`bz2.open` and `lzma.open` take a damaged later stream for the end of the file."""
-    decoder, data = new(), b""
+    decoder = new()
+    data = b""
     while True:
         if decoder.eof:
             data = decoder.unused_data.lstrip(b"\0")
@@ -76,5 +78,9 @@ codecs.register_error("corpusmill-mark", _mark)
 
 
 def as_utf8(data: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    """Transcode bytes to UTF-8.
+
+    Those that do not decode are marked, so that their row is a reject.
+    """
     for text in codecs.iterdecode(data, encoding, "corpusmill-mark"):
         yield text.encode(errors="surrogateescape")

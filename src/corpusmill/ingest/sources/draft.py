@@ -40,17 +40,17 @@ class Draft:
         self._validator_path = path.with_suffix(".validator")
 
     def size(self) -> int:
-        """The bytes that have arrived."""
+        """The number of bytes that have arrived."""
         return self.path.stat().st_size if self.path.exists() else 0
 
     def validator(self) -> str:
-        """What identifies the version that they belong to, such as an ETag. May be empty."""
+        """What identifies the version that is being downloaded, such as an ETag. May be empty."""
         with suppress(FileNotFoundError):
             return self._validator_path.read_text("utf-8")
         return ""
 
     def sha256(self) -> str:
-        """Their checksum. Raises DataError unless they have the checksums that are expected."""
+        """Compute its SHA-256. Raises DataError unless it has the checksums that are expected."""
         with self.path.open("rb") as file:
             return checked_sha256(file, self._found)
 
@@ -71,7 +71,7 @@ class Draft:
 
     @contextmanager
     def appending(self, total: int | None) -> Iterator[io.BufferedWriter]:
-        """A file to write the next bytes to. It logs the progress towards `total` bytes."""
+        """Open it for the next bytes, and log the progress towards `total` bytes."""
         with _ReportingWriter(self.path, public(self._found.location), total) as file:
             yield file
             os.fsync(file.fileno())

@@ -18,9 +18,9 @@ SKIPS_SHOWN = 10
 
 
 def find_files(sources: list[Source], corpus: str) -> list[Listing]:
-    """`corpus` is where this build publishes, which is never read as a source."""
+    """List and name each source. `corpus` is where this build publishes, and is never read."""
     listings = [(_list_dataset if s.dataset else _list_path)(s, corpus) for s in sources]
-    _name(listings)
+    _name_sources(listings)
     for listing in listings:
         if not listing.files:
             raise nothing_to_read(listing.source, listing.skipped)
@@ -92,15 +92,15 @@ def _path_parts(root: str) -> list[str]:
     return [*filter(None, folders), last_name(root) or "root"]
 
 
-def _name(listings: list[Listing]) -> None:
+def _name_sources(listings: list[Listing]) -> None:
     """Name each source by the end of its path: as little of it as sets it apart."""
     paths = [_path_parts(listing.root) for listing in listings]
     seen: Counter[str] = Counter()
-    for listing, mine in zip(listings, paths, strict=True):
+    for listing, path in zip(listings, paths, strict=True):
         depth = 1
-        while any(other != mine and other[-depth:] == mine[-depth:] for other in paths):
+        while any(other != path and other[-depth:] == path[-depth:] for other in paths):
             depth += 1
-        name = listing.source.name or "/".join(mine[-depth:])
+        name = listing.source.name or "/".join(path[-depth:])
         seen[name] += 1
         if seen[name] > 1 and listing.source.name:
             raise UsageError(f"Two sources are named {name!r}. Give each a `name` of its own.")
@@ -108,4 +108,4 @@ def _name(listings: list[Listing]) -> None:
         if listing.source.name or seen[name] > 1 or (len(listings) > 1 and not listing.lone):
             listing.prefix = f"{listing.name}/"
         elif listing.lone:
-            listing.prefix = name.removesuffix(mine[-1])
+            listing.prefix = name.removesuffix(path[-1])

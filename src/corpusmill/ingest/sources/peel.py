@@ -19,26 +19,33 @@ FREE_BYTES = 1 << 30
 
 
 class Peeler:
-    """For one fetched file. Names start at that file: `dump.zip/en/a.tsv`."""
+    """Decompresses one file and opens the archives in it, within a limit on the unpacked size.
+
+    Names start at that file, as in `dump.zip/en/a.tsv`.
+    """
 
     def __init__(
         self, file: str, size: int, source: Source, members: list[str] | None, spool: Spool
     ) -> None:
         self.skipped: dict[str, str] = {}
-        self._file, self._source, self._members, self._spool = file, source, members, spool
-        self._limit = self._room = max(FREE_BYTES, MAX_EXPANSION * size)
+        self._file = file
+        self._source = source
+        self._members = members
+        self._spool = spool
+        self._limit = self._bytes_left = max(FREE_BYTES, MAX_EXPANSION * size)
 
     def peel(self, name: str, span: Span, depth: int = 0) -> Iterator[tuple[str, Span]]:
+        """Yield the name and the bytes of each plain file inside. Others are noted in `skipped`."""
         plain, codec = strip_codec(name)
         try:
             if codec:
                 if not span.size:
                     raise EOFError("it is empty, which no compressed file is")
                 with span.open() as raw:
-                    span = self._keep(CODECS[codec](raw))
+                    span = self._spool_within_limit(CODECS[codec](raw))
             if kind := archive_kind(plain):
                 with ExitStack() as stack:
-                    yield from self._inside(name, ARCHIVES[kind](span, stack), depth + 1)
+                    yield from self._members_of(name, ARCHIVES[kind](span, stack), depth + 1)
             else:
                 refuse_stray_file(plain, span)
                 yield name, span
@@ -48,7 +55,7 @@ class Peeler:
                 "what its suffix says."
             ) from error
 
-    def _inside(
+    def _members_of(
         self, archive: str, members: Iterable[Member], depth: int
     ) -> Iterator[tuple[str, Span]]:
         if depth > MAX_ARCHIVE_DEPTH:
@@ -65,14 +72,15 @@ class Peeler:
         self.skipped |= {corpus.rstrip("/"): SKIP_REASON for corpus in corpora}
         others = (name for name in contents if not name.startswith(corpora))
         for name in sorted(filter(self._is_wanted, others), key=in_folder_order):
-            content, path = contents[name], name[len(archive) + 1 :]
+            content = contents[name]
+            path = name[len(archive) + 1 :]
             asked_for = bool(self._members) and not is_hidden(path)
             if content is None:
                 self.skipped[name] = "a link or a device"
             elif reason := reason_to_skip(path, self._source, asked_for):
                 self.skipped[name] = reason
             else:
-                span = content if isinstance(content, Span) else self._keep(content())
+                span = content if isinstance(content, Span) else self._spool_within_limit(content())
                 yield from self.peel(name, span, depth)
 
     def _is_wanted(self, name: str) -> bool:
@@ -83,11 +91,11 @@ class Peeler:
             return True
         return bool(archive_kind(strip_codec(path)[0]))
 
-    def _keep(self, data: Iterable[bytes]) -> Span:
+    def _spool_within_limit(self, data: Iterable[bytes]) -> Span:
         def counted() -> Iterator[bytes]:
             for chunk in data:
-                self._room -= len(chunk)
-                if self._room < 0:
+                self._bytes_left -= len(chunk)
+                if self._bytes_left < 0:
                     raise DataError(
                         f"{self._file} unpacks to over {self._limit / 2**30:,.1f} GiB. The limit "
                         f"is {MAX_EXPANSION} times a file's size, or {FREE_BYTES >> 30} GiB. If it "

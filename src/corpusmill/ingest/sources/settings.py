@@ -29,6 +29,8 @@ def _among(name: str, known: Collection[str], what: str) -> str:
 
 
 class Source(Reading):
+    """One `[[source]]` of a recipe: where its files are, and how they are read and reshaped."""
+
     path: str | None = None
     dataset: str | None = None
     mirror: str | None = None
@@ -45,7 +47,7 @@ class Source(Reading):
     on_bad_file: OnBadFile | None = None
 
     def treatment(self) -> str:
-        """All that bears on what becomes of a file, wherever it was found."""
+        """All the settings that decide what becomes of a file, wherever it was found."""
         return self.model_dump_json(exclude={"path", "mirror", "sha256", "md5"})
 
     def excludes(self, path: str) -> bool:
@@ -53,9 +55,10 @@ class Source(Reading):
         return matches_anywhere(path, self.exclude or [])
 
     def checksums(self, file: str) -> tuple[tuple[str, str], ...]:
+        """The algorithms and digests that the recipe gives for a file."""
         given = {"sha256": self.sha256, "md5": self.md5}
-        mine = {key: v.get(file) if isinstance(v, dict) else v for key, v in given.items()}
-        return tuple((key, digest.lower()) for key, digest in mine.items() if digest)
+        digests = {key: v.get(file) if isinstance(v, dict) else v for key, v in given.items()}
+        return tuple((key, digest.lower()) for key, digest in digests.items() if digest)
 
     @field_serializer("path", "mirror", when_used="json-unless-none")
     def _without_credentials(self, location: str) -> str:
@@ -91,8 +94,8 @@ class Source(Reading):
     @classmethod
     def _hexadecimal(cls, given: object, info: ValidationInfo) -> object:
         digits = _DIGITS[info.field_name or ""]
-        for digest in given.values() if isinstance(given, dict) else [given] * (given is not False):
-            if not re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", str(digest)):
+        for digest in given.values() if isinstance(given, dict) else [given]:
+            if digest is not False and not re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", str(digest)):
                 raise ValueError(f"it should be {digits} hexadecimal digits")
         return given
 

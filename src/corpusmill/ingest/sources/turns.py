@@ -15,13 +15,15 @@ PATIENCE = 60.0
 
 @contextmanager
 def turn(folder: Path, on_wait: Callable[[], object]) -> Iterator[bool]:
-    """True if this process has the folder to itself, False if a frozen one still holds it.
+    """Lock a folder. Yields True once this process has it, or False if a frozen one still does.
 
     The system frees the lock of a process that dies. One that is stopped or swapped out keeps its
     lock, but no longer touches its pulse. The folder is created if it is missing.
     """
-    lock, pulse = filelock.FileLock(folder / "lock"), folder / "pulse"
-    last, since = None, time.monotonic()
+    lock = filelock.FileLock(folder / "lock")
+    pulse = folder / "pulse"
+    last = None
+    since = time.monotonic()
     while True:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -38,7 +40,8 @@ def turn(folder: Path, on_wait: Callable[[], object]) -> Iterator[bool]:
         with suppress(FileNotFoundError):
             beat = pulse.stat().st_mtime_ns
         if beat != last:
-            last, since = beat, time.monotonic()
+            last = beat
+            since = time.monotonic()
         elif time.monotonic() - since > PATIENCE:
             yield False
             return

@@ -7,14 +7,17 @@ WEB = ("http://", "https://")
 
 
 def is_url(path: str) -> bool:
+    """Whether a location is a URL of any scheme, and no local path."""
     return "://" in path
 
 
 def is_web(path: str) -> bool:
+    """Whether a location is an HTTP or HTTPS URL."""
     return path.lower().startswith(WEB)
 
 
 def without_user(location: str) -> str:
+    """A URL without its user and password."""
     return re.sub("(?<=://)[^/?]*@", "", location, count=1)
 
 
@@ -26,6 +29,7 @@ def public(location: str) -> str:
 
 
 def last_name(location: str) -> str:
+    """The file name at the end of a path or a URL."""
     name = public(location).rstrip("/").rpartition("/")[2]
     return unquote(name) if is_web(location) else name
 

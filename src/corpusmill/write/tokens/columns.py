@@ -44,6 +44,7 @@ class TokenColumns:
             )
 
     def describe(self) -> TokensEntry:
+        """The manifest's entry for the tokenizer."""
         own = self.tokenizer
         return TokensEntry(
             path=f"data/{own.sha256}.json",
@@ -60,7 +61,7 @@ class TokenColumns:
         return self._columns[source]
 
     def add_to(self, rows: pa.Table, source: str) -> pa.Table:
-        """`rows` has `_file` and `_line`."""
+        """Append the token columns to a source's rows, which must have `_file` and `_line`."""
         view = rows
         if (column := self._columns[source]) != "text" and column in rows.column_names:
             others = [name for name in rows.column_names if name != "text"]
@@ -81,18 +82,20 @@ class TokenColumns:
     def _dialogues(self, rows: pa.Table) -> list[pa.Array]:
         dialogues = list(self._turns(rows))
         texts = iter(self.tokenizer.encode([text for turns in dialogues for _, text in turns]))
-        pieces, learnt, ends = [], [], [0]
+        pieces = []
+        in_loss = []
+        ends = [0]
         for turns in dialogues:
             frame = self._frames[tuple(role for role, _ in turns)]
             pieces.append(frame.opening)
-            learnt.append(False)
+            in_loss.append(False)
             for (role, _), closing in zip(turns, frame.closings, strict=True):
                 pieces += next(texts), *closing
-                learnt += is_answer(role), True, False
+                in_loss += is_answer(role), True, False
             ends.append(len(pieces))
         sizes = np.fromiter(map(len, pieces), np.int64)
         offsets = np.append(0, np.cumsum(sizes))[ends]
-        columns = _joined(pieces), np.repeat(learnt, sizes)
+        columns = _joined(pieces), np.repeat(in_loss, sizes)
         return [pa.LargeListArray.from_arrays(offsets, values) for values in columns]
 
     def _turns(self, rows: pa.Table) -> Iterator[list[tuple[str, str]]]:

@@ -20,6 +20,8 @@ _NOTHING = np.empty(0, np.int32)
 
 
 class Frame(NamedTuple):
+    """The tokens that a chat template puts around the texts of one dialogue."""
+
     opening: Ids
     closings: list[tuple[Ids, Ids]]
     """Behind each text: what ends an answer and is learnt with it, and the rest."""
@@ -30,7 +32,10 @@ def _refuse(message: str) -> None:
 
 
 class Frames(dict[tuple[str, ...], Frame]):
-    """By the roles of the turns. Raises ValueError for those that the template does not take."""
+    """Each sequence of roles' `Frame`, made on first use.
+
+    A look-up raises ValueError for roles that the template does not take.
+    """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
@@ -51,7 +56,8 @@ class Frames(dict[tuple[str, ...], Frame]):
         return self.setdefault(roles, self._plain(roles) if plain else self._rendered(roles))
 
     def _plain(self, roles: tuple[str, ...]) -> Frame:
-        end, gap = np.array([self._tokenizer.eos], np.int32), self._tokenizer.encode_markup("\n")
+        end = np.array([self._tokenizer.eos], np.int32)
+        gap = self._tokenizer.encode_markup("\n")
         closings = [(end, _NOTHING) if is_answer(role) else (_NOTHING, gap) for role in roles]
         return Frame(_NOTHING, closings)
 

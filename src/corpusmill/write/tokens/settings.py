@@ -4,6 +4,8 @@ from corpusmill.core.settings import Settings
 
 
 class Tokenize(Settings):
+    """The `[tokenize]` table: which tokenizer to apply, and to what."""
+
     tokenizer: str
     """A name on the Hub, or a tokenizer.json or its folder."""
     eos: str | int | None = None

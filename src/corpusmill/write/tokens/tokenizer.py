@@ -32,17 +32,20 @@ def _read_file(tokenizer: str, name: str) -> bytes | None:
 
 
 class Tokenizer:
-    """It never pads, truncates or adds tokens of its own."""
+    """A Hugging Face tokenizer that never pads, truncates or adds tokens of its own."""
 
     def __init__(self, settings: Tokenize) -> None:
-        self.column, path = settings.column, Path(settings.tokenizer)
+        self.column = settings.column
+        path = Path(settings.tokenizer)
         read = partial(_read_file, settings.tokenizer)
         if not (data := read("tokenizer.json")):
             raise UsageError(f"[tokenize] tokenizer: {path} has no tokenizer.json.")
-        self.data, self.sha256 = data, hashlib.sha256(data).hexdigest()
+        self.data = data
+        self.sha256 = hashlib.sha256(data).hexdigest()
         config_text = read("tokenizer_config.json") or "{}"
         try:
-            content, config = json.loads(data), json.loads(config_text)
+            content = json.loads(data)
+            config = json.loads(config_text)
             self._load()
         except Exception as error:  # tokenizers raises no narrower class
             raise UsageError(f"[tokenize] tokenizer: {path} cannot be loaded: {error}") from error
@@ -90,7 +93,7 @@ class Tokenizer:
         return self.sha256, self.eos, self.template, self.names, self.column, tokenizers.__version__
 
     def encode(self, texts: list[str]) -> list[Ids]:
-        """Text that spells a special token stays text."""
+        """Tokenize users' texts. Text that spells a special token stays text."""
         if self._compiled:
             done = self._for_text.encode_batch(
                 texts, add_special_tokens=False, encode_special_tokens=True
@@ -100,6 +103,7 @@ class Tokenizer:
         return [np.array(each.ids, np.int32) for each in done]
 
     def encode_markup(self, text: str) -> Ids:
+        """Tokenize a chat template's own text, in which special tokens count as such."""
         return np.array(self._for_markup.encode(text, add_special_tokens=False).ids, np.int32)
 
 
