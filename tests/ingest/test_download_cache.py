@@ -1,4 +1,5 @@
 import errno
+import glob
 import hashlib
 import os
 import shutil
@@ -124,7 +125,8 @@ def test_inputs_larger_than_the_cache_build_a_wave_at_a_time(
     on_disk, fsync = [], os.fsync
 
     def counting(descriptor):
-        on_disk.append(len(list(cache.glob("*/*.whole"))))
+        # Unlike Path.glob, this passes over a folder that is evicted meanwhile.
+        on_disk.append(len(glob.glob(f"{cache}/*/*.whole")))  # noqa: PTH207
         fsync(descriptor)
 
     monkeypatch.setattr(os, "fsync", counting)
