@@ -34,7 +34,7 @@ def build(
     from corpusmill.history.summary import print_summary
     from corpusmill.recipe.load import load_recipe
 
-    place = load_recipe(recipe_or_path, store=store, name=name).corpus
+    corpus = load_recipe(recipe_or_path, store=store, name=name).corpus
     manifest = flows.build(
         recipe_or_path,
         store=store,
@@ -45,7 +45,7 @@ def build(
         accept_changes=accept_changes,
         ray=ray,
     )
-    print_summary(reader.open(f"{place}@{manifest.version}"), json)
+    print_summary(reader.open(f"{corpus}@{manifest.version}"), json)
 
 
 def serve(
