@@ -30,7 +30,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as name,
         minio() as plain,
-        cluster(plain | {"XDG_CACHE_HOME": f"{name}/driver"}, Path(name)) as (env, nodes),
+        cluster(plain | {"XDG_CACHE_HOME": f"{name}/driver"}, Path(name)) as (env, nodes, _),
     ):
         s3 = client(env)
         for path in arguments.input.iterdir():

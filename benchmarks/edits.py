@@ -26,7 +26,6 @@ from timing import parser_for
 
 from corpusmill.curate.edits.boilerplate import list_lines, remove_lines
 from corpusmill.curate.edits.mask import KINDS, masked
-from corpusmill.curate.sift import Sifted
 
 PLANTED = 10_000
 PART_DOCUMENTS = 2000
@@ -150,16 +149,14 @@ def without_boilerplate(documents: list[Document], least: int) -> list[str]:
     common = np.sort(
         counts["line"].to_numpy()[counts["document_count_distinct"].to_numpy() >= least]
     )
-    parts = [Sifted(table, np.zeros(len(table), np.bool_)) for table in tables]
     start = time.process_time()
-    for part in parts:
-        remove_lines(part, "text", common)
+    results = [remove_lines(table, "text", common) for table in tables]
     seconds += time.process_time() - start
     print(f"\nboilerplate = {least}, in {seconds:.2f} CPU seconds")
     return [
-        text if stays else ""
-        for part in parts
-        for text, stays in zip(part.table["text"].to_pylist(), part.stays, strict=True)
+        "" if result.drop and result.drop["boilerplate"][row] else text
+        for table, result in zip(tables, results, strict=True)
+        for row, text in enumerate(result.columns.get("text", table["text"]).to_pylist())
     ]
 
 

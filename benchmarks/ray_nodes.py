@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -33,9 +33,16 @@ class Node(NamedTuple):
                     each.kill()
 
 
+class Cluster(NamedTuple):
+    env: dict[str, str]
+    """For a driver."""
+    nodes: list[Node]
+    add_node: Callable[..., Node]
+
+
 @contextmanager
-def cluster(env: dict[str, str], scratch: Path) -> Iterator[tuple[dict[str, str], list[Node]]]:
-    """A head without cores, and two one-core nodes. Yields a driver's environment, and the two."""
+def cluster(env: dict[str, str], scratch: Path) -> Iterator[Cluster]:
+    """Start a head without cores, and two one-core nodes."""
     if not is_isolated():
         raise SystemExit("Run this in a network namespace with loopback alone.")
     env = env | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
@@ -59,4 +66,8 @@ def cluster(env: dict[str, str], scratch: Path) -> Iterator[tuple[dict[str, str]
 
         head = ["--head", "--port=6379", "--num-cpus=0", "--include-dashboard=false"]
         start("head", *head, f"--temp-dir={logs}", f"--system-config={IMPATIENT}")
-        yield env, [start(name, f"--address={ADDRESS}", "--num-cpus=1") for name in ("a", "b")]
+
+        def add_node(name: str, *options: str) -> Node:
+            return start(name, f"--address={ADDRESS}", "--num-cpus=1", *options)
+
+        yield Cluster(env, [add_node("a"), add_node("b")], add_node)

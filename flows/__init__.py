@@ -3,7 +3,8 @@
 import os
 from os import PathLike
 
-from corpusmill.flows.build_corpus import Options, build_corpus
+from corpusmill.flows.build_corpus import build_corpus
+from corpusmill.flows.executors import Options
 from corpusmill.manifest import Manifest
 from corpusmill.recipe.load import load_recipe
 
@@ -26,12 +27,12 @@ def build(
     With PREFECT_API_URL set, this is a recorded flow run. Without it, no server is started, and
     the shards are the same. Raises a CorpusmillError, and publishes nothing, if it cannot.
     """
-    target, place = os.fspath(recipe), None if store is None else os.fspath(store)
-    options = Options(
-        workers, memory, None if scratch is None else os.fspath(scratch), accept_changes, ray
-    )
+    target = os.fspath(recipe)
+    location = None if store is None else os.fspath(store)
+    scratch = None if scratch is None else os.fspath(scratch)
+    options = Options(workers, memory, scratch, accept_changes, ray)
     if os.environ.get("PREFECT_API_URL"):
         from corpusmill.flows.deployment import run_recorded
 
-        return run_recorded(target, place, name, options)
-    return build_corpus(load_recipe(target, store=place, name=name), options)
+        return run_recorded(target, location, name, options)
+    return build_corpus(load_recipe(target, store=location, name=name), options)

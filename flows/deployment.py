@@ -15,7 +15,8 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from corpusmill import reader
 from corpusmill.errors import CorpusmillError, StoreError, UnavailableError
 from corpusmill.flows.announcing import announce_new_versions
-from corpusmill.flows.build_corpus import Options, build_corpus
+from corpusmill.flows.build_corpus import build_corpus
+from corpusmill.flows.executors import Options
 from corpusmill.flows.logs import console_quiet, logs_recorded
 from corpusmill.flows.notices import report_failure, report_gc, report_version
 from corpusmill.history.collection import raise_if_incomplete

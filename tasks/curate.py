@@ -1,55 +1,99 @@
-"""The steps of curation that span the corpus. Those for a row alone are part of `validate`."""
+"""Apply the recipe's steps to every part."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from corpusmill.core.display import printable
-from corpusmill.curate.decontaminate import index_runs
-from corpusmill.curate.edits import boilerplate
-from corpusmill.curate.takedown import search as taken
-from corpusmill.curate.takedown.names import Entries
+from corpusmill.core.resources import Resources
+from corpusmill.curate.checks import check_columns
+from corpusmill.curate.curation import Curation, gather_part, gathered_key
+from corpusmill.curate.part import CuratedPart, curate_part
+from corpusmill.curate.step import CorpusStep, Step
 from corpusmill.curate.takedown.settings import Entry
-from corpusmill.manifest import DataFile
-from corpusmill.store import Store
-from corpusmill.tasks import Task, log, task
-from corpusmill.validate.keeping import list_or_recall
-from corpusmill.work.part_store import Work
-from corpusmill.write.shards import put_table
-
-LISTED = "listed"
-UNMET_SHOWN = 5
-
-list_lines = Task("curate: lines", list_or_recall)
-count_lines = Task("curate: boilerplate", boilerplate.count_lines)
+from corpusmill.dedup.partition import partitions
+from corpusmill.tasks import Executor, log, map_in_waves, stage
+from corpusmill.tasks.validate import ValidCorpus
+from corpusmill.work.cache import BuildCache
+from corpusmill.work.keys import digest
+from corpusmill.work.part_store import PartStore
+from corpusmill.work.products import REJECTS
 
 
-@task("curate: benchmarks")
-def index_benchmarks(tables: Callable[[], Iterable[pa.Table]], length: int, work: Work) -> str:
-    key, rows, short = index_runs(tables(), length, work)
-    log.info("Looking for %s benchmark rows.", f"{rows - short:,}")
-    if short:
-        log.warning("%s more have no text of %s tokens, and cannot be found.", f"{short:,}", length)
-    return key
+class CuratedCorpus(NamedTuple):
+    """All the parts, curated and fingerprinted."""
+
+    valid: ValidCorpus
+    parts: list[CuratedPart]
+    curation: Curation
+    cache_keys: frozenset[str]
+
+    @property
+    def resources(self) -> Resources:
+        """What a task needs that may have to curate a part again."""
+        return _resources_of(self.curation.steps)
+
+    def rejects_of(self, index: int, store: PartStore) -> pa.Table:
+        """A part's rejects: `file`, `line`, `reason` and `raw`."""
+        rejects = store.get(REJECTS, self.parts[index].key).drop_columns("split")
+        return self.valid.locator.with_locations(rejects, index)
 
 
-@task("curate: takedowns")
-def list_takedowns(entries: list[Entry], work: Work) -> str:
-    work.put(LISTED, Entries.of(entries).table)
-    return LISTED
+@stage()
+def curate(
+    run: Executor,
+    valid: ValidCorpus,
+    steps: Sequence[Step],
+    takedown: list[Entry],
+    store: PartStore,
+    cache: BuildCache,
+) -> CuratedCorpus:
+    """Edit and filter the rows, drop those that a takedown lists, and fingerprint the rest."""
+    if any(part.sound.any() for part in valid.parts):
+        check_columns(steps, takedown, valid.schema)
+    curation = Curation(steps, bool(takedown), valid.rules, valid.schema)
+    cache_keys = valid.cache_keys
+    for position, step in enumerate(steps):
+        if isinstance(step, CorpusStep):
+            key, used = _gather_and_reduce(run, valid, curation, position, step, store, cache)
+            curation = replace(curation, reduced={**curation.reduced, position: key})
+            cache_keys |= used
+
+    function = partial(curate_part, curation=curation, store=store, cache=cache)
+    parts = map_in_waves(
+        run, function, valid.parts, store.scratch, _resources_of(steps), spread=True
+    )
+    kept = sum(part.kept_counts.sum() for part in parts)
+    if filtered := sum(part.sound.sum() for part in valid.parts) - kept:
+        log.info("Curated: %s rows kept, %s filtered.", f"{kept:,}", f"{filtered:,}")
+    return CuratedCorpus(valid, parts, curation, cache_keys | {part.cache_key for part in parts})
 
 
-@task("curate: record takedowns")
-def record(entries: list[Entry], record: pa.Table, store: Store) -> DataFile | None:
-    if unmatched := taken.unmatched(list(map(str, entries)), Entries.of(entries), record):
-        log.warning(
-            "%s of %s takedowns match no row of the sources or of an older version: %s",
-            f"{len(unmatched):,}",
-            f"{len(entries):,}",
-            printable(", ".join(unmatched[:UNMET_SHOWN])) + ", …" * (len(unmatched) > UNMET_SHOWN),
-        )
-    return put_table(record, store)
+def _gather_and_reduce(
+    run: Executor,
+    valid: ValidCorpus,
+    curation: Curation,
+    position: int,
+    step: CorpusStep,
+    store: PartStore,
+    cache: BuildCache,
+) -> tuple[str, set[str]]:
+    """Show a step the whole corpus. Returns the key of its result, and the cache keys used."""
+    parts = [part for part in valid.parts if step.applies_to(part.part.source)]
+    gather = partial(gather_part, curation=curation, position=position, store=store, cache=cache)
+    resources = _resources_of(curation.steps[: position + 1])
+    gathered = map_in_waves(run, gather, parts, store.scratch, resources, spread=True)
+    keys = [gathered_key(part, position) for part in parts]
+    if parts:
+        ranges = partitions(sum(rows for _, rows in gathered), run.workers())
+        reduced = run.map(partial(step.reduce, keys=keys, store=store), ranges)
+        store.put(step.reduced, digest(keys), pa.concat_tables(reduced))
+    return digest(keys), {key for key, _ in gathered}
 
 
-record_published = Task("curate: takedowns in older versions", taken.record_published)
-find_copies = Task("curate: copies of takedowns", taken.find_copies)
+def _resources_of(steps: Sequence[Step]) -> Resources:
+    """Steps run one after another, so a task needs as much as the most demanding one."""
+    gpus = max((step.resources.gpus for step in steps), default=0)
+    return Resources(gpus, max((step.resources.memory for step in steps), default=0))

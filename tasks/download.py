@@ -1,34 +1,64 @@
-"""Find the sources' files, bring them to the local disk, and unpack them."""
+"""Download a wave of files, take their checksums, unpack them and cut them into pieces."""
+
+from dataclasses import replace
+from functools import partial
 
 from corpusmill.ingest.sources import download as downloading
-from corpusmill.ingest.sources import unpack as unpacking
-from corpusmill.ingest.sources.find import find_files
-from corpusmill.ingest.sources.listing import Listing
-from corpusmill.recipe.model import Recipe
-from corpusmill.tasks import Task, log, task
-from corpusmill.work.part_store import Work
-from corpusmill.work.shared import SharedWork
+from corpusmill.ingest.sources.cache_notes import note_downloads
+from corpusmill.ingest.sources.inputs import Input, keep_inputs, recall_inputs
+from corpusmill.ingest.sources.listing import Batch, Listing
+from corpusmill.ingest.sources.unpack import Wave, batches, unpack
+from corpusmill.ingest.sources.urls import is_url
+from corpusmill.store import Store
+from corpusmill.tasks import Executor, stage
+from corpusmill.work.cache import BuildCache
+from corpusmill.work.scratch import Scratch
 
 
-@task("find")
-def find(recipe: Recipe) -> list[Listing]:
-    if recipe.tokenizer:  # a wrong one fails now, and not after the work
-        log.info("The tokenizer has %s tokens.", f"{recipe.tokenizer.vocab_size:,}")
-    if other := recipe.references.against | recipe.references.corpora:
-        log.info("Comparing with %s.", ", ".join(prefix[:-1] for prefix in other))
-    listings = find_files(recipe.sources, recipe.corpus)
-    sizes = [found.size for listing in listings for found in listing.files.values()]
-    size = "" if None in sizes else f", {sum(filter(None, sizes)) / 1e6:,.1f} MB"
-    log.info("Found %s file%s%s.", f"{len(sizes):,}", "s" * (len(sizes) > 1), size)
-    return listings
+@stage(retries=3)
+def download(
+    run: Executor,
+    listings: list[Listing],
+    wave: Wave,
+    corpus: Store | None,
+    scratch: Scratch,
+    cache: BuildCache,
+) -> list[Input]:
+    """Make inputs of a wave's files. Only those that are new or have changed are read.
 
+    The `corpus` gets a note of the downloads, for later purges.
+    """
+    if wave.number:
+        run.on_every_node(scratch.release)
+    listings = [listing for listing in listings if listing.name in wave.files]
+    known = {listing.name: recall_inputs(listing, cache) for listing in listings}
+    files = []
+    new_batches: list[Batch] = []
+    for listing in listings:
+        names = wave.files[listing.name]
+        files += [listing.files[name] for name in names]
+        new_names = [name for name in names if listing.prefix + name not in known[listing.name]]
+        new_batches += batches(listing, new_names)
 
-def _share(location: str, work: Work) -> None:
-    work.share_file(location)
+    if run.is_cluster:
+        # Nodes download for themselves. They may need unchanged local files too, to parse again.
+        local = (found.location for found in files if not is_url(found.location))
+        run.map_io(partial(scratch.share_file), local)
+    else:
+        new_files = (found for batch in new_batches for found in batch.files.values())
+        remote = dict.fromkeys(found for found in new_files if is_url(found.location))
+        run.map_io(partial(downloading.download, scratch=scratch), remote)
+    for unpacked in run.map(partial(unpack, scratch=scratch), new_batches):
+        for new in unpacked:
+            known[new.source][new.file] = new
 
-
-download = Task("download", downloading.download, waits=True, only="one machine")
-share = Task("download: share local files", _share, waits=True, only="cluster")
-leave = Task("clear the scratch", SharedWork.leave)
-release = Task("download: free the scratch", Work.release)
-unpack = Task("download: unpack", unpacking.unpack)
+    inputs = []
+    for listing in listings:
+        own = known[listing.name]
+        if any(batch.name == listing.name for batch in new_batches):
+            keep_inputs(listing, own, cache)
+        labels = (listing.prefix + name for name in wave.files[listing.name])
+        inputs += [replace(own[label], wave=wave.number) for label in labels]
+    if corpus and any(is_url(found.location) for found in files):
+        note_downloads(corpus, scratch.downloads, {each.sha256: each.size for each in inputs})
+    return inputs

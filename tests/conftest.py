@@ -128,13 +128,13 @@ def prefect_api(prefect_server: PrefectServer) -> str:
 @pytest.fixture
 def parsed(monkeypatch):
     """The files that builds have parsed."""
-    from corpusmill.validate import rows as good
+    from corpusmill.validate import rows
 
-    files, real = [], good.good_rows
+    files, real = [], rows.parse_part
 
     def recorded(part, *rest):
         files.extend(outline.file for outline in part.outlines)
         return real(part, *rest)
 
-    monkeypatch.setattr("corpusmill.validate.part.good_rows", recorded)
+    monkeypatch.setattr("corpusmill.validate.part.parse_part", recorded)
     return files

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pytest
 
 from corpusmill.curate.edits.boilerplate import list_lines, remove_lines
-from corpusmill.curate.sift import Sifted
 from mill import KEEP_ALL
 
 COPIES = 3
@@ -60,9 +59,8 @@ BLOCKS = {
 def cleaned(texts, **columns):
     table = pa.table({"text": pa.array(texts, pa.large_string()), **columns})
     lines, counts = np.unique(list_lines(table, "text")["line"], return_counts=True)
-    sifted = Sifted(table, np.zeros(len(table), np.bool_))
-    remove_lines(sifted, "text", lines[counts >= COPIES])
-    return sifted.table["text"].to_pylist()
+    result = remove_lines(table, "text", lines[counts >= COPIES])
+    return result.columns.get("text", table["text"]).to_pylist()
 
 
 def variants(text):

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -11,18 +12,43 @@ import corpusmill
 from mill import LENIENT, jsonl
 
 PEAK = """
-import corpusmill, re, sys
+import re, sys
+import corpusmill.ingest.formats.base as formats
+import corpusmill.dedup.partition as partition
+formats.PART_BYTES //= int(sys.argv[3])
+partition.KEYS_PER_PARTITION //= int(sys.argv[3])
+import corpusmill
 corpusmill.build(sys.argv[1], store=sys.argv[2], workers=1, memory="650MB")
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+
+def peak_bytes(mill, store, scaled_down=1):
+    command = [sys.executable, "-c", PEAK, mill.recipe(), store, str(scaled_down)]
+    return 1024 * int(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+@needs_proc
+def test_ten_times_the_input_takes_little_more_memory(mill):
+    """With small parts and partitions, the smaller input fills them already. It grows by 180 MB."""
+    draw, peaks = np.random.default_rng(0), {}
+    vocabulary = np.array([f"w{n}" for n in range(50_000)], object)
+    for megabytes in (1, 20, 200):  # the first build compiles the kernels
+        for file in range(max(peaks, default=0), megabytes):
+            texts = list(map(" ".join, draw.choice(vocabulary, (140, 1000))))
+            near_copies = [f"{text} more" for text in texts[:10]]
+            mill.write(f"{file}.jsonl", [{"text": text} for text in texts + near_copies])
+        peaks[megabytes] = peak_bytes(mill, mill.folder / f"store{megabytes}", scaled_down=16)
+    assert corpusmill.open(mill.folder / "store200" / "corpus").manifest.counts.duplicates == 2000
+    assert peaks[200] - peaks[20] < 45e6, peaks
+
+
+@needs_proc
 def test_sparse_rows_take_no_more_memory_than_was_given(mill):
     mill.write("a.jsonl", [{"text": f"row {n}", f"c{n % 990}": "v"} for n in range(60_000)])
-    command = [sys.executable, "-c", PEAK, mill.recipe(), mill.store]
-    kilobytes = int(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert kilobytes * 1024 < 650e6
+    assert peak_bytes(mill, mill.store) < 650e6
     corpus = corpusmill.open(mill.store / "corpus")
     assert corpus.splits == {"train": 60_000}
     assert sum(shard.bytes for shard in corpus.manifest.shards()) < 20e6
@@ -85,7 +111,7 @@ def test_a_divided_part_gives_the_same_rows_and_is_reused(mill, request, parsed,
 @pytest.fixture
 def large(mill, small_parts, monkeypatch):
     """A hundred files that count as a large input."""
-    monkeypatch.setattr("corpusmill.flows.preview.LARGE_BYTES", 0)
+    monkeypatch.setattr("corpusmill.ingest.sample.LARGE_BYTES", 0)
     for file in range(100):
         mill.write(f"{file:02}.jsonl", [{"text": f"{file} {n} {'x' * 90}"} for n in range(30)])
 

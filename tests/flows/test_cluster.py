@@ -1,13 +1,13 @@
 """Builds on Ray. Those on a real cluster run in a network namespace, as a pytest of their own."""
 
-import json
 import os
 import pickle
+import re
 import shutil
-import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import boto3
 import pytest
@@ -15,11 +15,10 @@ from ray_nodes import ADDRESS, cluster
 from timing import is_isolated, isolated
 
 import corpusmill
-from corpusmill.flows.reach import can_reach_api
 from corpusmill.ingest.datasets import DATASETS
 from corpusmill.ingest.layouts import FORMATS
 from corpusmill.store import open_store
-from corpusmill.work.part_store import open_work
+from corpusmill.work.scratch import open_scratch
 from corpusmill.work.shared import open_shared
 from letters import TOKENIZE, with_tokenizer
 from mill import LENIENT, Built, jsonl, prose, run, stored_bytes
@@ -31,47 +30,37 @@ inside = pytest.mark.skipif(not INSIDE, reason="run by test_on_a_real_cluster")
 @pytest.mark.skipif(INSIDE, reason="this is it")
 @pytest.mark.timeout(400)
 def test_on_a_real_cluster():
-    pytest.importorskip("prefect_ray")
+    pytest.importorskip("ray")
     if not shutil.which("unshare") or subprocess.run(isolated(["true"])).returncode:
         pytest.skip("no network namespace can be made here")
     command = isolated([sys.executable, "-m", "pytest", "-q", "-x", __file__, "-k", "nodes"])
     env = os.environ | {"CORPUSMILL_TEST_CLUSTER": "1"}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert done.returncode == 0 and "5 passed" in done.stdout, done.stdout[-6000:]
+    assert done.returncode == 0 and "6 passed" in done.stdout, done.stdout[-6000:]
 
 
 def test_a_cluster_needs_a_store_that_it_can_share(mill):
-    pytest.importorskip("prefect_ray")
+    pytest.importorskip("ray")
     mill.write("a.jsonl", [{"text": "a"}])
     with pytest.raises(corpusmill.UsageError, match="needs one at s3://"):
         mill.build(ray=ADDRESS)
 
 
 def test_an_uploaded_source_is_unreadable_in_the_store(mill, monkeypatch):
-    pytest.importorskip("prefect_ray")
+    pytest.importorskip("ray")
     monkeypatch.setattr("corpusmill.work.shared.CHUNK_BYTES", 1000)
     source = mill.write("a.jsonl", [{"text": "write to ann@example.org"}] * 100)
     store = open_store(str(mill.store))
-    with open_work(None) as own, open_shared(own, store, None) as work:
-        work.share_file(str(source))
+    with open_scratch(None) as own, open_shared(own, store, None) as shared:
+        shared.scratch.share_file(str(source))
         stored = stored_bytes(mill.store)
         assert len(stored) > source.stat().st_size and b"example" not in stored
-        assert work.local_file(str(source)).read_bytes() == source.read_bytes()
+        assert shared.scratch.local_file(str(source)).read_bytes() == source.read_bytes()
 
 
 def test_every_format_can_travel_between_processes():
     for format in (*FORMATS.values(), *(each.format for each in DATASETS.values())):
         assert pickle.loads(pickle.dumps(format)).name == format.name
-
-
-@pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::1]", "0.0.0.0"])
-def test_a_loopback_api_is_for_this_machine_alone(host):
-    here = {"NodeManagerHostname": socket.gethostname(), "NodeManagerAddress": "127.0.0.1"}
-    others = [here | {"NodeManagerHostname": "other"}, here | {"NodeManagerAddress": "192.0.2.7"}]
-    assert can_reach_api(here, f"http://{host}:4200/api")
-    for node in others:
-        assert not can_reach_api(node, f"http://{host}:4200/api")
-        assert can_reach_api(node, "http://192.0.2.1:4200/api")
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +94,7 @@ def leftovers(s3, nodes):
 
 @inside
 def test_two_nodes_give_the_shards_of_one_machine_with_every_step_on(mill, s3, ray):
-    env, nodes = ray
+    env, nodes, _ = ray
     recipe = sources(with_tokenizer(mill), 6)
     mill.build(
         '[[source]]\npath = "data/5.jsonl"\n[[filter]]\nwhere = "id = \'5-0\'"\n' + LENIENT,
@@ -143,45 +132,80 @@ def test_a_fault_on_the_nodes_reads_as_it_does_here(mill, s3, ray):
 
 
 @inside
-def test_a_flow_run_records_the_tasks_of_its_nodes(mill, s3, ray, prefect_api):
-    import httpx
-
-    recipe = sources(mill, 4)
-    built = on_cluster(mill, recipe, s3, ray[0] | {"PREFECT_API_URL": prefect_api})
-    assert built.checksums == mill.build(recipe).checksums
-    query, deadline = {"task_runs": {"name": {"like_": "shard"}}}, time.monotonic() + 30
-    while httpx.post(f"{prefect_api}/task_runs/count", json=query).json() < 3:
-        assert time.monotonic() < deadline, "one for the stage, and one or more for each node"
-        time.sleep(0.2)
-
-
-@inside
-def test_nodes_on_other_machines_are_not_sent_to_a_loopback_api(mill, s3, ray, prefect_api):
-    # To this driver, both nodes are on another machine, and handing them a task run is an error.
-    driver = (
-        "import socket, prefect_ray; socket.gethostname = lambda: 'driver'; "
-        "prefect_ray.RayTaskRunner.submit = None; "
-        "from corpusmill.cli import main; main()"
-    )
+def test_a_recorded_run_needs_no_prefect_on_the_nodes(mill, s3, ray, prefect_api):
     recipe = sources(mill, 2)
-    command = [sys.executable, "-c", driver, "build", mill.recipe(recipe), "--store", s3]
-    env = ray[0] | {"PREFECT_API_URL": prefect_api}
-    done = subprocess.run([*command, "--ray", ADDRESS], env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert Built(corpusmill.open(f"{s3}/corpus")).checksums == mill.build(recipe).checksums
+    built = on_cluster(mill, recipe, s3, ray.env | {"PREFECT_API_URL": prefect_api})
+    assert built.checksums == mill.build(recipe).checksums
+
+
+def start_build(mill, recipe, s3, env):
+    command = [sys.executable, "-m", "corpusmill", "build", mill.recipe(recipe), "--store", s3]
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([*command, "--ray", ADDRESS], env=env, text=True, **pipes)
+
+
+def wait_for(build, condition):
+    while not condition():
+        assert build.poll() is None, build.communicate()
+        time.sleep(0.005)
 
 
 @inside
 def test_a_build_outlives_one_of_its_nodes(mill, s3, ray):
-    (env, nodes), recipe = ray, sources(mill, 12)
-    command = [sys.executable, "-m", "corpusmill", "build", mill.recipe(recipe), "--store", s3]
-    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*command, "--ray", ADDRESS, "--json"], env=env, **pipes) as build:
+    recipe = sources(mill, 12)
+    with start_build(mill, recipe, s3, ray.env) as build:
         # Once its rows are there and nowhere else.
-        while not list(nodes[1].scratch.glob("*/*.work/dedup-hash-*")):
-            assert build.poll() is None
-            time.sleep(0.005)
-        nodes[1].kill()
-        printed, logged = build.communicate()
-    assert b"Ray lost a task" in logged and json.loads(printed)["version"] == 1
+        wait_for(build, lambda: list(ray.nodes[1].scratch.glob("*/*.work/hash-keys-*")))
+        ray.nodes[1].kill()
+        assert build.wait() == 0, build.communicate()
     assert Built(corpusmill.open(f"{s3}/corpus")).checksums == mill.build(recipe).checksums
+
+
+WHERE_IT_RAN = """
+import os, pathlib, time
+
+def keep(batch):
+    notes = pathlib.Path({notes!r})
+    node = pathlib.Path(os.environ["XDG_CACHE_HOME"]).name
+    (notes / f"{{node}} {{os.environ.get('CUDA_VISIBLE_DEVICES', '')}}").touch()
+    deadline = time.monotonic() + {patience}
+    while not list(notes.glob("late *")) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return [True] * len(batch)
+"""
+
+
+def noting_filter(mill, patience):
+    (notes := mill.folder / "notes").mkdir()
+    (mill.folder / "filters").mkdir()
+    (mill.folder / "filters" / "mine.py").write_text(
+        WHERE_IT_RAN.format(notes=str(notes), patience=patience)
+    )
+    return notes, '[[filter]]\npython = "filters/mine.py:keep"\n'
+
+
+@inside
+def test_nodes_that_join_an_empty_cluster_or_a_running_stage_get_work(mill, s3, ray):
+    for node in ray.nodes:
+        node.kill()
+    notes, slow_filter = noting_filter(mill, patience=60)
+    with start_build(mill, sources(mill, 8) + slow_filter, s3, ray.env) as build:
+        status = [Path(sys.executable).with_name("ray"), "status", f"--address={ADDRESS}"]
+
+        def shows_demand():
+            shown = subprocess.run(status, env=ray.env, capture_output=True, text=True).stdout
+            return re.search(r"CPU': 1.0}: [2-9]\+ pending", shown)
+
+        wait_for(build, shows_demand)
+        ray.add_node("early")
+        wait_for(build, lambda: list(notes.iterdir()))
+        ray.add_node("late", "--num-gpus=1")
+        assert build.wait() == 0, build.communicate()
+    assert {note.name.split()[0] for note in notes.iterdir()} == {"early", "late"}
+
+
+@inside
+def test_a_step_that_asks_for_a_gpu_runs_on_the_nodes_that_have_one(mill, s3, ray):
+    notes, noting = noting_filter(mill, patience=0)
+    on_cluster(mill, f'{sources(mill, 4)}{noting}gpus = 1\nmemory = "10MB"', s3, ray.env)
+    assert [note.name for note in notes.iterdir()] == ["late 0"]

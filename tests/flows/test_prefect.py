@@ -279,9 +279,34 @@ def test_a_purge_that_leaves_the_text_fails_its_run(mill, prefect_api):
     assert "it is tagged stable" in shown["corpusmill-gc"]
 
 
+def test_each_stage_is_a_task_run_with_edges_retries_and_progress(tmp_path, prefect_api, recorded):
+    assert run("build", QUICKSTART, "--store", tmp_path, env=recorded()).returncode == 0
+    flow_run = newest_run(prefect_api)
+    stages(prefect_api, flow_run)
+    query = {"flow_runs": {"id": {"any_": [flow_run["id"]]}}}
+    tasks = httpx.post(f"{prefect_api}/task_runs/filter", json=query).json()
+    names = {task["id"]: task["name"] for task in tasks}
+    upstream = {
+        task["name"]: {names[each["id"]] for each in task["task_inputs"].get("wait_for", [])}
+        for task in tasks
+    }
+    assert upstream["validate"] == {"download", "prepare"}
+    assert upstream["curate"] == {"resolve schema", "prepare"}
+    assert upstream["deduplicate"] == {"curate", "take down"}
+    assert upstream["shard"] == {"list sources", "curate", "deduplicate"}
+    assert upstream["publish"] == {"list sources", "prepare", "shard"}
+    retries = {task["name"]: task["empirical_policy"]["retries"] for task in tasks}
+    assert (retries["download"], retries["shard"]) == (3, 2)
+    query = {
+        "artifacts": {"flow_run_id": {"any_": [flow_run["id"]]}, "type": {"any_": ["progress"]}}
+    }
+    shown = httpx.post(f"{prefect_api}/artifacts/filter", json=query).json()
+    assert {each["task_run_id"]: each["data"] for each in shown} == dict.fromkeys(names, 100)
+
+
 def test_only_passing_faults_are_retried(mill, site, prefect_api, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", prefect_api)
-    monkeypatch.setattr("corpusmill.flows.runner.RETRY_SECONDS", [0.01, 0.01])
+    monkeypatch.setattr("corpusmill.flows.executors.prefect.RETRY_SECONDS", [0.01] * 3)
     site.faults = [Fault(503)] * 8
     assert mill.build(f'[[source]]\npath = "{site.put("a.txt", "one")}"').counts.read == 1
     site.gets.clear()

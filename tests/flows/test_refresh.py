@@ -1,13 +1,18 @@
 import gzip
+import pkgutil
 import shutil
 import tempfile
 from pathlib import Path
 
+import grimp
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import corpusmill
+from corpusmill.history.gc import collect
+from corpusmill.store import commit
+from corpusmill.work import keys
 from mill import LENIENT, Mill, jsonl, prose, quick, tarred
 
 
@@ -154,6 +159,131 @@ def test_a_refresh_equals_a_build_from_scratch(small_parts, edits):
             )
             assert (refreshed.checksums, refreshed.schema) == (fresh.checksums, fresh.schema)
             assert refreshed.manifest.sources == fresh.manifest.sources
+
+
+def curated_page(number, seed, start):
+    text = " ".join(prose(seed, 120)[start:]) + f"\nＭail ann{seed}@example.org\nShare this"
+    return {"id": number, "url": f"https://site{number % 3}.example/{number}", "text": text}
+
+
+curated_files = st.tuples(
+    st.sampled_from(["a.jsonl", "b.jsonl", "dev.jsonl"]),
+    st.lists(
+        st.tuples(st.integers(0, 9), st.integers(0, 3), st.sampled_from([0, 2, 90])), max_size=6
+    ),
+)
+curations = st.lists(
+    st.sampled_from(
+        [
+            '[[filter]]\nwhere = "id % 4 != 1"',
+            '[[filter]]\nrules = "gopher_quality"\nmin_stop_words = false',
+            '[[filter]]\nrules = "c4"\nterminal_punctuation = false\nmin_sentences = 1',
+            "[[edit]]\nmask = true",
+            '[[edit]]\nnormalize = "NFKC"',
+            "[[edit]]\nboilerplate = 3",
+            "[split]\ndev = 0.3",
+        ]
+    ),
+    unique=True,
+    max_size=4,
+)
+
+
+@settings(quick, max_examples=12)
+@given(
+    st.lists(
+        st.tuples(curated_files, curations, st.sets(st.integers(0, 9), max_size=2)),
+        min_size=2,
+        max_size=4,
+    )
+)
+def test_a_refresh_equals_a_build_from_scratch_as_the_curation_changes(small_parts, days):
+    """From scratch means with no cached work. Takedowns rightly go by the earlier versions too."""
+    with tempfile.TemporaryDirectory() as folder:
+        mill = Mill(Path(folder))
+        mill.write("base.jsonl", [curated_page(100 + 4 * n, 50 + n, 0) for n in range(4)])
+        for day, ((name, pages_of_file), tables, listed) in enumerate(days):
+            mill.write(name, [curated_page(*page) for page in pages_of_file])
+            takedown = [f"[takedown]\nids = {sorted(listed)}"] if listed else []
+            recipe = "\n".join(["[dedup]\nmax_leak_rate = 1", *tables, *takedown])
+            elsewhere = mill.folder / f"store{day}"
+            if day:
+                shutil.copytree(mill.store, elsewhere, ignore=shutil.ignore_patterns("work"))
+            fresh = mill.build(recipe, store=elsewhere, accept_changes=True)
+            refreshed = mill.build(recipe, accept_changes=True)
+            assert commit.content(refreshed.manifest) == commit.content(fresh.manifest)
+            collect(refreshed.corpus.store, None, None, apply=True)
+
+
+CURATED = (
+    '[edit]\nboilerplate = 2\n[takedown]\nids = 0\n[[filter]]\nwhere = "id != 5"\n'
+    'sources = "a.jsonl"\n[[filter]]\nkeep_languages = "und"\nsources = "b.jsonl"\n[dedup]\n'
+)
+
+
+@pytest.fixture
+def two_sources(mill):
+    mill.write("a.jsonl", [curated_page(n, n // 2, n % 2) for n in range(6)])
+    mill.write("b.jsonl", [curated_page(9, 9, 0) | {"id": 9.5}])
+    return '[[source]]\npath = "data/a.jsonl"\n[[source]]\npath = "data/b.jsonl"\n' + CURATED
+
+
+@pytest.mark.parametrize(
+    ("changed", "redone"),
+    [
+        ("cli", ""),
+        ("reader", ""),
+        ("insight", ""),
+        ("tasks", ""),
+        ("duckdb", "a"),
+        ("pycld2", "b"),
+        ("curate", "ab"),
+        ("pyarrow", "ab"),
+    ],
+)
+def test_a_change_to_code_redoes_only_the_work_that_runs_it(
+    mill, two_sources, parsed, monkeypatch, changed, redone
+):
+    built = mill.build(two_sources)
+    parsed.clear()
+    for place in (
+        "work.keys.package_digest",
+        "work.keys.library_version",
+        "curate.step.library_version",
+    ):
+        real = pkgutil.resolve_name(f"corpusmill.{place}")
+        monkeypatch.setattr(
+            f"corpusmill.{place}", lambda name, real=real: real(name) + "+" * (name == changed)
+        )
+    assert mill.build(two_sources).manifest == built.manifest
+    assert {file[0] for file in parsed} == set(redone)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_gc_keeps_all_the_work_that_the_next_refresh_needs(
+    mill, two_sources, parsed, monkeypatch, is_large
+):
+    monkeypatch.setattr("corpusmill.ingest.sample.is_large", lambda _: is_large)
+    store = mill.build(two_sources).corpus.store
+    assert not collect(store, None, None, apply=True).work
+    parsed.clear()
+    assert mill.build(two_sources + "max_leak_rate = 0.9").manifest.version == 2
+    assert not parsed
+
+
+def test_a_stages_key_covers_the_packages_that_its_code_imports():
+    graph = grimp.build_graph("corpusmill", cache_dir=None)
+    entry_points = {
+        "inputs": "ingest.sources.unpack",
+        "validate": "validate.part",
+        "dedup": "dedup.verify",
+    }
+    neutral = {"errors", "manifest", "store", *keys.SHARED.packages}
+    for kind, module in entry_points.items():
+        imported = {
+            name.split(".")[1] for name in graph.find_upstream_modules(f"corpusmill.{module}")
+        }
+        assert imported - neutral <= set(keys.STAGES[kind].packages)
 
 
 @pytest.mark.parametrize(

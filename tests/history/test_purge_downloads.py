@@ -7,7 +7,7 @@ import pytest
 
 from corpusmill.ingest.sources.download import download
 from corpusmill.ingest.sources.remote.web import _look_at
-from corpusmill.work.part_store import open_work
+from corpusmill.work.scratch import open_scratch
 from mill import jsonl, prose, run
 
 SECRET = " ".join(prose("secret"))
@@ -60,7 +60,7 @@ def test_the_download_of_a_source_that_has_gone_is_found(mill, recipe, lost):
 
 def test_a_download_in_use_fails_the_purge_until_it_is_free(mill, site, recipe):
     mill.build(recipe + TAKEDOWN)
-    with open_work(None) as work:
+    with open_scratch(None) as work:
         download(_look_at(f"{site.url}/a.jsonl"), work)
         failed = purge(mill, "--apply")
     assert failed.returncode == 1 and "a running build is using it" in failed.stderr

@@ -18,7 +18,7 @@ from corpusmill.ingest.sources.download import download
 from corpusmill.ingest.sources.evict import SIZE_VARIABLE, Evictor, size_limit
 from corpusmill.ingest.sources.forget import forget_downloads
 from corpusmill.ingest.sources.listing import Found
-from corpusmill.work.part_store import open_work
+from corpusmill.work.scratch import open_scratch
 from mill import jsonl, prose, run
 
 SIZE = 1000
@@ -41,7 +41,7 @@ def remote(site, name: str, version: str = "") -> Found:
 def fetch(*files: Found) -> None:
     """Download each in a build of its own."""
     for found in files:
-        with open_work(None) as work:
+        with open_scratch(None) as work:
             download(found, work)
         threading.Event().wait(0.02)  # file times move in ticks
 
@@ -103,7 +103,7 @@ def test_old_entries_and_abandoned_drafts_count_but_strangers_files_stay(site, c
 def test_another_process_evicts_nothing_that_a_build_reads_or_downloads(site, cache, monkeypatch):
     monkeypatch.setenv(SIZE_VARIABLE, "0")
     downloading = old_entry(cache, "busy", {"draft": body("half")})
-    with open_work(None) as work, filelock.FileLock(downloading / "lock"):
+    with open_scratch(None) as work, filelock.FileLock(downloading / "lock"):
         download(remote(site, "a"), work)
         assert run("check", site.put("b.txt", "some text")).returncode == 0
         assert cached(cache) == ["a"], "and its own file went when it ended"
@@ -141,14 +141,14 @@ def test_a_file_system_without_hard_links_works(mill, site, cache, monkeypatch):
     monkeypatch.setattr(Path, "hardlink_to", refuse)
     found = remote(site, "a")
     for _ in range(2):
-        with open_work(None) as work:
+        with open_scratch(None) as work:
             assert Path(download(found, work)).read_bytes() == body("a")
     assert len(site.gets) == 1
 
 
 def test_a_second_download_of_an_unversioned_file_leaves_the_first_builds_copy_alone(site, cache):
     found = Found(site.put("a", body("a")), None, None)
-    with open_work(None) as work:
+    with open_scratch(None) as work:
         copy = Path(download(found, work))
         before = copy.stat().st_mtime_ns
         threading.Event().wait(0.02)
@@ -170,7 +170,7 @@ def test_forgetting_a_file_takes_the_other_versions_and_drafts_of_its_url(site, 
 
 
 def test_a_file_in_use_is_reported_and_found_again_later(site, cache):
-    with open_work(None) as work:
+    with open_scratch(None) as work:
         download(remote(site, "a"), work)
         outcome = forget_downloads(cache, listed("a"), apply=True)
         assert (outcome.deleted, list(outcome.remaining.values())) == ({}, [IN_USE])

@@ -109,7 +109,7 @@ def packed(request, tmp_path_factory):
     texts = [f"{n}" + "x" * (n * 7 % 90) for n in range(300)]
     mill.write("a.txt", "\n".join(texts))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("corpusmill.write.shards.ROW_GROUP_BYTES", 8000)
+        patch.setattr("corpusmill.write.parquet.ROW_GROUP_BYTES", 8000)
         return mill.build(request.param + KEEP_ALL).corpus, texts
 
 

@@ -29,9 +29,10 @@ def check(
     """
     from corpusmill.cli.rows import json_lines
     from corpusmill.core.display import describe_rejects, printable
-    from corpusmill.flows.survey import survey
+    from corpusmill.flows.check import survey
+    from corpusmill.flows.executors import Options
 
-    with survey(recipe_or_path, format, workers, scratch) as found:
+    with survey(recipe_or_path, format, Options(workers, scratch=scratch)) as found:
         describe = json_lines if json else describe_rejects
         rejects = list(
             islice((line for table in found.rejects() for line in describe(table)), rows)
@@ -85,9 +86,10 @@ def init(
         scratch: As for build.
     """
     from corpusmill.cli.template import recipe_text
-    from corpusmill.flows.survey import survey
+    from corpusmill.flows.check import survey
+    from corpusmill.flows.executors import Options
 
     if path.lower().endswith(".toml"):
         raise UsageError(f"{path} is a recipe already. Name a data file or a folder.")
-    with survey(path, format, workers, scratch) as found:
+    with survey(path, format, Options(workers, scratch=scratch)) as found:
         print(recipe_text(path, found), end="")

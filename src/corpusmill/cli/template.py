@@ -2,12 +2,14 @@
 
 from corpusmill.core.display import printable
 from corpusmill.core.settings import toml_key, toml_string
-from corpusmill.flows.survey import Survey
+from corpusmill.flows.check import Survey
 from corpusmill.ingest.sources.urls import public
 
 
 def recipe_text(path: str, found: Survey) -> str:
-    plan, format = next(iter(found.settled.plans.values())), found.recipe.sources[0].format
+    """A commented recipe for a path, with what a survey of it has found."""
+    plan = next(iter(found.curated.valid.schema.plans.values()))
+    format = found.recipe.sources[0].format
     rate = found.recipe.limits.max_reject_rate
     splits = ", ".join(f"{count:,} {name}" for name, count in found.splits.items())
     compared = ", ".join(map(toml_string, plan.on.among(found.schema)))

@@ -75,6 +75,16 @@ def bytes_and_offsets(array: pa.Array) -> tuple[Bytes, Indices]:
     )
 
 
+def value_bytes(array: pa.Array) -> tuple[Bytes, Indices]:
+    """As `bytes_and_offsets`, for an array of any type that is not nested."""
+    if array.type in (pa.large_string(), pa.large_binary()):
+        return bytes_and_offsets(array)
+    if array.type == pa.bool_():
+        array = array.cast(pa.uint8())
+    offsets = (array.offset + np.arange(len(array) + 1)) * array.type.byte_width
+    return np.frombuffer(array.buffers()[1], np.uint8), offsets
+
+
 def isin_sorted(values: NDArray[Any], ordered: NDArray[Any]) -> NDArray[np.bool_]:
     """Which values are in a sorted array. It is faster than `np.isin`, which sorts again."""
     return np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values, "left")

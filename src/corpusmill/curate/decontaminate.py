@@ -1,5 +1,6 @@
-"""Find the rows that share a run of tokens with a benchmark."""
+"""Find the rows that share an n-gram of tokens with a benchmark."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from typing import Annotated
 
@@ -10,22 +11,35 @@ from xxhash import xxh3_128
 
 from corpusmill.core.arrays import Bytes, Hashes, Indices, as_array
 from corpusmill.core.kernel import kernel
+from corpusmill.core.schema.types import STRING
 from corpusmill.core.settings import Names, Settings
+from corpusmill.core.splits import SPLITS
+from corpusmill.curate.step import Batch, Step, StepResult
 from corpusmill.curate.text import strings_in
 from corpusmill.dedup.fingerprint import text_buffers
 from corpusmill.dedup.tokens import character_table, max_tokens, tokenize
 from corpusmill.errors import DataError
 from corpusmill.ingest.sources.settings import Source
+from corpusmill.manifest import PROVENANCE
 from corpusmill.work.cache import pack_table
-from corpusmill.work.part_store import Work
+from corpusmill.work.part_store import PartStore
+from corpusmill.work.products import HASH, INT, Product
 
-MAX_RUNS = 50_000_000
-"""About 300 MB of text. Sorting their runs takes 1.4 GB."""
+log = logging.getLogger(__name__)
+
+MAX_NGRAMS = 50_000_000
+"""About 300 MB of text. Sorting its n-grams takes 1.4 GB."""
+
+_NGRAMS = Product("benchmark-ngrams", {"ngram": HASH, "row": pa.uint32()})
+_BLOOM_FILTER = Product("benchmark-bloom-filter", {"bits": HASH})
+_LOCATIONS = Product("benchmark-locations", {"kept_file": STRING, "kept_line": INT})
 
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Decontaminate(Settings):
+    """The `[decontaminate]` table."""
+
     benchmarks: list[Source] = []  # noqa: RUF012
     corpora: Names | None = None
     tokens: Annotated[int, Field(ge=3, le=200)] = 13
@@ -43,9 +57,34 @@ class Decontaminate(Settings):
         return self
 
 
+class DropContaminated(Step):
+    """Drops the train rows that share an n-gram with a benchmark row."""
+
+    index: str
+    """The key of the benchmarks' n-grams in the part store, and a hash of them."""
+    tokens: int
+
+    def apply(self, batch: Batch) -> StepResult:
+        """Find each row's first n-gram that a benchmark has, and the benchmark row that has it."""
+        index = batch.store.get(_NGRAMS, self.index)
+        known = as_array(index["ngram"]).to_numpy()
+        bits = as_array(batch.store.get(_BLOOM_FILTER, self.index)["bits"]).to_numpy()
+        found = np.full(len(batch.rows), -1)
+        for texts, row_of in strings_in(batch.rows):
+            data, offsets = text_buffers(pa.chunked_array([texts]))
+            hits = np.full(len(texts), -1)
+            room = max_tokens(np.diff(offsets))
+            _find_ngrams(data, offsets, self.tokens, room, character_table(), known, bits, hits)
+            np.maximum.at(found, row_of(np.flatnonzero(hits >= 0)), hits[hits >= 0])
+        is_contaminated = (found >= 0) & (batch.splits == SPLITS.index("train"))
+        benchmark_rows = index["row"].take(pa.array(found, mask=found < 0))
+        matches = batch.store.get(_LOCATIONS, self.index).take(benchmark_rows)
+        return StepResult(drop={"contaminated": is_contaminated}, matches=matches)
+
+
 @kernel
-def _runs(data: Bytes, start: int, stop: int, length: int, table: Hashes, out: Hashes) -> int:
-    """Write a hash of each run of a text's tokens to `out`, and count them."""
+def _ngrams(data: Bytes, start: int, stop: int, length: int, table: Hashes, out: Hashes) -> int:
+    """Write a hash of each of a text's n-grams to `out`, and count them."""
     count, total, shift = tokenize(data, start, stop, table, out), np.uint64(0), np.uint64(1)
     if count < length:
         return 0
@@ -59,7 +98,7 @@ def _runs(data: Bytes, start: int, stop: int, length: int, table: Hashes, out: H
 
 
 @kernel
-def _list_runs(
+def _list_ngrams(
     data: Bytes,
     offsets: Indices,
     length: int,
@@ -68,16 +107,16 @@ def _list_runs(
     out: Hashes,
     counts: Indices,
 ) -> None:
-    runs, written = np.empty(room, np.uint64), 0
+    ngrams, written = np.empty(room, np.uint64), 0
     for row in range(len(counts)):
-        counts[row] = _runs(data, offsets[row], offsets[row + 1], length, table, runs)
+        counts[row] = _ngrams(data, offsets[row], offsets[row + 1], length, table, ngrams)
         for i in range(counts[row]):
-            out[written + i] = runs[i]
+            out[written + i] = ngrams[i]
         written += counts[row]
 
 
 @kernel
-def _find_runs(
+def _find_ngrams(
     data: Bytes,
     offsets: Indices,
     length: int,
@@ -87,96 +126,82 @@ def _find_runs(
     bits: Hashes,
     out: Indices,
 ) -> None:
-    """For each text, where in `known` its first known run is."""
-    runs, mask = np.empty(room, np.uint64), np.uint64(len(bits) - 1)
+    """For each text, where in `known` its first known n-gram is."""
+    ngrams, mask = np.empty(room, np.uint64), np.uint64(len(bits) - 1)
     for row in range(len(out)):
-        for i in range(_runs(data, offsets[row], offsets[row + 1], length, table, runs)):
-            run = runs[i]
-            if bits[run >> np.uint64(32) & mask] & _marks(run) == _marks(run):
-                at = np.searchsorted(known, run)
-                if at < len(known) and known[at] == run:
-                    out[row] = at
+        for i in range(_ngrams(data, offsets[row], offsets[row + 1], length, table, ngrams)):
+            ngram = ngrams[i]
+            if bits[ngram >> np.uint64(32) & mask] & _bloom_bits(ngram) == _bloom_bits(ngram):
+                position = np.searchsorted(known, ngram)
+                if position < len(known) and known[position] == ngram:
+                    out[row] = position
                     break
 
 
 @kernel
-def _marks(run: np.uint64) -> np.uint64:
-    """A run's three bits in its word of a Bloom filter, which spares most runs a search."""
+def _bloom_bits(ngram: np.uint64) -> np.uint64:
+    """An n-gram's three bits in its word of a Bloom filter, which spares most n-grams a search."""
     one, low = np.uint64(1), np.uint64(63)
     return (
-        one << (run >> np.uint64(14) & low)
-        | one << (run >> np.uint64(20) & low)
-        | one << (run >> np.uint64(26) & low)
+        one << (ngram >> np.uint64(14) & low)
+        | one << (ngram >> np.uint64(20) & low)
+        | one << (ngram >> np.uint64(26) & low)
     )
 
 
 @kernel
 def _fill(known: Hashes, bits: Hashes) -> None:
-    for run in known:
-        bits[run >> np.uint64(32) & np.uint64(len(bits) - 1)] |= _marks(run)
+    for ngram in known:
+        bits[ngram >> np.uint64(32) & np.uint64(len(bits) - 1)] |= _bloom_bits(ngram)
 
 
-def _hashed(table: pa.Table, length: int) -> Iterator[tuple[Hashes, Indices]]:
-    """For each string column, its runs and their rows. No run spans two values."""
+def _ngrams_in(table: pa.Table, length: int) -> Iterator[tuple[Hashes, Indices]]:
+    """For each string column, its n-grams and their rows. No n-gram spans two values."""
     for texts, row_of in strings_in(table):
         data, offsets = text_buffers(pa.chunked_array([texts]))
-        runs = np.empty(max_tokens(offsets[-1:] - offsets[0]) + len(texts), np.uint64)
+        ngrams = np.empty(max_tokens(offsets[-1:] - offsets[0]) + len(texts), np.uint64)
         counts = np.empty(len(texts), np.int64)
-        _list_runs(
-            data, offsets, length, max_tokens(np.diff(offsets)), character_table(), runs, counts
-        )
-        yield runs[: counts.sum()].copy(), np.repeat(row_of(np.arange(len(texts))), counts)
+        room = max_tokens(np.diff(offsets))
+        _list_ngrams(data, offsets, length, room, character_table(), ngrams, counts)
+        yield ngrams[: counts.sum()].copy(), np.repeat(row_of(np.arange(len(texts))), counts)
 
 
-def index_runs(tables: Iterable[pa.Table], length: int, work: Work) -> tuple[str, int, int]:
-    """Index rows that have a `_file` and a `_line`.
-
-    Returns a key that is a digest of the index, the number of rows, and how many had no run.
-    """
-    hashes, owners, places, rows = [np.empty(0, np.uint64)], [np.empty(0, np.uint32)], [], 0
+def index_benchmarks(tables: Iterable[pa.Table], length: int, store: PartStore) -> DropContaminated:
+    """Index benchmark rows, which have a `_file` and a `_line`. Returns the step that uses them."""
+    hashes = [np.empty(0, np.uint64)]
+    owners = [np.empty(0, np.uint32)]
+    locations = []
+    rows = 0
     for table in tables:
-        for runs, own in _hashed(table.drop_columns(["_file", "_line"]), length):
-            hashes.append(runs)
-            owners.append((rows + own).astype(np.uint32))
-        places.append(table.select(["_file", "_line"]))
+        for ngrams, own_rows in _ngrams_in(table.drop_columns(PROVENANCE), length):
+            hashes.append(ngrams)
+            owners.append((rows + own_rows).astype(np.uint32))
+        locations.append(table.select(PROVENANCE).rename_columns(["kept_file", "kept_line"]))
         rows += len(table)
-        if sum(map(len, hashes)) > MAX_RUNS:
+        if sum(map(len, hashes)) > MAX_NGRAMS:
             raise DataError(
-                f"[decontaminate] has over the limit of {MAX_RUNS:,} tokens to look for, at "
+                f"[decontaminate] has over the limit of {MAX_NGRAMS:,} tokens to look for, at "
                 f"{table['_file'][-1]}. For a training corpus, use `against` under [dedup]."
             )
-    known, owner = np.concatenate(hashes), np.concatenate(owners)
+    known = np.concatenate(hashes)
     hashes.clear()
-    named, content = pa.concat_tables(places), xxh3_128(known.data)
+    owner = np.concatenate(owners)
+    located = pa.concat_tables(locations)
+    content = xxh3_128(known.data)
     content.update(owner.data)
-    content.update(pack_table(named))
-    key = f"runs-{length}-{content.hexdigest()}"
+    content.update(pack_table(located))
+    key = f"{length}-{content.hexdigest()}"
+
     order = np.argsort(known, kind="stable")
-    known, bits = known[order], np.zeros(1 << (len(order) // 4).bit_length(), np.uint64)
+    known = known[order]
+    bits = np.zeros(1 << (len(order) // 4).bit_length(), np.uint64)
     _fill(known, bits)
-    work.put(key, pa.table({"run": known, "row": owner[order]}))
-    work.put(f"{key}-bits", pa.table({"bits": bits}))
-    work.put(f"{key}-places", named)
-    return key, rows, int((np.bincount(owner, minlength=rows) == 0).sum())
+    store.put(_NGRAMS, key, pa.table({"ngram": known, "row": owner[order]}))
+    store.put(_BLOOM_FILTER, key, pa.table({"bits": bits}))
+    store.put(_LOCATIONS, key, located)
 
-
-def contaminated(table: pa.Table, length: int, work: Work, key: str) -> tuple[Indices, pa.Table]:
-    """The rows that share a run with the index, and the `_file` and `_line` that has each run."""
-    index, found = work.get(key), np.full(len(table), -1)
-    known, bits = (as_array(each.column(0)).to_numpy() for each in (index, work.get(f"{key}-bits")))
-    for texts, row_of in strings_in(table):
-        data, offsets = text_buffers(pa.chunked_array([texts]))
-        hits = np.full(len(texts), -1)
-        _find_runs(
-            data,
-            offsets,
-            length,
-            max_tokens(np.diff(offsets)),
-            character_table(),
-            known,
-            bits,
-            hits,
-        )
-        np.maximum.at(found, row_of(np.flatnonzero(hits >= 0)), hits[hits >= 0])
-    rows = np.flatnonzero(found >= 0)
-    return rows, work.get(f"{key}-places").take(index["row"].take(found[rows]))
+    short = np.count_nonzero(np.bincount(owner, minlength=rows) == 0)
+    log.info("Looking for %s benchmark rows.", f"{rows - short:,}")
+    if short:
+        log.warning("%s more have no text of %s tokens, and cannot be found.", f"{short:,}", length)
+    return DropContaminated(index=key, tokens=length)

@@ -1,5 +1,7 @@
 """A little of the text of rows that are not published, so that people can see what they were."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,68 +10,63 @@ from corpusmill.core.arrays import Indices, walk_fields
 from corpusmill.core.schema.text import as_text
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.takedown.content import content_of, fingerprint_content
-from corpusmill.curate.takedown.names import is_id_field, is_url_field, names_in
+from corpusmill.curate.takedown.names import RowHashes, is_id_field, is_url_field, names_in
 from corpusmill.dedup.plan import DedupPlan
 
-FILTERED_SAMPLES, FILTERED_CHARACTERS = 3, 1000
+FILTERED_SAMPLES = 3
 """For each part and reason."""
-NEAR_SAMPLES, NEAR_CHARACTERS = 10, 20_000
+FILTERED_CHARACTERS = 1000
+NEAR_SAMPLES = 10
 """For each part: a row from each of its largest groups of near-duplicates."""
+NEAR_CHARACTERS = 20_000
 START_CHARACTERS = 300
 """Of every other near-duplicate."""
+
+
+def spread_samples(groups: Iterable[Indices]) -> Indices:
+    """The first, the last and evenly spaced rows of each group, all in order."""
+    chosen = [rows[np.linspace(0, len(rows) - 1, FILTERED_SAMPLES).astype(int)] for rows in groups]
+    return np.unique(np.concatenate([np.empty(0, np.int64), *chosen]))
 
 
 def excerpts(
     table: pa.Table,
     rows: Indices,
-    at: Indices,
+    offsets: Indices,
     plan: DedupPlan,
     size: int,
     original: pa.Table | None = None,
 ) -> pa.Table:
-    """Columns: `at`, `text`, whether it is `whole`, and `names`, by which a takedown finds it.
+    """The first `size` characters of some rows of a table, with their `names` for takedowns.
 
-    Those are the hashes of its id and URLs. Given the rows before their edits, they are of those,
-    with the row's own hash too.
+    Those are the hashes of a row's id and URLs. Given the `original` rows before their edits, they
+    are of those, with the hash of the row's content too.
     """
-    texts = as_text(some := table.take(rows), plan.content or plan.text)
+    chosen = table.take(rows)
+    texts = as_text(chosen, plan.content or plan.text)
     if original is None or not len(rows):
-        owners, hashes = names_in(some)
+        names = names_in(chosen)
     else:
-        owners, hashes = names_in(some := original.take(rows))
-        owners = np.append(owners, np.arange(len(rows)))
-        hashes = np.append(
-            hashes,
-            fingerprint_content(content_of(some, plan))["hash_high"],
-        )
-    offsets = np.concatenate([[0], np.cumsum(np.bincount(owners, minlength=len(rows)))])
-    heads = pc.utf8_slice_codeunits(texts, 0, size)
-    return pa.table(
-        {
-            "at": at[rows],
-            "text": heads,
-            "whole": pc.equal(pc.binary_length(heads), pc.binary_length(texts)),
-            "names": pa.LargeListArray.from_arrays(
-                offsets, hashes[np.argsort(owners, kind="stable")]
-            ),
-        }
-    )
+        chosen = original.take(rows)
+        hashes = fingerprint_content(content_of(chosen, plan))["stable_hash"].to_numpy()
+        names = RowHashes.concat([names_in(chosen), RowHashes(np.arange(len(rows)), hashes)])
+    starts = pc.utf8_slice_codeunits(texts, 0, size)
+    is_whole = pc.equal(pc.binary_length(starts), pc.binary_length(texts))
+    columns = {"offset": offsets[rows], "text": starts, "whole": is_whole}
+    return pa.table(columns | {"names": names.as_lists(len(rows))})
 
 
-def names_only(table: pa.Table, rows: Indices, at: Indices) -> pa.Table:
+def names_only(table: pa.Table, rows: Indices, offsets: Indices) -> pa.Table:
     """As `excerpts` without their text, for those of the rows that have an id or a URL.
 
     An exact duplicate needs no text, but a takedown may name it after it has gone upstream.
     """
-    fields = walk_fields(table.slice(0, 0))
     named = {
         str(path[0]): None
-        for path, _, array, _ in fields
+        for path, _, array, _ in walk_fields(table.slice(0, 0))
         if is_id_field(path, array.type) or is_url_field(path, array.type)
     }
-    owners, hashes = names_in(table.select(list(named)).take(rows))
-    counts = np.bincount(owners, minlength=len(rows))
-    rows, offsets = rows[counts > 0], np.concatenate([[0], np.cumsum(counts[counts > 0])])
-    names = pa.LargeListArray.from_arrays(offsets, hashes[np.argsort(owners, kind="stable")])
+    names = names_in(table.select(list(named)).take(rows)).as_lists(len(rows))
     nothing = {"text": pa.nulls(len(rows), STRING), "whole": pa.nulls(len(rows), pa.bool_())}
-    return pa.table({"at": at[rows], **nothing, "names": names})
+    table = pa.table({"offset": offsets[rows], **nothing, "names": names})
+    return table.filter(pc.list_value_length(names).to_numpy() > 0)

@@ -1,107 +1,260 @@
-"""Curate a part's good rows: takedowns, edits, filters and decontamination, in turn."""
+"""Curate one part and fingerprint what is left, unless an earlier build has done so."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Hashes, Indices, as_array, isin_sorted
-from corpusmill.core.schema.types import STRING
-from corpusmill.curate.decontaminate import contaminated
-from corpusmill.curate.edits.boilerplate import remove_lines
-from corpusmill.curate.edits.mask import check_names
-from corpusmill.curate.filters.base import StepError
-from corpusmill.curate.settings import Curation
-from corpusmill.curate.sift import Sifted, sift
-from corpusmill.curate.takedown.matches import Listed, find_listed
-from corpusmill.dedup.plan import DedupPlan
-from corpusmill.errors import UsageError
-from corpusmill.ingest.parts import Part
-from corpusmill.validate.carve import TRAIN
-from corpusmill.validate.rows import Good, pieces_at
-from corpusmill.work.part_store import Work
+from corpusmill.core.arrays import Indices
+from corpusmill.curate import excerpts
+from corpusmill.curate.apply import Applied, Dropped, apply_steps
+from corpusmill.curate.curation import Curation
+from corpusmill.curate.dependencies import Digests
+from corpusmill.curate.edits.mask import MaskValues
+from corpusmill.curate.edits.normalize import Normalize
+from corpusmill.curate.empty import EMPTY, DropEmpty
+from corpusmill.curate.rejects import publishable_rejects
+from corpusmill.curate.step import Batch, Step, StepError
+from corpusmill.curate.takedown.content import content_of
+from corpusmill.curate.takedown.matches import (
+    TAKEDOWN,
+    Matches,
+    both_forms,
+    find_matches,
+    load_entries,
+    takedown_tables,
+)
+from corpusmill.dedup.fingerprint import fingerprints
+from corpusmill.dedup.layouts import is_text_name
+from corpusmill.errors import DataError, UsageError
+from corpusmill.validate.part import PartSummary, count_by_piece, load_valid_rows
+from corpusmill.validate.rows import ValidRows
+from corpusmill.work import products
+from corpusmill.work.cache import BuildCache
+from corpusmill.work.keys import digest
+from corpusmill.work.part_store import PartStore
+from corpusmill.work.removals import RemovedBy, put_removals, removal_table
 
-CONTAMINATED, EMPTY, TAKEDOWN = "contaminated", "empty", "takedown"
+_SHARED = (products.FINGERPRINTS, products.REJECTS, products.CONTENTS, products.TAKEDOWN_RECORD)
+"""What is cached. Not the rows, which are as large as the input, nor their excerpts, which may yet
+be taken down."""
+
+
+class Outcome(NamedTuple):
+    """What curation has found in a part, beside its tables."""
+
+    edits: dict[str, int]
+    takedown_entries: list[int]
+    """The entries of the takedown that could match its rows. No other bears on it."""
+    takedown_rejects: list[int]
+    """The offsets of its rejects that may be listed."""
+    dependencies: list[Digests]
+    """For each step that runs a user's code: what that has read."""
 
 
 @dataclass(frozen=True)
-class Curated:
-    sifted: Sifted
-    listed: Listed | None
-    """With a takedown: what it finds in this part."""
-    passages: pa.Table | None
-    """For the contaminated rows, the `_file` and `_line` of what they share a run with."""
-    unfit: bool
-    """Whether a filter has to wait for the corpus's schema."""
+class CuratedPart:
+    """A part after curation. Its tables are in the part store, and `load_rows` gives its rows."""
+
+    summary: PartSummary
+    cache_key: str
+    outcome: Outcome
+    kept_counts: Indices
+    """Its remaining rows, for each piece and split."""
+    node: str
+    """On a cluster, the node that has its rows."""
+
+    @property
+    def key(self) -> str:
+        """Identifies its tables, in the part store and in later stages' cache keys."""
+        return _key(self.cache_key, self.outcome)
+
+    @property
+    def wave(self) -> int:
+        """The wave in which its inputs are unpacked."""
+        return self.summary.wave
 
 
-def common_lines(part: Part, curation: Curation, work: Work) -> Hashes:
-    """The boilerplate lines that a part has, in order."""
-    if part.source not in curation.common:
-        return np.empty(0, np.uint64)
-    own = work.gather([lines_key(part)])[0].to_numpy()
-    common = work.get(curation.common[part.source])[0].to_numpy()
-    return np.asarray(common[isin_sorted(common, own)])
+class _Run(NamedTuple):
+    """One run of the steps over a part."""
+
+    valid: ValidRows
+    batch: Batch
+    applied: Applied
+    matches: Matches | None
 
 
-def lines_key(part: Part) -> str:
-    return f"lines-{part.digest}"
+def curate_part(
+    summary: PartSummary, curation: Curation, store: PartStore, cache: BuildCache
+) -> CuratedPart:
+    """Apply the steps and the takedown to a part. Its products go to the part store."""
+    steps = curation.steps_for(summary, store)
+    takedown_columns = sorted(load_entries(store).columns) if curation.has_takedown else None
+    cache_key = curation.cache_key(summary, steps, takedown_columns)
+    tables = cache.get_tables(cache_key)
+    if not (tables and _is_current(tables, steps, store)):
+        run = _run(summary, steps, curation, store)
+        tables = _tables(run, steps, curation)
+        cache.put_tables(cache_key, tables)
+        _put_rows(run, summary, _key(cache_key, _outcome_in(tables)), store)
+
+    outcome = _outcome_in(tables)
+    key = _key(cache_key, outcome)
+    put_removals(store, key, RemovedBy.CURATION, tables[products.REMOVALS.name])
+    for product in _SHARED:
+        if product.name in tables:
+            store.put(product, key, tables[product.name])
+    kept_counts = count_by_piece(tables[products.FINGERPRINTS.name], summary.lines)
+    return CuratedPart(summary, cache_key, outcome, kept_counts, store.scratch.node)
 
 
-def file_names(good: Good, part: Part) -> pa.Array | None:
-    """Each row's file, where a file is one row."""
-    if not good.parsed.by_file:
-        return None
-    files = pa.array((outline.file for outline in part.outlines), STRING)
-    return files.take(pieces_at(good.at, good.parsed.lines))
+def load_rows(part: CuratedPart, curation: Curation, store: PartStore) -> pa.Table:
+    """A curated part's rows. If this machine lacks them, they are parsed and curated again."""
+
+    def curate_again() -> None:
+        run = _run(part.summary, curation.steps_for(part.summary, store), curation, store)
+        offsets = run.valid.positions["offset"].filter(run.applied.is_kept)
+        if not offsets.equals(store.get(products.FINGERPRINTS, part.key)["offset"]):
+            raise DataError(
+                f"{part.summary.part.outlines[0].file}: the filters kept other rows than the last "
+                "time. A Python filter has to go by its rows alone. Mend it, or change its file to "
+                "start anew."
+            )
+        _put_rows(run, part.summary, part.key, store)
+
+    store.ensure(products.ROWS, part.key, curate_again)
+    return store.get(products.ROWS, part.key)
 
 
-def curate(good: Good, part: Part, curation: Curation, work: Work, *, settled: bool) -> Curated:
-    edit, plan = curation.edit_for(part.source), good.used.plan
-    sifted = Sifted(good.table, np.zeros(len(good.table), np.bool_))
-    if edit.mask:
-        check_names(edit.mask, good.census.keys(), part.outlines[0].file)
+def load_contents(part: CuratedPart, curation: Curation, store: PartStore) -> pa.Table:
+    """The content of each row of a part's CONTENTS, or if it has none, of its FINGERPRINTS."""
+    if not store.has(products.CONTENTS, part.key):
+        plan = curation.corpus_schema.plans[part.summary.part.source]
+        return content_of(load_rows(part, curation, store), plan)
+    run = _run(part.summary, curation.steps_for(part.summary, store), curation, store)
+    _, contents = both_forms(run.valid, _own_columns(run), run.batch.plan)
+    return contents
+
+
+def _run(summary: PartSummary, steps: list[Step], curation: Curation, store: PartStore) -> _Run:
+    valid = load_valid_rows(summary, curation.rules, store)
+    batch = curation.batch(summary, valid, store)
+    matches = find_matches(valid, load_entries(store)) if curation.has_takedown else None
     # A listed row is edited like any other, since its copies are known by the result too.
-    listed = find_listed(good, curation, work) if curation.listed else None
-    if listed:
-        sifted.spared[listed.rows.rows] = True
-    _drop_empty(sifted, plan)
-    edit.apply(sifted, good.used.schema)
-    if len(common := common_lines(part, curation, work)):
-        remove_lines(sifted, edit.column_in(plan), common, file_names(good, part))
-    unfit = False
+    is_listed = np.zeros(len(valid.rows), np.bool_)
+    if matches:
+        is_listed[matches.rows.rows] = True
     try:
-        filters = [each.reading(plan.content) for each in curation.filters_for(part.source)]
-        sift(sifted, filters, good.all_columns)
+        applied = apply_steps(steps, batch, protected=is_listed)
     except StepError as error:
-        # It may need a column that only other parts have.
-        if settled:
-            raise UsageError(f"{part.outlines[0].file}: {error}") from error
-        unfit = True
-    if sifted.table is not good.table:
-        _drop_empty(sifted, plan)
-    passages = _decontaminate(sifted, good.splits, curation, work)
-    sifted.drop_spared(TAKEDOWN)
-    return Curated(sifted, listed, passages, unfit)
+        raise UsageError(f"{summary.part.outlines[0].file}: {error}") from error
+    dropped = [*applied.dropped, Dropped(TAKEDOWN, np.flatnonzero(is_listed))]
+    applied = applied._replace(is_kept=applied.is_kept & ~is_listed, dropped=dropped)
+    return _Run(valid, batch, applied, matches)
 
 
-def _drop_empty(sifted: Sifted, plan: DedupPlan) -> None:
-    """Drop the documents that have nothing but white space."""
-    if plan.documents:
-        texts = as_array(sifted.table[plan.content])
-        is_empty = pc.or_(pc.equal(pc.binary_length(texts), 0), pc.utf8_is_space(texts))
-        sifted.drop(np.flatnonzero(is_empty.fill_null(False).to_numpy(False)), EMPTY)
+def _tables(run: _Run, steps: list[Step], curation: Curation) -> dict[str, pa.Table]:
+    """All that the build cache keeps of a run."""
+    valid, batch, applied, matches = run
+    positions = valid.positions if curation.rules.carve else valid.positions.drop_columns("carved")
+    compared = _kept(_with_unmasked_keys(run, steps, curation), applied)
+    columns = fingerprints(compared, batch.plan, stable=curation.has_takedown)
+    positions = _kept(positions, applied)
+    outcome = Outcome(
+        edits=dict(applied.edits),
+        takedown_entries=matches.entries if matches else [],
+        takedown_rejects=matches.rejects if matches else [],
+        dependencies=[step.dependencies.seen() for step in steps if step.dependencies],
+    )
+    tables = {
+        "outcome": pa.table({"json": [msgspec.json.encode(outcome)]}),
+        products.FINGERPRINTS.name: pa.table(
+            dict(zip(positions.column_names, positions.columns, strict=True)) | columns
+        ),
+        products.REMOVALS.name: _removals(run),
+        products.REJECTS.name: publishable_rejects(valid.rejects, steps, outcome.takedown_rejects),
+    }
+    if matches:
+        has_steps = not all(isinstance(step, DropEmpty) for step in steps)
+        tables |= takedown_tables(matches, valid, _own_columns(run), batch.plan, has_steps)
+    return tables
 
 
-def _decontaminate(
-    sifted: Sifted, splits: NDArray[np.uint8], curation: Curation, work: Work
-) -> pa.Table | None:
-    if not curation.runs:
-        return None
-    open_to_it: Indices = np.flatnonzero(sifted.stays & ~sifted.spared & (splits == TRAIN))
-    table = sifted.table if len(open_to_it) == len(splits) else sifted.table.take(open_to_it)
-    rows, passages = contaminated(table, curation.run_length, work, curation.runs)
-    sifted.drop(open_to_it[rows], CONTAMINATED)
-    return passages
+def _is_current(tables: dict[str, pa.Table], steps: list[Step], store: PartStore) -> bool:
+    """Whether a cached result holds for today's takedown, and for what users' code reads today."""
+    outcome = _outcome_in(tables)
+    if "names" in tables:
+        names = tables["names"].column(0).to_numpy()
+        if load_entries(store).relevant_to(names) != outcome.takedown_entries:
+            return False
+    watched = (step.dependencies for step in steps if step.dependencies)
+    return all(
+        now.are_current(then) for now, then in zip(watched, outcome.dependencies, strict=True)
+    )
+
+
+def _outcome_in(tables: dict[str, pa.Table]) -> Outcome:
+    return msgspec.json.decode(tables["outcome"]["json"][0].as_py(), type=Outcome)
+
+
+def _key(cache_key: str, outcome: Outcome) -> str:
+    return digest(cache_key, outcome.takedown_entries, outcome.dependencies)
+
+
+def _kept(table: pa.Table, applied: Applied) -> pa.Table:
+    return table if applied.is_kept.all() else table.filter(applied.is_kept)
+
+
+def _own_columns(run: _Run) -> pa.Table:
+    """The edited rows without the columns that steps have added, which are never compared."""
+    edited, valid = run.applied.rows, run.valid.rows
+    return edited if edited is valid else edited.select(valid.column_names)
+
+
+def _with_unmasked_keys(run: _Run, steps: list[Step], curation: Curation) -> pa.Table:
+    """A key such as `url` is compared unmasked, or all rows with an address in it would be one."""
+    table = _own_columns(run)
+    if not any(isinstance(step, MaskValues) for step in steps):
+        return table
+    dedup, content = curation.rules.dedup, run.batch.plan.content
+    texts = {getattr(step, "column", "text").lower() for step in curation.steps}
+    if content and is_text_name(content):
+        texts.add(content.lower())
+    normalizing = [step for step in steps if isinstance(step, Normalize)]
+    for name in {*(dedup.on or ()), *(dedup.leak_on or ())}:
+        if name in table.column_names and name.lower() not in texts:
+            original = replace(run.batch, rows=run.valid.rows.select([name]))
+            unmasked = apply_steps(normalizing, original).rows[name]
+            table = table.set_column(table.column_names.index(name), name, unmasked)
+    return table
+
+
+def _removals(run: _Run) -> pa.Table:
+    tables = [run.valid.removals]
+    for reason, rows, matches in run.applied.dropped:
+        offsets, splits, _ = run.valid.positions.take(rows).columns
+        kept = dict(zip(matches.column_names, matches.columns, strict=True)) if matches else {}
+        tables.append(removal_table(RemovedBy.CURATION, offsets, splits, reason, **kept))
+    return pa.concat_tables(tables)
+
+
+def _put_rows(run: _Run, summary: PartSummary, key: str, store: PartStore) -> None:
+    """Replace a part's valid rows with those that are left, and samples of the others."""
+    valid, batch, applied, _ = run
+    by_reason = defaultdict(list)
+    for reason, rows, _ in applied.dropped:
+        if reason not in (TAKEDOWN, EMPTY):
+            by_reason[reason].append(rows)
+    samples = excerpts.spread_samples(map(np.concatenate, by_reason.values()))
+    offsets = valid.positions["offset"].to_numpy()
+    size = excerpts.FILTERED_CHARACTERS
+    table = excerpts.excerpts(applied.rows, samples, offsets, batch.plan, size, valid.rows)
+    store.put(products.EXCERPTS, key, table)
+    if applied.rows is valid.rows and applied.is_kept.all():
+        store.move(products.VALID_ROWS, summary.key, products.ROWS, key)
+    else:
+        store.put(products.ROWS, key, _kept(applied.rows, applied), compress=not batch.plan.near)
+        store.discard(products.VALID_ROWS, summary.key)

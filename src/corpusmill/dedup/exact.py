@@ -1,4 +1,4 @@
-"""Group rows by their hashes. Each row that loses is paired with the winner of its group."""
+"""Find exact duplicates: group rows by their hashes, and keep the first of each group."""
 
 from typing import Literal
 
@@ -6,55 +6,65 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.core.arrays import Indices
-from corpusmill.dedup.job import FOREIGN, IGNORED, REMOVABLE, Bundle, Findings, Job
-from corpusmill.dedup.partition import Partition
-from corpusmill.ingest.parts import Part
+from corpusmill.dedup.partition import Partition, query
+from corpusmill.dedup.parts import IGNORED, REFERENCE, REMOVABLE, Bundle, BundledTable, DedupPart
+from corpusmill.work.part_store import PartStore
+from corpusmill.work.products import EXACT_DUPLICATES, HASH_KEYS
 
-Round = Literal["leak", "hash"]
+HashName = Literal["leak", "hash"]
+"""Which hash of a fingerprint: that of `leak_on`, or that of `on`."""
 
-_LOSERS = f"""
-    SELECT rank, kept
+_DUPLICATES = f"""
+    SELECT priority, kept
     FROM keys JOIN (
-        SELECT high, low, min(rank) AS kept FROM keys GROUP BY high, low HAVING count(*) > 1
+        SELECT high, low, min(priority) AS kept FROM keys GROUP BY high, low HAVING count(*) > 1
     ) USING (high, low)
-    WHERE rank >= {REMOVABLE} AND rank != kept
+    WHERE priority >= {REMOVABLE} AND priority != kept
 """
 
 
-def contenders(job: Job, part: Part, ranks: Indices, settled: list[Findings]) -> Indices:
-    """The rows still in play, once those in the `settled` tables are gone."""
-    playing = ranks != IGNORED
-    for each in settled:
-        playing &= ~np.isin(ranks, each.about(part, job.work)["rank"].to_numpy())
-    return np.flatnonzero(playing)
+def remaining_rows(
+    part: DedupPart,
+    priorities: Indices,
+    hash_name: HashName,
+    found: list[BundledTable],
+    store: PartStore,
+) -> Indices:
+    """The rows of a part that are still to be compared, once the duplicates `found` are gone."""
+    remains = priorities != IGNORED
+    for duplicates in found:
+        remains &= ~np.isin(priorities, duplicates.about(part, store)["priority"].to_numpy())
+    if hash_name == "hash" and part.plan.has_own_leak_key:
+        remains &= priorities >= REFERENCE  # dev and test have been matched by that key
+    return np.flatnonzero(remains)
 
 
-def rivals(job: Job, part: Part, ranks: Indices, settled: list[Findings]) -> Indices:
-    """The contenders under `on`. With a `leak_on` of its own, dev and test are not among them."""
-    rows = contenders(job, part, ranks, settled)
-    return rows[ranks[rows] >= FOREIGN] if job.plans[part.number].has_own_leak_key else rows
+def emit_hashes(
+    bundle: Bundle, hash_name: HashName, found: list[BundledTable], store: PartStore
+) -> tuple[str, int]:
+    """Write a bundle's hashes for the shuffle. Returns their key and their number."""
+    keys = pa.concat_tables(_hashes(part, hash_name, found, store) for part in bundle.parts)
+    key = f"{hash_name}-{bundle.name}"
+    store.put_sorted(HASH_KEYS, key, keys)
+    return key, len(keys)
 
 
-def emit_hashes(bundle: Bundle, job: Job, name: Round, settled: list[Findings]) -> int:
-    keys = pa.concat_tables(_hashes(part, job, name, settled) for part in job.parts_of(bundle))
-    job.work.put_sorted(job.key(name, bundle), keys)
-    return len(keys)
+def _hashes(
+    part: DedupPart, hash_name: HashName, found: list[BundledTable], store: PartStore
+) -> pa.Table:
+    priorities, fingerprints = part.prioritized(store)
+    if f"{hash_name}_high" not in fingerprints.column_names:  # its source has no such columns
+        return pa.schema(HASH_KEYS.columns).empty_table()
+    rows = remaining_rows(part, priorities, hash_name, found, store)
+    high = fingerprints[f"{hash_name}_high"].to_numpy()
+    low = fingerprints[f"{hash_name}_low"].to_numpy()
+    rows = rows[(high[rows] | low[rows]) != 0]  # a row with nothing to compare matches no other
+    return pa.table({"high": high[rows], "low": low[rows], "priority": priorities[rows]})
 
 
-def _hashes(part: Part, job: Job, name: Round, settled: list[Findings]) -> pa.Table:
-    ranks, prints = job.prints(part)
-    rows = (contenders if name == "leak" else rivals)(job, part, ranks, settled)
-    if f"{name}_high" not in prints.column_names:  # these rows have no such key
-        name, rows = "hash", rows[:0]
-    high, low = (prints[f"{name}_{half}"].to_numpy() for half in ("high", "low"))
-    rows = rows[(high[rows] | low[rows]) != 0]
-    return pa.table({"high": high[rows], "low": low[rows], "rank": ranks[rows]})
-
-
-def group(partition: Partition, job: Job, name: Round) -> str:
-    """The key of a table of `rank` and `kept`."""
-    leaks_only = name == "leak" or not job.exact
-    sql = f"{_LOSERS} AND kept < {REMOVABLE}" if leaks_only else _LOSERS
-    key = job.key(f"{name}-losers", partition)
-    job.work.put_sorted(key, job.query(sql, partition, name))
+def group_hashes(partition: Partition, keys: list[str], leaks_only: bool, store: PartStore) -> str:
+    """Pair each duplicate in a range of hashes with the first of its group. Returns their key."""
+    sql = f"{_DUPLICATES} AND kept < {REMOVABLE}" if leaks_only else _DUPLICATES
+    key = f"{keys[0]}-{partition.index}"
+    store.put_sorted(EXACT_DUPLICATES, key, query(sql, partition, HASH_KEYS, keys, store))
     return key

@@ -1,108 +1,102 @@
-"""128-bit hashes of rows, by column name and skipping nulls.
+"""The hashes that decide which rows are exact duplicates: XXH3-128, of values and of their hashes.
 
-So a row hashes the same whatever the order of its keys, and before and after a column that it
-lacks joins the schema. A row with nothing in it hashes to zero.
+Rows are hashed by column name, and nulls are skipped. So a row hashes the same whatever the order
+of its keys, and before and after a column that it lacks joins the schema. A row with nothing in it
+hashes to zero.
 """
 
+import ctypes
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import xxhash
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
+from xxhash import _xxhash  # type: ignore[attr-defined]
 
-from corpusmill.core.arrays import (
-    Bytes,
-    Hashes,
-    Indices,
-    bytes_and_offsets,
-    list_offsets,
-    valid_mask,
-)
+from corpusmill.core.arrays import Bytes, Hashes, Indices, list_offsets, valid_mask, value_bytes
 from corpusmill.core.kernel import kernel, read_only
-from corpusmill.dedup.tokens import mix64
 
-_U = np.uint64
+HASH_BYTES = 16
+
+# A call from Python for each value would hold the GIL, and cost more than hashing a short row.
+_C_NAME = "XXH3_128bits_withSeed"
+_C_FUNCTION = getattr(ctypes.CDLL(_xxhash.__file__), _C_NAME, None)
+if _C_FUNCTION:
+    binding.add_symbol(_C_NAME, ctypes.cast(_C_FUNCTION, ctypes.c_void_p).value)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _load(context: Any, data: Any, index: Any) -> Any:
-    """Eight bytes at any alignment, which NumPy's indexing cannot express."""
+def _xxh3(context: Any, address: Any, size: Any, seed: Any) -> Any:
+    """Call the xxhash package's own C function. It returns the low half, then the high one."""
+    result = types.UniTuple(types.uint64, 2)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        address = builder.gep(array.data, [arguments[1]])
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        word = ir.IntType(64)
+        kind = ir.FunctionType(ir.LiteralStructType([word, word]), [word, word, word])
+        pair = builder.call(get_or_insert_function(builder.module, kind, _C_NAME), arguments)
+        halves = [builder.extract_value(pair, half) for half in range(2)]
+        return context.make_tuple(builder, result, halves)
 
-    return types.uint64(data, types.int64), generate
+    return result(types.uint64, types.int64, types.uint64), generate
 
 
 @kernel
-def _hash_spans(data: Bytes, starts: Indices, stops: Indices, out: Hashes) -> None:
-    """Two lanes of multiply and rotate that feed each other, after MurmurHash3's x64 variant."""
-    for row in range(len(starts)):
-        i, stop = starts[row], stops[row]
-        a, b = _U(stop - i) + _U(0x243F6A8885A308D3), _U(0x13198A2E03707344)
-        while i < stop:
-            x, y = _U(0), _U(0)
-            if i + 16 <= stop:
-                x, y = _load(data, i), _load(data, i + 8)
-            elif stop - starts[row] >= 16:
-                x, y = _load(data, stop - 16), _load(data, stop - 8)
-            else:
-                for j in range(i, stop):
-                    x, y = x << _U(8) | y >> _U(56), y << _U(8) | _U(data[j])
-            x *= _U(0x87C37B91114253D5)
-            a ^= (x << _U(31) | x >> _U(33)) * _U(0x4CF5AD432745937F)
-            a = ((a << _U(27) | a >> _U(37)) + b) * _U(5) + _U(0x52DCE729)
-            y *= _U(0x4CF5AD432745937F)
-            b ^= (y << _U(33) | y >> _U(31)) * _U(0x87C37B91114253D5)
-            b = ((b << _U(31) | b >> _U(33)) + a) * _U(5) + _U(0x38495AB5)
-            i += 16
-        out[row, 0], out[row, 1] = a + b, a + b + b
+def _hash_spans(data: Bytes, offsets: Indices, seed: np.uint64, out: Hashes) -> None:
+    for row in range(len(out)):
+        address = np.uint64(data.ctypes.data) + np.uint64(offsets[row])
+        out[row, 1], out[row, 0] = _xxh3(address, offsets[row + 1] - offsets[row], seed)
 
 
-def hash_spans(data: Bytes, offsets: Indices) -> Hashes:
+def hash_spans(data: Bytes, offsets: Indices, seed: int = 0) -> Hashes:
+    """The high and the low half of the hash of each span between two offsets."""
     out = np.empty((len(offsets) - 1, 2), np.uint64)
-    _hash_spans(read_only(data), read_only(offsets[:-1]), read_only(offsets[1:]), out)
-    return mix64(out)
+    if _C_FUNCTION:
+        _hash_spans(read_only(data), read_only(offsets), np.uint64(seed), out)
+        return out
+    for row in range(len(out)):  # on Windows, where the package exports no C functions
+        span = data[offsets[row] : offsets[row + 1]].data
+        out[row] = divmod(xxhash.xxh3_128_intdigest(span, seed), 1 << 64)
+    return out
 
 
 def hash_columns(columns: Iterable[tuple[str, pa.Array]], rows: int) -> Hashes:
-    total = np.zeros((rows, 2), np.uint64)
-    for name, array in columns:
-        salt = np.frombuffer(xxhash.xxh3_128_digest(name.encode()), "<u8")
-        if array.null_count < rows:
-            total += only_present(mix64(_hash_values(array) ^ salt), array)
-    return total
+    """Hash rows, or structs, by the hashes of their values in the order of the names."""
+    filled = {name: array for name, array in columns if array.null_count < rows}
+    hashes = np.empty((rows, len(filled), 2), np.uint64)
+    is_valid = np.empty((rows, len(filled)), np.bool_)
+    for position, name in enumerate(sorted(filled)):
+        hashes[:, position] = _hash_values(filled[name], xxhash.xxh3_64_intdigest(name.encode()))
+        is_valid[:, position] = valid_mask(filled[name])
+    counts = is_valid.sum(axis=1)
+    values = hashes if is_valid.all() else hashes[is_valid]
+    combined = _hash_groups(values, np.concatenate([[0], np.cumsum(counts)]), seed=0)
+    combined[counts == 0] = 0
+    return combined
 
 
-def only_present(hashes: Hashes, array: pa.Array) -> Hashes:
-    if array.null_count:
-        hashes[~valid_mask(array)] = 0
-    return hashes
-
-
-def _hash_values(array: pa.Array) -> Hashes:
+def _hash_values(array: pa.Array, seed: int) -> Hashes:
     """What a null hashes to is not defined."""
     kind = array.type
     if pa.types.is_struct(kind):
-        return hash_columns(zip(kind.names, array.flatten(), strict=True), len(array))
+        fields = hash_columns(zip(kind.names, array.flatten(), strict=True), len(array))
+        return _hash_groups(fields, np.arange(len(array) + 1), seed)
     if pa.types.is_map(kind):
-        return _hash_values(array.cast(pa.large_list(kind.field(0).type)))
+        return _hash_values(array.cast(pa.large_list(kind.field(0).type)), seed)
     if pa.types.is_large_list(kind):
-        offsets, items = list_offsets(array), array.flatten()
-        position = np.arange(len(items)) - np.repeat(offsets[:-1], np.diff(offsets)) + 1
-        hashes = hash_columns([("", items)], len(items))
-        hashes = mix64(hashes + mix64(position.astype(np.uint64))[:, None])
-        sums = np.concatenate([np.zeros((1, 2), np.uint64), np.cumsum(hashes, axis=0)])
-        return np.diff(sums[offsets], axis=0)
-    if kind in (pa.large_string(), pa.large_binary()):
-        return hash_spans(*bytes_and_offsets(array))
-    if kind == pa.bool_():
-        return _hash_values(array.cast(pa.uint8()))
-    offsets = (array.offset + np.arange(len(array) + 1)) * kind.byte_width
-    return hash_spans(np.frombuffer(array.buffers()[1], np.uint8), offsets)
+        items = array.flatten()
+        hashes = np.zeros((len(items), 2), np.uint64)
+        if items.null_count < len(items):
+            hashes = _hash_values(items, seed=0)
+            hashes[~valid_mask(items)] = 0
+        return _hash_groups(hashes, list_offsets(array), seed)
+    return hash_spans(*value_bytes(array), seed)
+
+
+def _hash_groups(hashes: Hashes, offsets: Indices, seed: int) -> Hashes:
+    """Hash the hashes between each two offsets."""
+    return hash_spans(hashes.ravel().view(np.uint8), offsets * HASH_BYTES, seed)

@@ -1,75 +1,111 @@
 """Decide which rows go. A row is removed only for a match with a row that stays: no chains."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpusmill.core.arrays import Indices, isin_sorted
-from corpusmill.dedup.job import FOREIGN, REMOVABLE, Bundle, Findings, Job, home_of, place_of
-from corpusmill.ingest.parts import Part
+from corpusmill.core.row_ids import offsets_of, part_indices_of
+from corpusmill.core.schema.types import STRING
+from corpusmill.dedup.parts import REFERENCE, REMOVABLE, BundledTable, DedupPart, row_ids_of
+from corpusmill.work import products
+from corpusmill.work.part_store import PartStore
+from corpusmill.work.removals import put_removals, removal_table
+
+DUPLICATE = "duplicate"
+NEAR_DUPLICATE = "near-duplicate"
+LEAKED = "leaked"
 
 
-def resolve(job: Job, matches: list[str]) -> Findings:
-    """One pass in rank order, so the fate of a match's earlier row is always known.
+def resolve_matches(parts: list[DedupPart], store: PartStore) -> BundledTable:
+    """Choose the matches that remove a row.
 
-    `matches` has a key for each part. Returns the matches that remove a row.
+    It is one pass in order of priority, so it always knows whether a match's earlier row stays.
     """
-    gone: list[Indices] = []
+    removed_from: list[Indices] = []
     chosen = []
-    for part, key in zip(job.parts, matches, strict=True):
-        table = job.work.get(key)
-        ranks, kept = table["rank"].to_numpy(), table["kept"].to_numpy()
-        homes = np.where(kept >= REMOVABLE, home_of(kept), part.number)
-        standing = np.ones(len(kept), np.bool_)
-        for home in np.unique(homes[homes != part.number]).tolist():
-            standing[homes == home] = ~isin_sorted(kept[homes == home], gone[home])
-        rows = np.flatnonzero(standing)
-        removed: dict[int, int] = {}
-        pairs = zip(rows.tolist(), ranks[rows].tolist(), kept[rows].tolist(), strict=True)
-        for row, rank, other in pairs:
-            if rank not in removed and other not in removed:
-                removed[rank] = row
-        chosen.append(table.take(np.fromiter(removed.values(), np.int64)))
-        gone.append(chosen[-1]["rank"].to_numpy())
-    everything = Bundle(0, 0, len(job.parts) - 1)
-    job.work.put(key := job.key("near-losers", everything), losers := pa.concat_tables(chosen))
-    job.work.put_sorted(key, losers)
-    return Findings([everything], [key])
+    for part in parts:
+        matches = store.get(products.MATCHES, part.name)
+        priorities = matches["priority"].to_numpy()
+        kept = matches["kept"].to_numpy()
+
+        owners = np.where(kept >= REMOVABLE, part_indices_of(row_ids_of(kept)), part.index)
+        may_stay = np.ones(len(kept), np.bool_)
+        for owner in np.unique(owners[owners != part.index]).tolist():
+            may_stay[owners == owner] = ~isin_sorted(kept[owners == owner], removed_from[owner])
+
+        match_of_removed: dict[int, int] = {}
+        rows = np.flatnonzero(may_stay)
+        pairs = zip(rows.tolist(), priorities[rows].tolist(), kept[rows].tolist(), strict=True)
+        for row, priority, earlier in pairs:
+            if priority not in match_of_removed and earlier not in match_of_removed:
+                match_of_removed[priority] = row
+        chosen.append(matches.take(np.fromiter(match_of_removed.values(), np.int64)))
+        removed_from.append(chosen[-1]["priority"].to_numpy())
+
+    key = parts[0].name
+    near_duplicates = pa.concat_tables(chosen)
+    store.put(products.NEAR_DUPLICATES, key, near_duplicates)
+    store.put_sorted(products.NEAR_DUPLICATES, key, near_duplicates)
+    return BundledTable(products.NEAR_DUPLICATES, [0], [key])
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """Where the work store has the rows that lost."""
+def record_duplicates(
+    part: DedupPart,
+    parts: list[DedupPart],
+    exact: list[BundledTable],
+    near: BundledTable | None,
+    store: PartStore,
+) -> None:
+    """Add a part's duplicates and leaks to the removals table."""
+    copies = pa.concat_tables(table.about(part, store) for table in exact)
+    priorities = copies["priority"].to_numpy()
+    kept = copies["kept"].to_numpy().copy()
+    similarity = np.ones(len(kept))
+    is_near = np.zeros(len(kept), np.bool_)
+    if near:
+        # If a copy's first copy goes as a near-duplicate, it names the row that stays instead.
+        all_near = store.get(near.product, near.keys[0])
+        near_priorities = all_near["priority"].to_numpy()
+        is_near = isin_sorted(kept, near_priorities)
+        inherited = all_near.take(np.searchsorted(near_priorities, kept[is_near]))
+        kept[is_near] = inherited["kept"]
+        similarity[is_near] = inherited["similarity"]
 
-    job: Job
-    exact: list[Findings]
-    near: Findings | None
+        own = near.about(part, store)
+        priorities = np.append(priorities, own["priority"])
+        kept = np.append(kept, own["kept"])
+        similarity = np.append(similarity, own["similarity"])
+        is_near = np.append(is_near, np.ones(len(own), np.bool_))
 
-    @property
-    def losers(self) -> list[Findings]:
-        return [*self.exact, *filter(None, [self.near])]
+    reasons = [DUPLICATE, NEAR_DUPLICATE, LEAKED]
+    reason_indices = np.where(kept < REFERENCE, reasons.index(LEAKED), is_near)
+    offsets = offsets_of(priorities)
+    fingerprints = store.get(products.FINGERPRINTS, part.key)
+    splits = fingerprints["split"].take(np.searchsorted(fingerprints["offset"].to_numpy(), offsets))
+    removals = removal_table(
+        part.stage,
+        offsets,
+        splits,
+        pa.array(reasons, STRING).take(reason_indices),
+        kept_row_id=row_ids_of(kept),
+        similarity=similarity,
+        **_reference_locations(kept, parts, store),
+    )
+    put_removals(store, part.key, part.stage, removals)
 
-    def removals(self, part: Part) -> pa.Table:
-        """A part's removed rows, in order: `place`, `kept`, `similarity`, `near` and `leaked`."""
-        copies = pa.concat_tables(each.about(part, self.job.work) for each in self.exact)
-        ranks, kept = copies["rank"].to_numpy(), copies["kept"].to_numpy().copy()
-        similarity, near = np.ones(len(ranks)), np.zeros(len(ranks), np.bool_)
-        if self.near:
-            # A copy shares the fate of its first copy, so that it too names a row that stays.
-            everyone = self.job.work.get(self.near.keys[0])
-            near = isin_sorted(kept, everyone["rank"].to_numpy())
-            fates = everyone.take(np.searchsorted(everyone["rank"].to_numpy(), kept[near]))
-            kept[near], similarity[near] = fates["kept"], fates["similarity"]
-            own = self.near.about(part, self.job.work)
-            ranks, kept = np.append(ranks, own["rank"]), np.append(kept, own["kept"])
-            similarity = np.append(similarity, own["similarity"])
-            near = np.append(near, np.ones(len(own), np.bool_))
-        columns = {
-            "place": ranks - REMOVABLE,
-            "kept": place_of(kept),
-            "similarity": similarity,
-            "near": near,
-            "leaked": kept < FOREIGN,
-        }
-        return pa.table(columns).take(np.argsort(ranks))
+
+def _reference_locations(
+    kept: Indices, parts: list[DedupPart], store: PartStore
+) -> dict[str, pa.Array]:
+    """`kept_file` and `kept_line` for the kept rows of other corpora, and nulls for our own."""
+    files = pa.nulls(len(kept), STRING)
+    lines = pa.nulls(len(kept), pa.int64())
+    owners = part_indices_of(row_ids_of(kept))
+    for owner in np.unique(owners[(kept >= REFERENCE) & (kept < REMOVABLE)]).tolist():
+        is_owned = owners == owner
+        locations = store.get(products.REFERENCE_LOCATIONS, parts[owner].key)
+        locations = locations.take(offsets_of(kept[is_owned])).combine_chunks()
+        files = pc.replace_with_mask(files, is_owned, locations["file"].chunk(0))
+        lines = pc.replace_with_mask(lines, is_owned, locations["line"].chunk(0))
+    return {"kept_file": files, "kept_line": lines}

@@ -2,13 +2,12 @@
 
 import pyarrow as pa
 
-from corpusmill.curate.takedown.content import content_of, fingerprint_content
-from corpusmill.curate.takedown.copies import TakedownIndex
+from corpusmill.curate.takedown.content import content_of, fingerprint_content, key_hashes
+from corpusmill.curate.takedown.index import TakedownIndex
 from corpusmill.curate.takedown.names import RowHashes, names_in
 from corpusmill.curate.takedown.record import entries_in, upgraded
 from corpusmill.curate.takedown.salvage import salvage
 from corpusmill.curate.takedown.stored import plan_of
-from corpusmill.dedup.fingerprint import fingerprints
 from corpusmill.dedup.plan import DEFAULT_NEAR
 from corpusmill.errors import UsageError
 from corpusmill.manifest import DataFile, Manifest, Shard
@@ -57,10 +56,10 @@ class TakenDown:
         rows, plan = plan_of(rows, manifest.dedup_of(shard.source))
         content = content_of(rows, plan)
         known = fingerprint_content(content)
-        hashes = [known["hash_high"]]
+        hashes = [known["stable_hash"].to_numpy()]
         if plan.on.columns != (plan.content,):
-            hashes.append(fingerprints(rows, plan)["hash_high"])
-        if any(len(self._rows.exact(each.to_numpy()).rows) for each in hashes):
+            hashes.append(key_hashes(rows, plan))
+        if any(len(self._rows.exact(each).rows) for each in hashes):
             return True
         pairs = self._rows.candidates(known, self._threshold)
         return bool(len(self._rows.confirm(pairs, lambda: content["text"], self._threshold).rows))

@@ -1,191 +1,129 @@
-"""Parts, the units of work, and the numbers by which their rows are known.
-
-A row's *place* is its part's number above the 32 bits of `at`, its line within the part. Places
-sort as rows do (recipe order, file name, line), and need no count over the whole corpus.
-"""
+"""Parts, the units of work: about 32 MiB of one source's input each."""
 
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
-import numpy as np
-import pyarrow as pa
-
-from corpusmill.core.arrays import Indices
-from corpusmill.core.schema.types import STRING
 from corpusmill.ingest.formats.base import PART_BYTES, Piece
 from corpusmill.ingest.sources.inputs import Input, Outline
 from corpusmill.ingest.sources.unpack import pieces_of
-from corpusmill.manifest import PROVENANCE, LocationRange, location_order
-from corpusmill.work.cache import digest
-from corpusmill.work.part_store import Work
+from corpusmill.work.keys import digest
+from corpusmill.work.scratch import Scratch
 
-AT_BITS = 32
 FILE_BYTES = 256
 """What a file costs beyond its bytes, so that a part's pieces are bounded in number too."""
 
-
 Cut = tuple[int, int, int | None]
-"""The number of a piece, and a range of its bytes. With no stop, it is the whole piece."""
+"""The index of a piece, and a range of its bytes. With no stop, it is the whole piece."""
 
 Division = list[tuple[list[Outline], list[Cut]]]
-"""The pieces of each of the parts into which one is divided."""
+"""The pieces of each of the smaller parts into which one is divided."""
 
 
 @dataclass(frozen=True)
 class Part:
     """Consecutive pieces of one source that can be parsed together."""
 
-    number: int
     source: str
     outlines: list[Outline]
     inputs: list[Input]
-    """Those that they come from."""
-    skip: int
-    """How many pieces of the first of those belong to earlier parts."""
+    """The files that the pieces come from."""
+    first_piece: int
+    """The index of its first piece among those of its first input."""
     digest: str
-    """Of its content and labels, whatever its number."""
-    stamp: str = ""
-    """Once it is validated: a digest of its content and of all the rules that it went by."""
+    """A hash of its content and its file names."""
     cuts: tuple[Cut, ...] = ()
     """For a part that is a division of another: where each of its pieces lies."""
 
-    def pieces(self, work: Work) -> list[Piece]:
-        every = chain.from_iterable(pieces_of(self.inputs, work))
-        pieces = list(islice(every, self.skip, self.skip + self._piece_numbers()[-1] + 1))
+    @property
+    def node(self) -> str:
+        """On a cluster, the node that has unpacked its first input."""
+        return self.inputs[0].node
+
+    @property
+    def wave(self) -> int:
+        """The wave in which its last input is unpacked."""
+        return self.inputs[-1].wave
+
+    def pieces(self, scratch: Scratch) -> list[Piece]:
+        """Its pieces. Inputs that this machine lacks are downloaded and unpacked again."""
+        every = chain.from_iterable(pieces_of(self.inputs, scratch))
+        stop = self.first_piece + self._piece_indices()[-1] + 1
+        pieces = list(islice(every, self.first_piece, stop))
         if not self.cuts:
             return pieces
         return [
-            pieces[number] if stop is None else pieces[number].within(start, stop, outline.line)
-            for (number, start, stop), outline in zip(self.cuts, self.outlines, strict=True)
+            pieces[index] if stop is None else pieces[index].within(start, stop, outline.line)
+            for (index, start, stop), outline in zip(self.cuts, self.outlines, strict=True)
         ]
 
     def inputs_of_pieces(self) -> list[Input]:
         """The input that each of its pieces comes from."""
         every = (each for each in self.inputs for _ in each.outlines)
-        inputs = list(islice(every, self.skip, self.skip + self._piece_numbers()[-1] + 1))
-        return [inputs[number] for number in self._piece_numbers()]
+        stop = self.first_piece + self._piece_indices()[-1] + 1
+        inputs = list(islice(every, self.first_piece, stop))
+        return [inputs[index] for index in self._piece_indices()]
 
-    def _piece_numbers(self) -> Sequence[int]:
-        return [number for number, _, _ in self.cuts] or range(len(self.outlines))
+    def division(self, outlines: list[Outline], cuts: Sequence[Cut]) -> "Part":
+        """One of the smaller parts that `plan_division` proposes."""
+        return replace(self, outlines=outlines, cuts=tuple(cuts), digest=digest(self.digest, cuts))
 
-    @property
-    def base(self) -> int:
-        """The place of its first line."""
-        return self.number << AT_BITS
-
-    @property
-    def bounds(self) -> tuple[int, int]:
-        """The lowest and highest place that it can hold."""
-        return self.base, self.base + (1 << AT_BITS) - 1
-
-    def key(self, product: str) -> str:
-        """Where the work store keeps something made from it."""
-        return f"{product}-{self.stamp or self.digest}"
+    def _piece_indices(self) -> Sequence[int]:
+        return [index for index, _, _ in self.cuts] or range(len(self.outlines))
 
 
 def cut_into_parts(inputs: list[Input], after: Part | None = None) -> list[Part]:
-    """Cuts depend on names and sizes alone, and a new small file moves only those near it.
+    """Group the inputs' pieces into parts.
 
-    To go on from earlier inputs, give their last part, which may grow: it is cut again.
+    Cuts depend on names and sizes alone, and a new small file moves only those near it. To go on
+    from earlier inputs, give their last part: it may grow, so it is cut and returned again.
     """
-    inputs, start = ([*after.inputs, *inputs], after.skip) if after else (inputs, 0)
+    if after:
+        inputs = [*after.inputs, *inputs]
     groups: list[list[tuple[int, int]]] = []
-    held, kind, closed = 0, None, True
-    for number, each in enumerate(inputs):
-        for index, outline in islice(enumerate(each.outlines), 0 if number else start, None):
+    size_so_far = 0
+    kind_so_far = None
+    for input_index, file in enumerate(inputs):
+        start = after.first_piece if after and input_index == 0 else 0
+        for piece_index, outline in islice(enumerate(file.outlines), start, None):
             size = outline.size + FILE_BYTES
-            its_kind = (each.source, outline.kind)
-            if closed or its_kind != kind or held + size > PART_BYTES:
+            kind = (file.source, outline.kind)
+            if kind != kind_so_far or size_so_far + size > PART_BYTES:
                 groups.append([])
-                held, kind = 0, its_kind
-            groups[-1].append((number, index))
-            held += size
+                size_so_far = 0
+            groups[-1].append((input_index, piece_index))
+            size_so_far += size
             # Ends are picked by a hash of the name, about once in each PART_BYTES, so that the
             # cuts fall back into step after a change.
-            closed = zlib.crc32(outline.file.encode()) * PART_BYTES < size << 32
-    parts: list[Part] = []
-    for group in groups:
-        (first, skip), last = group[0], group[-1][0]
-        outlines, own = [inputs[n].outlines[i] for n, i in group], inputs[first : last + 1]
-        content = digest(outlines, skip, [each.sha256 for each in own])
-        number = len(parts) + (after.number if after else 0)
-        parts.append(Part(number, own[0].source, outlines, own, skip, content))
-    return parts
+            ends_part = zlib.crc32(outline.file.encode()) * PART_BYTES < size << 32
+            kind_so_far = None if ends_part else kind
+    return [_part_of(group, inputs) for group in groups]
 
 
-def plan_division(part: Part, count: int, work: Work) -> Division:
-    """How to divide a part into about this many."""
-    pieces = part.pieces(work)
-    size = max(sum(piece.size for piece in pieces) // count, 1)
-    cuts = part.cuts or [(number, 0, None) for number in range(len(pieces))]
+def _part_of(group: list[tuple[int, int]], inputs: list[Input]) -> Part:
+    first_input, first_piece = group[0]
+    own_inputs = inputs[first_input : group[-1][0] + 1]
+    outlines = [inputs[input_index].outlines[piece_index] for input_index, piece_index in group]
+    content = digest(outlines, first_piece, [file.sha256 for file in own_inputs])
+    return Part(own_inputs[0].source, outlines, own_inputs, first_piece, content)
+
+
+def plan_division(part: Part, count: int, scratch: Scratch) -> Division:
+    """Propose how to divide a part into about this many smaller ones."""
+    pieces = part.pieces(scratch)
+    goal = max(sum(piece.size for piece in pieces) // count, 1)
+    cuts = part.cuts or [(index, 0, None) for index in range(len(pieces))]
     division: Division = []
-    held = size
-    for piece, outline, (number, offset, stop) in zip(pieces, part.outlines, cuts, strict=True):
-        for smaller in piece.format.recut(piece, size) if piece.format.recut else [piece]:
-            if held + smaller.size > size:
+    size_so_far = goal
+    for piece, outline, (index, offset, stop) in zip(pieces, part.outlines, cuts, strict=True):
+        for smaller in piece.format.recut(piece, goal) if piece.format.recut else [piece]:
+            if size_so_far + smaller.size > goal:
                 division.append(([], []))
-                held = 0
+                size_so_far = 0
             start = offset + smaller.span.start - piece.span.start
-            division[-1][0].append(outline._replace(size=smaller.size, line=smaller.line))
-            division[-1][1].append(
-                (number, start, stop if smaller == piece else start + smaller.size)
-            )
-            held += smaller.size
+            outlines, new_cuts = division[-1]
+            outlines.append(outline._replace(size=smaller.size, line=smaller.line))
+            new_cuts.append((index, start, stop if smaller == piece else start + smaller.size))
+            size_so_far += smaller.size
     return division
-
-
-def divided(part: Part, division: Division) -> list[Part]:
-    """The parts of a division. They have yet to be numbered."""
-    return [
-        replace(part, outlines=outlines, cuts=tuple(cuts), digest=digest(part.digest, cuts))
-        for outlines, cuts in division
-    ]
-
-
-class RowLocator:
-    """Turns places into the files and lines that users know."""
-
-    def __init__(self, parts: list[Part], lines: list[Indices]) -> None:
-        """`lines` has, for each part, the number of lines in each of its pieces."""
-        files, starts, firsts, line = [], [], [], 1
-        self._lasts: list[int] = []
-        for part, counts in zip(parts, lines, strict=True):
-            place = part.base
-            for piece, count in zip(part.outlines, counts.tolist(), strict=True):
-                line = line if piece.line is None else piece.line
-                files.append(piece.file)
-                starts.append(place)
-                firsts.append(line)
-                place, line = place + count, line + count
-                self._lasts.append(line - 1)
-        self._files = pa.array(files, STRING)
-        self._starts = np.array(starts, np.int64)
-        self._firsts = np.array(firsts, np.int64)
-
-    def locate(self, places: Indices) -> tuple[pa.Array, pa.Array]:
-        """The file and the line of each place."""
-        pieces = np.searchsorted(self._starts, places, side="right") - 1
-        lines = self._firsts[pieces] + places - self._starts[pieces]
-        return self._files.take(pieces), pa.array(lines, pa.int64())
-
-    def added_to(self, rows: pa.Table, places: Indices) -> pa.Table:
-        """The rows at these places, with `_file` and `_line`."""
-        for name, column in zip(PROVENANCE, self.locate(places), strict=True):
-            rows = rows.append_column(name, column)
-        return rows
-
-    def stretch(self, part: Part) -> LocationRange:
-        """The first and the last place of a part, in the order of `location_order`."""
-        low, high = np.searchsorted(self._starts, part.bounds).tolist()
-        firsts, lasts = self._firsts[low:high].tolist(), self._lasts[low:high]
-        files = [outline.file for outline in part.outlines]
-        return (
-            min(zip(files, firsts, strict=True), key=location_order),
-            max(zip(files, lasts, strict=True), key=location_order),
-        )
-
-    def name(self, place: int) -> str:
-        files, lines = self.locate(np.array([place]))
-        return f"{files[0].as_py()}:{lines[0].as_py()}"

@@ -63,8 +63,8 @@ def database_of(corpus: Corpus) -> Iterator[duckdb.DuckDBPyConnection]:
     views: dict[str, Sequence[DataFile]] = {n: split.shards for n, split in manifest.splits.items()}
     views |= {"rejects": manifest.rejects, "removed": manifest.removed}
     with (
-        open_scratch(None) as spill,
-        connect(memory_limit=MEMORY, temp_directory=str(spill)) as database,
+        open_scratch(None) as scratch,
+        connect(memory_limit=MEMORY, temp_directory=str(scratch.root)) as database,
     ):
         try:
             database.execute("RESET threads; SET enable_progress_bar = false")

@@ -27,24 +27,17 @@ DEFAULT_STORE = "corpora"
 def load_recipe(
     target: str, *, store: str | None = None, name: str | None = None, format: str | None = None
 ) -> Recipe:
-    """From a TOML file or its URL, or for a data file, folder, glob or URL that needs none."""
+    """Load a TOML file or its URL, or make a recipe for a data file, folder, glob or URL."""
     here = str(Path.cwd())
     if public(target).lower().endswith(".toml"):
         if format:
             raise UsageError("--format is for a path. In a recipe, set `format` in the [[source]].")
-        folder, content = (
-            public(_absolute(target, here)).rpartition("/")[0] or "/",
-            _read_toml(target),
-        )
+        folder = public(_absolute(target, here)).rpartition("/")[0] or "/"
+        content = _read_toml(target)
     else:
-        folder, content = (
-            here,
-            {
-                "source": [
-                    {"path": _absolute(target, here)} | ({"format": format} if format else {})
-                ]
-            },
-        )
+        folder = here
+        source = {"path": _absolute(target, here)} | ({"format": format} if format else {})
+        content = {"source": [source]}
         if not is_url(target) and not any(
             Path(path).expanduser().exists() for path in (target, split_glob(target)[0])
         ):
@@ -62,7 +55,7 @@ def load_recipe(
         "store": _absolute(written.store, folder),
         "work": written.work and _absolute(written.work, folder),
     }
-    sources = [_anchored(source, folder, written) for source in written.sources]
+    sources = [_anchored(each, folder, written) for each in written.sources]
     for each in written.filters or ():
         if isinstance(each, Function):
             each.load(_local(each.file, folder))

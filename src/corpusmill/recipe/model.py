@@ -11,11 +11,14 @@ from corpusmill.core.chat import Shape
 from corpusmill.core.schema.column import Column
 from corpusmill.core.settings import Settings
 from corpusmill.curate.decontaminate import Decontaminate
-from corpusmill.curate.edits import Edit
+from corpusmill.curate.edits import EditTable, check_overlap, edit_steps
+from corpusmill.curate.edits.mask import MaskValues
+from corpusmill.curate.empty import DropEmpty
 from corpusmill.curate.filters import AnyFilter
-from corpusmill.curate.settings import Curation
+from corpusmill.curate.step import Step
 from corpusmill.curate.takedown.settings import Takedown
 from corpusmill.dedup.plan import Dedup
+from corpusmill.errors import UsageError
 from corpusmill.ingest.sources.settings import Source
 from corpusmill.recipe.references import References
 from corpusmill.store.locations import own_location
@@ -25,6 +28,8 @@ from corpusmill.write.tokens.tokenizer import Tokenizer
 
 
 class Recipe(Settings):
+    """A recipe's tables. `load_recipe` makes one, with its paths resolved."""
+
     name: str
     store: str
     work: str | None = None
@@ -34,7 +39,7 @@ class Recipe(Settings):
     limits: Validate = Field(default_factory=Validate, alias="validate")
     dedup: Dedup = Field(default_factory=Dedup)
     carve: Carve | None = Field(None, alias="split")
-    edits: list[Edit] | None = Field(None, alias="edit")
+    edits: list[EditTable] | None = Field(None, alias="edit")
     filters: list[AnyFilter] | None = Field(None, alias="filter")
     decontaminate: Decontaminate | None = None
     takedown: Takedown | None = None
@@ -71,22 +76,41 @@ class Recipe(Settings):
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
+        """The tokenizer that `[tokenize]` names, loaded."""
         return Tokenizer(self.tokenize) if self.tokenize else None
 
     @cached_property
     def references(self) -> References:
+        """The other corpora and the benchmarks that it names, as they were when first asked for."""
         return References.find(self.dedup.against or [], self.decontaminate, self.corpus)
 
     def reloaded(self) -> "Recipe":
+        """The recipe as its file has it now."""
         return self._reload()
 
+    @cached_property
+    def steps(self) -> list[Step]:
+        """Its edits and filters, in the order in which they run."""
+        asked_for = [*edit_steps(self.edits or ()), *(self.filters or ())]
+        # An edit or a filter may leave a document empty too.
+        return [DropEmpty(), *asked_for, DropEmpty()] if asked_for else [DropEmpty()]
+
     def rules(self, names: list[str]) -> ValidationRules:
-        """`names` are those that the sources were given."""
-        sources = dict(zip(names, self.sources, strict=True))
-        curation = Curation(self.edits or (), self.filters or ())
-        curation.check_sources(names)
-        return ValidationRules(sources, self.columns, self.limits, self.dedup, self.carve, curation)
+        """What validation goes by. `names` are those that the sources were given."""
+        tables = [(f"The filter `{each.label}`", each.sources) for each in self.filters or ()]
+        tables += [("[edit]", each.sources) for each in self.edits or ()]
+        for table, sources in tables:
+            if unknown := set(sources or ()).difference(names):
+                raise UsageError(
+                    f"{table} names the source {min(unknown)!r}, but the sources "
+                    f"are: {', '.join(names)}."
+                )
+        check_overlap(self.edits or (), names)
+        masks = [step for step in self.steps if isinstance(step, MaskValues)]
+        checks = {n: [mask.check_fields for mask in masks if mask.applies_to(n)] for n in names}
+        by_name = dict(zip(names, self.sources, strict=True))
+        return ValidationRules(by_name, self.columns, self.limits, self.dedup, self.carve, checks)
 
     def resolved(self) -> dict[str, Any]:
-        """As the manifest records it. It is the same wherever the recipe and the corpus lie."""
+        """The recipe as the manifest records it: the same wherever it and the corpus lie."""
         return self._written

@@ -17,7 +17,7 @@ def carve(
 ) -> NDArray[np.uint8]:
     """The rows' new splits. Each share has its own range of hashes, so each can change alone."""
     key = DedupKey(tuple(shares.by)) if shares.by else plan.on
-    hashes = hash_key(table, key, np.zeros(len(table), np.bool_))
+    hashes = hash_key(table, key, stable=True)
     first, second = (hashes >> np.uint64(11)).T / 2.0**53
     # A row with nothing in the key hashes to zero, and stays.
     free = (splits == TRAIN) & hashes.any(axis=1)

@@ -1,218 +1,191 @@
-"""Validate and curate one part, and fingerprint it while it is in memory."""
+"""Validate one part, unless an earlier build has done so under the same rules."""
 
-from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.arrays import Indices
-from corpusmill.core.schema.census import Census
-from corpusmill.core.schema.types import STRING
+from corpusmill.core.arrays import FieldPath, Indices
+from corpusmill.core.schema.census import Census, Slot
+from corpusmill.core.schema.choose import Schema
+from corpusmill.core.schema.sparse import MOST_CELLS, TooSparseError
+from corpusmill.core.schema.types import parse_type
 from corpusmill.core.splits import SPLITS
-from corpusmill.curate.edits.mask import masked, without_values
-from corpusmill.curate.excerpts import FILTERED_CHARACTERS, FILTERED_SAMPLES, excerpts
-from corpusmill.curate.filters.dependencies import Digests
-from corpusmill.curate.part import CONTAMINATED, EMPTY, TAKEDOWN, Curated, curate
-from corpusmill.curate.takedown.content import content_of, fingerprint_content
-from corpusmill.curate.takedown.matches import contents, entries_of, has_own_contents, listed_record
-from corpusmill.dedup.fingerprint import fingerprints
-from corpusmill.dedup.layouts import is_text_name
 from corpusmill.dedup.plan import DedupPlan
-from corpusmill.errors import DataError
-from corpusmill.ingest.parts import Part
-from corpusmill.validate.rows import Good, ResolvedSchema, good_rows, pieces_at, splits_at
+from corpusmill.errors import BadFileError, DataError
+from corpusmill.ingest.parts import Cut, Part, plan_division
+from corpusmill.ingest.sources.inputs import Outline
+from corpusmill.validate.rows import Findings, ResolvedSchema, ValidRows, parse_part, piece_indices
 from corpusmill.validate.settings import ValidationRules
-from corpusmill.work.cache import digest
-from corpusmill.work.part_store import Work
+from corpusmill.work import products
+from corpusmill.work.cache import BuildCache
+from corpusmill.work.keys import cache_key, digest
+from corpusmill.work.part_store import PartStore
+
+_PRODUCTS = (
+    products.VALID_POSITIONS,
+    products.RAW_REJECTS,
+    products.FORMAT_REMOVALS,
+    products.VALID_ROWS,
+)
+"""The fields of ValidRows, in order. The last one is written last, so it vouches for all."""
 
 
 @dataclass(frozen=True)
 class PartSummary:
-    """What a part turned out to hold. Its rows, fingerprints and rejects are in the work store."""
+    """What a part turned out to hold. Its rows are in the part store, or can be parsed again."""
 
     part: Part
+    cache_key: str
     given: ResolvedSchema | None
-    census: Census
-    used: ResolvedSchema
-    provisional: bool
-    """Whether it has to be validated again once the schema is known, whatever that is."""
-    filled: frozenset[str]
-    """The columns in which some good row has a value."""
-    seen: frozenset[str]
-    """The names that its columns had, before and after they were renamed and picked."""
-    by_file: bool
-    edits: dict[str, int]
-    listed: list[int]
-    """The takedown's entries that bear on it."""
-    withheld: list[int]
-    """The `at` of its rejects that may be listed."""
-    dependencies: list[Digests]
-    """For each of its filters that runs a user's code: what that has read."""
-    key: str
-    """Its entry in what builds keep."""
-    lines: Indices
-    rejected: Indices
-    filtered: Indices
-    """These three, for each piece."""
-    rows: Indices
-    """For each piece and split."""
+    """The schema that it was told to use, if any."""
+    findings: Findings
+    counts: Indices
+    """For each piece: its lines, its rejects, and its other rows."""
+    node: str
+    """On a cluster, the node that has its rows."""
+    index: int = 0
+    """Its position in the corpus, once that is known."""
+
+    @property
+    def key(self) -> str:
+        """Identifies its rows, in the part store and in later stages' cache keys."""
+        return digest(self.cache_key, self.part.digest)
+
+    @property
+    def wave(self) -> int:
+        """The wave in which its inputs are unpacked."""
+        return self.part.wave
+
+    @property
+    def lines(self) -> Indices:
+        """The lines in each piece."""
+        return self.counts[:, 0]
+
+    @property
+    def rejected(self) -> Indices:
+        """The rejects in each piece."""
+        return self.counts[:, 1]
+
+    @property
+    def sound(self) -> Indices:
+        """The rows in each piece that are no rejects."""
+        return self.counts[:, 2]
 
 
-def stamped(part: Part, key: str, listed: list[int], dependencies: list[Digests]) -> Part:
-    return replace(part, stamp=digest(key, listed, dependencies))
+class _Saved(NamedTuple):
+    """A PartSummary in the build cache."""
+
+    division: tuple[list[Outline], list[Cut]] | None
+    digest: str
+    census: list[tuple[FieldPath, Slot]]
+    types: dict[str, str]
+    lenient: list[str]
+    plan: DedupPlan
+    flags: tuple[bool, bool]
+    names: tuple[frozenset[str], frozenset[str]]
+    counts: list[list[int]]
 
 
 def validate_part(
-    part: Part, rules: ValidationRules, work: Work, agreed: ResolvedSchema | None, key: str
-) -> tuple[PartSummary, dict[str, pa.Table]]:
-    """Its rows go to the work store. Its other products are returned, by their names."""
-    good, curation = good_rows(part, rules, work, agreed), rules.curation
-    curated = curate(good, part, curation, work, settled=bool(agreed))
-    names = curated.listed.names if curated.listed else np.empty(0, np.uint64)
-    listed = entries_of(curation, work).relevant_to(names) if curated.listed else []
-    dependencies = [each.seen() for each in curation.dependencies(part.source)]
-    part = stamped(part, key, listed, dependencies)
-    stays, lines = curated.sifted.stays, good.parsed.lines
-    table, at, splits, plan = _staying(curated), good.at[stays], good.splits[stays], good.used.plan
-    work.put(part.key("samples"), _samples(good, curated), private=True)
-    work.put(part.key("rows"), table, private=True, tight=not plan.near)
-    marks = {"carved": good.carved[stays]} if rules.carve else {}
-    compared = _compared(table, curated, part, rules, plan)
-    products = {
-        "prints": pa.table({"at": at, "split": splits, **marks, **fingerprints(compared, plan)}),
-        "contents": pa.table({}),
-        "listed": pa.table({}),
-        "rejects": _rejects(good, curated, part, rules),
-        "filtered": _filtered(good, curated, part),
-        "names": pa.table({"name": names}),
-    }
-    if curated.listed and listed:
-        products["listed"] = listed_record(curated.listed, good, curated.sifted.table)
-    if curated.listed and has_own_contents(plan, curation, part.source):
-        places, content = contents(good, curated.sifted.table)
-        known = fingerprint_content(content)
-        products["contents"] = known.append_column("at", pa.array(places))
+    part: Part,
+    rules: ValidationRules,
+    schemas: Mapping[str, ResolvedSchema],
+    store: PartStore,
+    cache: BuildCache,
+) -> list[PartSummary] | BadFileError:
+    """Parse a part, and set its bad rows aside.
 
-    def by_piece(product: str) -> Indices:
-        return np.bincount(pieces_at(products[product]["at"].to_numpy(), lines), None, len(lines))
-
-    rows = np.bincount(pieces_at(at, lines) * len(SPLITS) + splits, None, len(lines) * len(SPLITS))
-    checked = PartSummary(
-        part=part,
-        given=agreed,
-        census=good.census,
-        used=good.used,
-        provisional=good.respelt or curated.unfit,
-        filled=good.filled,
-        seen=good.seen,
-        by_file=good.parsed.by_file,
-        edits=dict(+curated.sifted.edits),
-        listed=listed,
-        withheld=curated.listed.rejects if curated.listed else [],
-        dependencies=dependencies,
-        key=key,
-        lines=lines,
-        rejected=by_piece("rejects"),
-        filtered=by_piece("filtered"),
-        rows=rows.reshape(-1, len(SPLITS)),
-    )
-    return checked, products
+    It goes by its source's entry in `schemas`, or else by what its own rows suggest. There is more
+    than one summary if the part had to be divided. A bad file that may be skipped is returned.
+    """
+    given = schemas.get(part.source)
+    key = cache_key("validate", part.digest, rules.cache_key(part.source), given and given.key())
+    if cached := cache.get(key):
+        saved = msgspec.json.decode(cached[0], type=list[_Saved])
+        return [_restore(each, part, key, given) for each in saved]
+    try:
+        summaries = list(_validate(part, key, given, rules, store))
+    except BadFileError as error:
+        if rules.skips_bad_files(part.source):
+            return error
+        raise
+    cache.put(key, msgspec.json.encode(list(map(_save, summaries))))
+    return summaries
 
 
-def rows_of(
-    part: Part, given: ResolvedSchema | None, rules: ValidationRules, work: Work
-) -> pa.Table:
-    """A validated part's rows. One that was recalled, or is another node's, is parsed again."""
+def load_valid_rows(summary: PartSummary, rules: ValidationRules, store: PartStore) -> ValidRows:
+    """A part's rows. If this machine lacks them, as in a refresh, the part is parsed again."""
 
-    def again() -> pa.Table:
-        good = good_rows(part, rules, work, given)
-        curated = curate(good, part, rules.curation, work, settled=bool(given))
-        before = work.get(part.key("prints"))["at"].to_numpy()
-        if not np.array_equal(good.at[curated.sifted.stays], before):
-            raise DataError(
-                f"{part.outlines[0].file}: the filters kept other rows than the last time. A "
-                "Python filter has to go by its rows alone. Mend it, or "
-                "change its file to start anew."
-            )
-        work.put(part.key("samples"), _samples(good, curated), private=True)
-        return _staying(curated)
+    def parse_again() -> None:
+        valid, _, _ = parse_part(summary.part, rules, summary.given, store.scratch)
+        _put(valid, summary, store)
 
-    return work.made(part.key("rows"), again)
+    store.ensure(products.VALID_ROWS, summary.key, parse_again)
+    return ValidRows(*(store.get(product, summary.key) for product in _PRODUCTS))
 
 
-def content_rows(checked: PartSummary, rules: ValidationRules, work: Work) -> pa.Table:
-    """The rows that a part's `contents` are of, or else its `prints`."""
-    part, given, plan = checked.part, checked.given, checked.used.plan
-    if not has_own_contents(plan, rules.curation, part.source):
-        return content_of(rows_of(part, given, rules, work), plan)
-    good = good_rows(part, rules, work, given)
-    curated = curate(good, part, rules.curation, work, settled=bool(given))
-    return contents(good, curated.sifted.table)[1]
+def _validate(
+    part: Part, key: str, given: ResolvedSchema | None, rules: ValidationRules, store: PartStore
+) -> Iterator[PartSummary]:
+    """The summary of a part, or of each of its divisions if it is too sparse to hold."""
+    try:
+        valid, findings, lines = parse_part(part, rules, given, store.scratch)
+    except TooSparseError as error:
+        division = plan_division(part, error.parts, store.scratch)
+    else:
+        rejected = count_by_piece(valid.rejects, lines).sum(axis=1)
+        sound = count_by_piece(valid.positions, lines) + count_by_piece(valid.removals, lines)
+        counts = np.stack([lines, rejected, sound.sum(axis=1)], axis=1)
+        summary = PartSummary(part, key, given, findings, counts, store.scratch.node)
+        _put(valid, summary, store)
+        yield summary
+        return
+    if len(division) == 1:
+        raise DataError(
+            f"{part.outlines[0].file}: a row lacks over {MOST_CELLS:,} of the fields that its "
+            'lists have. Give their column the type "json" under [schema].'
+        )
+    for outlines, cuts in division:
+        yield from _validate(part.division(outlines, cuts), key, given, rules, store)
 
 
-def _compared(
-    table: pa.Table, curated: Curated, part: Part, rules: ValidationRules, plan: DedupPlan
-) -> pa.Table:
-    """A key such as `url` is compared unmasked, or all rows with an address in it would be one."""
-    curation, sifted = rules.curation, curated.sifted
-    texts = {
-        curation.edit_for(part.source).column.lower(),
-        *(each.column.lower() for each in curation.filters),
-    }
-    texts.update(name.lower() for name in [plan.content] if name and is_text_name(name))
-    for name in {*(rules.dedup.on or ()), *(rules.dedup.leak_on or ())} & sifted.unmasked.keys():
-        if name.lower() not in texts:
-            values = sifted.unmasked[name].filter(sifted.stays)
-            table = table.set_column(table.column_names.index(name), name, values)
-    return table
+def count_by_piece(rows: pa.Table, lines: Indices) -> Indices:
+    """How many of these rows, each with its `offset` and `split`, lie in each piece and split."""
+    cells = piece_indices(rows["offset"].to_numpy(), lines) * len(SPLITS) + rows["split"].to_numpy()
+    return np.bincount(cells, minlength=len(lines) * len(SPLITS)).reshape(-1, len(SPLITS))
 
 
-def _staying(curated: Curated) -> pa.Table:
-    table, stays = curated.sifted.table, curated.sifted.stays
-    return table if stays.all() else table.filter(stays)
+def _put(valid: ValidRows, summary: PartSummary, store: PartStore) -> None:
+    for product, table in zip(_PRODUCTS, valid, strict=True):
+        # Near-deduplication picks single texts out of the rows, so it needs them mapped.
+        compress = product is products.VALID_ROWS and not summary.findings.used.plan.near
+        store.put(product, summary.key, table, compress=compress)
 
 
-def _rejects(good: Good, curated: Curated, part: Part, rules: ValidationRules) -> pa.Table:
-    parsed, mask = good.parsed, rules.curation.edit_for(part.source).mask
-    withheld = set(curated.listed.rejects if curated.listed else ())
-    bad = np.array(sorted(parsed.rejects), np.int64)
-    # Bytes that would not parse cannot be masked with any certainty.
-    hidden = {at: bool(mask) or at in withheld for at in bad.tolist()}
-    raws = (None if hide else parsed.raw(at) for at, hide in hidden.items())
-    said = ((without_values if hide else str)(parsed.rejects[at]) for at, hide in hidden.items())
-    reasons = pa.array(said, STRING)
-    return pa.table(
-        {
-            "at": bad,
-            "split": splits_at(bad, part, parsed.lines),
-            "reason": masked(mask, Counter(), reasons) if mask else reasons,
-            "raw": pa.array(raws, pa.large_binary()),
-        }
+def _save(summary: PartSummary) -> _Saved:
+    part, findings = summary.part, summary.findings
+    return _Saved(
+        division=(part.outlines, list(part.cuts)) if part.cuts else None,
+        digest=part.digest,
+        census=list(findings.census.items()),
+        types=findings.used.schema.type_names(),
+        lenient=sorted(findings.used.schema.lenient),
+        plan=findings.used.plan,
+        flags=(findings.may_be_respelt, findings.one_row_per_file),
+        names=(findings.filled_columns, findings.column_names),
+        counts=summary.counts.tolist(),
     )
 
 
-def _filtered(good: Good, curated: Curated, part: Part) -> pa.Table:
-    early = np.fromiter(good.parsed.filtered, np.int64)
-    reasons = pa.array(good.parsed.filtered.values(), STRING)
-    splits = splits_at(early, part, good.parsed.lines)
-    tables = [pa.table({"at": early, "split": splits, "reason": reasons})]
-    for reason, some in curated.sifted.reasons.items():
-        rows = np.concatenate(some)
-        reasons = pa.repeat(pa.scalar(reason, STRING), len(rows))
-        columns = {"at": good.at[rows], "split": good.splits[rows], "reason": reasons}
-        if reason == CONTAMINATED and curated.passages:
-            columns |= zip(("kept_file", "kept_line"), curated.passages.columns, strict=True)
-        tables.append(pa.table(columns))
-    return pa.concat_tables(tables, promote_options="default").sort_by("at")
-
-
-def _samples(good: Good, curated: Curated) -> pa.Table:
-    chosen = [np.empty(0, np.int64)]
-    for reason, some in curated.sifted.reasons.items():
-        if reason in (TAKEDOWN, EMPTY):
-            continue
-        rows = np.concatenate(some)
-        chosen.append(rows[np.linspace(0, len(rows) - 1, FILTERED_SAMPLES).astype(int)])
-    rows, plan = np.unique(np.concatenate(chosen)), good.used.plan
-    return excerpts(curated.sifted.table, rows, good.at, plan, FILTERED_CHARACTERS, good.table)
+def _restore(saved: _Saved, part: Part, key: str, given: ResolvedSchema | None) -> PartSummary:
+    if saved.division:
+        outlines, cuts = saved.division
+        part = replace(part, outlines=outlines, cuts=tuple(cuts), digest=saved.digest)
+    columns = {name: parse_type(kind) for name, kind in saved.types.items()}
+    used = given or ResolvedSchema(Schema(columns, frozenset(saved.lenient)), saved.plan)
+    findings = Findings(Census(saved.census), used, *saved.flags, *saved.names)
+    return PartSummary(part, key, given, findings, np.array(saved.counts, np.int64), part.node)

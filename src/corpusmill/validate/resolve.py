@@ -1,18 +1,18 @@
-"""Settle one schema for the whole corpus, and find the parts that assumed another."""
+"""Resolve one schema for the whole corpus, and find the parts that assumed another."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
 
+from corpusmill.core.row_ids import first_row_id
 from corpusmill.core.schema.census import Census, path_name
 from corpusmill.core.schema.choose import Conflict, Schema, choose, pads_to
 from corpusmill.core.schema.types import JSON, STRING, described, family, type_name
 from corpusmill.core.settings import toml_key, toml_string
 from corpusmill.dedup.plan import DedupPlan, make_plan
 from corpusmill.errors import DataError
-from corpusmill.ingest.parts import Part, RowLocator
+from corpusmill.validate.locator import RowLocator
 from corpusmill.validate.part import PartSummary
 from corpusmill.validate.rows import ResolvedSchema, check_width, columns_in_use, own_columns
 from corpusmill.validate.settings import ValidationRules
@@ -20,82 +20,81 @@ from corpusmill.validate.settings import ValidationRules
 
 @dataclass(frozen=True)
 class CorpusSchema:
+    """The one schema of a corpus, and how each source's rows are compared."""
+
     schema: Schema
     plans: dict[str, DedupPlan]
-    """For each source."""
-    columns: dict[str, list[str]]
-    """For each source, those that it has itself."""
-    places: RowLocator
-    stale: list[Part]
-    """Parts whose values or fingerprints would change. They have to be validated again."""
+    source_columns: dict[str, list[str]]
+    """For each source, the columns that it has itself."""
 
-    def agreements(self) -> dict[str, ResolvedSchema]:
-        """What each source's parts go by."""
+    def for_sources(self) -> dict[str, ResolvedSchema]:
+        """What the parts of each source have to go by."""
         return {source: ResolvedSchema(self.schema, plan) for source, plan in self.plans.items()}
 
-    def compared(self) -> dict[DedupPlan, list[str]]:
+    def comparisons(self) -> dict[DedupPlan, list[str]]:
         """The different ways in which rows are compared, each with its columns."""
         found: dict[DedupPlan, dict[str, None]] = defaultdict(dict)
         for source, plan in self.plans.items():
-            found[DedupPlan(plan.on, plan.near)] |= dict.fromkeys(
-                plan.on.among(self.columns[source])
-            )
+            compared = plan.on.among(self.source_columns[source])
+            found[DedupPlan(plan.on, plan.near)] |= dict.fromkeys(compared)
         return {plan: list(names) for plan, names in found.items() if names}
 
+    def is_stale(self, summary: PartSummary) -> bool:
+        """Whether a part guessed wrong, so that its values would differ under this schema."""
+        findings = summary.findings
+        guess = findings.used.schema
+        if findings.may_be_respelt or findings.used.plan != self.plans[summary.part.source]:
+            return True
+        if guess == self.schema:
+            return False
+        for name in findings.census.columns() & self.schema.columns.keys():
+            # A column that lost all its rows to rejects is not in the guess: they may fit now.
+            if name not in guess.columns or (name in guess.lenient) != (
+                name in self.schema.lenient
+            ):
+                return True
+            if not pads_to(guess.columns[name], self.schema.columns[name]):
+                return True
+        return False
 
-def settle(parts: list[PartSummary], rules: ValidationRules) -> CorpusSchema:
-    places = RowLocator([each.part for each in parts], [each.lines for each in parts])
-    census = Census()
-    for each in parts:
-        census.add_part(each.census, each.part.base)
-        check_width(census, each.part.outlines[0].file)
+
+def resolve_schema(parts: list[PartSummary], rules: ValidationRules) -> CorpusSchema:
+    """Merge what the parts have found. Raises DataError if a column has two common types."""
+    census, filled = _merged(parts)
     schema, conflicts = choose(census, rules.declared)
     if conflicts:
-        raise DataError("\n".join(_explain(each, census, rules, places) for each in conflicts))
-    columns = columns_in_use(schema, census, set().union(*(each.filled for each in parts)), rules)
-    schema, plans, own = Schema(columns, schema.lenient), {}, {}
+        locator = RowLocator(parts)
+        raise DataError("\n".join(_explain(each, census, rules, locator) for each in conflicts))
+    columns = columns_in_use(schema, census, filled, rules)
+
+    plans, source_columns = {}, {}
     for source in rules.sources:
-        mine = [each for each in parts if each.part.source == source]
-        own[source], plans[source] = _plan_source(mine, columns, rules)
-    stale = [
-        each.part
-        for each in parts
-        if _is_stale(each, ResolvedSchema(schema, plans[each.part.source]))
-    ]
-    return CorpusSchema(schema, plans, own, places, stale)
+        own_parts = [summary for summary in parts if summary.part.source == source]
+        census, filled = _merged(own_parts)
+        own = own_columns(columns, census, filled)
+        rows = sum(int(summary.sound.sum()) for summary in own_parts)
+        incomplete = [name for name in own if census.count((name,)) < rows]
+        plans[source] = make_plan(rules.dedup, own, rules.constants, incomplete)
+        source_columns[source] = list(own)
+    return CorpusSchema(Schema(columns, schema.lenient), plans, source_columns)
 
 
-def _plan_source(
-    parts: list[PartSummary], columns: Mapping[str, pa.DataType], rules: ValidationRules
-) -> tuple[list[str], DedupPlan]:
-    """A source is documents or records by its own columns."""
+def _merged(parts: list[PartSummary]) -> tuple[Census, set[str]]:
+    """The census of several parts, and the columns in which any has a value."""
     census = Census()
-    for each in parts:
-        census.add_part(each.census, each.part.base)
-    own = own_columns(columns, census, set().union(*(each.filled for each in parts)))
-    rows = sum(int(each.rows.sum() + each.filtered.sum()) for each in parts)
-    incomplete = [name for name in own if census.count((name,)) < rows]
-    return list(own), make_plan(rules.dedup, own, rules.constants, incomplete)
+    filled: set[str] = set()
+    for summary in parts:
+        census.add_part(summary.findings.census, first_row_id(summary.index))
+        check_width(census, summary.part.outlines[0].file)
+        filled |= summary.findings.filled_columns
+    return census, filled
 
 
-def _is_stale(checked: PartSummary, agreed: ResolvedSchema) -> bool:
-    used, schema = checked.used, agreed.schema
-    if used == agreed and not checked.provisional:
-        return False
-    if checked.provisional or used.plan != agreed.plan:
-        return True
-    for name in checked.census.columns() & schema.columns.keys():
-        # A column that lost all its rows to rejects is not in `used`: they may fit now.
-        mine = used.schema.columns.get(name)
-        differently = (name in used.schema.lenient) != (name in schema.lenient)
-        if mine is None or differently or not pads_to(mine, schema.columns[name]):
-            return True
-    return False
-
-
-def _explain(conflict: Conflict, census: Census, rules: ValidationRules, places: RowLocator) -> str:
+def _explain(
+    conflict: Conflict, census: Census, rules: ValidationRules, locator: RowLocator
+) -> str:
     sides = ", but ".join(
-        f"{described(kind)} at {places.name(tally.first)} ({tally.count:,} in all)"
+        f"{described(kind)} at {locator.name(tally.first)} ({tally.count:,} in all)"
         for kind, tally in conflict.sides[:2]
     )
     trial = {**rules.declared, conflict.path: _common_type(conflict, census)}

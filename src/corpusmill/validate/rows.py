@@ -1,7 +1,8 @@
 """Parse one part, and set its bad rows aside."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,101 +25,122 @@ from corpusmill.ingest.parts import Part
 from corpusmill.validate.carve import carve
 from corpusmill.validate.reshape import as_in_files, reshape
 from corpusmill.validate.settings import ValidationRules
-from corpusmill.work.part_store import Work
+from corpusmill.work.removals import RemovedBy, removal_table
+from corpusmill.work.scratch import Scratch
 
 
 @dataclass(frozen=True)
 class ResolvedSchema:
-    """The schema and the compared columns: a part's own at first, then the settled ones."""
+    """The columns' types and how rows are compared: a part's own guess, or the corpus's."""
 
     schema: Schema
     plan: DedupPlan
 
+    def key(self) -> list[object]:
+        """What identifies it in a cache key."""
+        plan = replace(self.plan, note=None)
+        return [self.schema.type_names(), sorted(self.schema.lenient), plan]
 
-@dataclass(frozen=True)
-class Good:
-    """A part's good rows. Its rejects are in `parsed`."""
 
-    parsed: Parsed
-    at: Indices
-    table: pa.Table
-    splits: NDArray[np.uint8]
+class ValidRows(NamedTuple):
+    """All the rows of a part. `work.products` has the tables' columns."""
+
+    positions: pa.Table
+    rejects: pa.Table
+    removals: pa.Table
+    rows: pa.Table
+
+
+class Findings(NamedTuple):
+    """What a part shows of the corpus's schema."""
+
     census: Census
     used: ResolvedSchema
-    respelt: bool
+    may_be_respelt: bool
     """Whether a number may have become text in a spelling other than its own."""
-    filled: frozenset[str]
-    seen: frozenset[str]
-    all_columns: Schema
-    """As they are stored, with those that this part lacks and `table` leaves out."""
-    carved: NDArray[np.bool_]
+    one_row_per_file: bool
+    filled_columns: frozenset[str]
+    """The columns in which some valid row has a value."""
+    column_names: frozenset[str]
+    """The names that its columns had, before and after they were renamed and picked."""
 
 
-def good_rows(
-    part: Part, rules: ValidationRules, work: Work, agreed: ResolvedSchema | None
-) -> Good:
-    """With nothing `agreed` yet, the part goes by what its own rows suggest."""
-    known = by_path(agreed.schema.columns) if agreed else rules.declared
-    source, pieces = rules.sources[part.source], part.pieces(work)
-    parsed = pieces[0].format.parse(pieces, as_in_files(known, source))
-    seen = reshape(parsed, source, rules.named)
+def parse_part(
+    part: Part, rules: ValidationRules, given: ResolvedSchema | None, scratch: Scratch
+) -> tuple[ValidRows, Findings, Indices]:
+    """Parse and check a part's rows. Also returns the number of lines in each piece.
+
+    With no schema `given`, the part goes by what its own rows suggest.
+    """
+    known_types = by_path(given.schema.columns) if given else rules.declared
+    source = rules.sources[part.source]
+    pieces = part.pieces(scratch)
+    parsed = pieces[0].format.parse(pieces, as_in_files(known_types, source))
+    column_names = reshape(parsed, source, rules.named)
     census = _take_census(parsed, rules, part)
-    schema = choose(census, known)[0]
-    schema = Schema(schema.columns, agreed.schema.lenient if agreed else schema.lenient)
-    needed = rules.needed(part.source, agreed.plan if agreed else None)
-    all_columns = schema.once_stored()
-    schema = Schema(in_use(schema.columns, census, needed), schema.lenient)
-    if not agreed and (len(pieces) > 1 or pieces[0].format.recut):
-        check_cells(
-            empty_cells(census, len(parsed.loose) + sum(len(at) for at, _ in parsed.tables))
-        )
-    at, table = _conform(parsed, schema)
-    at, table = _without(_check_values(table, rules.checks(part.source)), at, table, parsed)
 
-    filled = {name for name in table.column_names if table[name].null_count < len(table)}
-    columns = columns_in_use(schema, census, filled, rules)
-    plan = (
-        agreed.plan
-        if agreed
-        else make_plan(rules.dedup, own_columns(columns, census, filled), rules.constants)
+    guess, _ = choose(census, known_types)
+    needed = rules.needed(part.source, given.plan if given else None)
+    lenient = (given.schema if given else guess).lenient
+    schema = Schema(in_use(guess.columns, census, needed), lenient)
+    if not given and (len(pieces) > 1 or pieces[0].format.recut):
+        row_count = len(parsed.loose) + sum(len(offsets) for offsets, _ in parsed.tables)
+        check_cells(empty_cells(census, row_count))
+    offsets, table = _conform(parsed, schema)
+    offsets, table = _reject(
+        _check_values(table, rules.checks(part.source)), offsets, table, parsed
     )
-    if plan.content and plan.documents and is_text_name(plan.content):
-        at, table = _without(_missing(table, plan.content), at, table, parsed)
 
-    named_splits = splits_at(at, part, parsed.lines)
+    filled = frozenset(name for name in table.column_names if table[name].null_count < len(table))
+    columns = columns_in_use(schema, census, filled, rules)
+    used = given or ResolvedSchema(
+        Schema(columns, lenient),
+        make_plan(rules.dedup, own_columns(columns, census, filled), rules.constants),
+    )
+    plan = used.plan
+    if plan.content and plan.documents and is_text_name(plan.content):
+        offsets, table = _reject(_missing(table, plan.content), offsets, table, parsed)
+
+    named_splits = _splits(offsets, part, parsed)
     splits = carve(named_splits, table, rules.carve, plan) if rules.carve else named_splits
-    used = agreed or ResolvedSchema(Schema(columns, schema.lenient), plan)
-    respelt = not agreed and any(
-        kind in (STRING, JSON) and path not in known and "float64" in census[path].kinds
+    positions = pa.table({"offset": offsets, "split": splits, "carved": splits != named_splits})
+    may_be_respelt = not given and any(
+        kind in (STRING, JSON) and path not in known_types and "float64" in census[path].kinds
         for path, kind in by_path(columns).items()
     )
-    return Good(
-        parsed,
-        at,
-        table,
-        splits,
-        census,
-        used,
-        respelt,
-        frozenset(filled),
-        seen,
-        all_columns,
-        splits != named_splits,
-    )
+    valid = ValidRows(positions, _rejects(parsed, part), _removals(parsed, part), table)
+    findings = Findings(census, used, may_be_respelt, parsed.by_file, filled, column_names)
+    return valid, findings, parsed.lines
 
 
-def pieces_at(at: Indices, lines: Indices) -> Indices:
-    return np.searchsorted(np.cumsum(lines) - lines, at, side="right") - 1
+def piece_indices(offsets: Indices, lines: Indices) -> Indices:
+    """The piece in which each row lies, given the number of lines in each piece."""
+    return np.searchsorted(np.cumsum(lines) - lines, offsets, side="right") - 1
 
 
-def splits_at(at: Indices, part: Part, lines: Indices) -> NDArray[np.uint8]:
-    return np.array([each.split for each in part.outlines], np.uint8)[pieces_at(at, lines)]
+def _splits(offsets: Indices, part: Part, parsed: Parsed) -> NDArray[np.uint8]:
+    of_pieces = np.array([outline.split for outline in part.outlines], np.uint8)
+    return of_pieces[piece_indices(offsets, parsed.lines)]
+
+
+def _rejects(parsed: Parsed, part: Part) -> pa.Table:
+    offsets = np.array(sorted(parsed.rejects), np.int64)
+    reasons = pa.array(map(parsed.rejects.get, offsets.tolist()), STRING)
+    raws = pa.array(map(parsed.raw, offsets.tolist()), pa.large_binary())
+    splits = _splits(offsets, part, parsed)
+    return pa.table({"offset": offsets, "split": splits, "reason": reasons, "raw": raws})
+
+
+def _removals(parsed: Parsed, part: Part) -> pa.Table:
+    offsets = np.fromiter(parsed.filtered, np.int64)
+    reasons = pa.array(parsed.filtered.values(), STRING)
+    return removal_table(RemovedBy.CURATION, offsets, _splits(offsets, part, parsed), reasons)
 
 
 def columns_in_use(
-    schema: Schema, census: Census, filled: set[str], rules: ValidationRules
+    schema: Schema, census: Census, filled: Collection[str], rules: ValidationRules
 ) -> dict[str, pa.DataType]:
-    """Without the columns that only rejected rows have values in."""
+    """The schema's columns, without those that only rejected rows have values in."""
     return {
         name: kind
         for name, kind in schema.columns.items()
@@ -139,17 +161,20 @@ def own_columns(
 
 def _take_census(parsed: Parsed, rules: ValidationRules, part: Part) -> Census:
     census, opaque = Census(), opaque_paths(rules.declared)
-    for at, table in parsed.tables:
-        census.add_table(table, at)
-    for place, row in parsed.loose.items():
-        census.add_row(row, place, opaque)
+    for offsets, table in parsed.tables:
+        census.add_table(table, offsets)
+    for offset, row in parsed.loose.items():
+        census.add_row(row, offset, opaque)
         if len(census) > MAX_FIELDS:
             break
     check_width(census, part.outlines[0].file)
+    for check in rules.field_checks.get(part.source, ()):
+        check(census.keys(), part.outlines[0].file)
     return census
 
 
-def check_width(census: Census, place: str) -> None:
+def check_width(census: Census, file: str) -> None:
+    """Refuse rows with more than MAX_FIELDS different fields."""
     if len(census) <= MAX_FIELDS:
         return
     columns = [path[0] for path in census]
@@ -159,32 +184,34 @@ def check_width(census: Census, place: str) -> None:
         if columns.count(widest) > MAX_FIELDS // 2
         else "Pick the ones you need with `columns`."
     )
-    raise DataError(f"{place}: the rows have over {MAX_FIELDS:,} different fields. {advice}")
+    raise DataError(f"{file}: the rows have over {MAX_FIELDS:,} different fields. {advice}")
 
 
 def _conform(parsed: Parsed, schema: Schema) -> tuple[Indices, pa.Table]:
-    """All good rows as one table, in order."""
-    groups = [(at, *conform_table(table, schema)) for at, table in parsed.tables]
+    """All valid rows as one table, in order."""
+    groups = [(offsets, *conform_table(table, schema)) for offsets, table in parsed.tables]
     if parsed.loose or not groups:
-        at = np.fromiter(parsed.loose, np.int64)
-        groups.append((at, *assemble_table(list(parsed.loose.values()), schema)))
-    good = [_without(faults, at, table, parsed) for at, table, faults in groups]
-    at, table = np.concatenate([at for at, _ in good]), pa.concat_tables(t for _, t in good)
-    if (np.diff(at) < 0).any():
-        order = np.argsort(at, kind="stable")
-        return at[order], table.take(order)
-    return at, table.combine_chunks()
+        offsets = np.fromiter(parsed.loose, np.int64)
+        groups.append((offsets, *assemble_table(list(parsed.loose.values()), schema)))
+    good = [_reject(faults, offsets, table, parsed) for offsets, table, faults in groups]
+    offsets = np.concatenate([some for some, _ in good])
+    table = pa.concat_tables(rows for _, rows in good)
+    if (np.diff(offsets) < 0).any():
+        order = np.argsort(offsets, kind="stable")
+        return offsets[order], table.take(order)
+    return offsets, table.combine_chunks()
 
 
-def _without(
-    faults: Faults, at: Indices, table: pa.Table, parsed: Parsed
+def _reject(
+    faults: Faults, offsets: Indices, table: pa.Table, parsed: Parsed
 ) -> tuple[Indices, pa.Table]:
+    """Add the faulty rows to the rejects, and return the others."""
     if not faults:
-        return at, table
-    parsed.rejects |= {int(at[row]): reason for row, reason in faults.items()}
-    good = np.ones(len(at), np.bool_)
+        return offsets, table
+    parsed.rejects |= {int(offsets[row]): reason for row, reason in faults.items()}
+    good = np.ones(len(offsets), np.bool_)
     good[list(faults)] = False
-    return at[good], table.filter(good)
+    return offsets[good], table.filter(good)
 
 
 def _missing(table: pa.Table, name: str) -> Faults:
@@ -198,7 +225,8 @@ def _check_values(table: pa.Table, columns: dict[str, Column]) -> Faults:
         if column.required:
             faults = _missing(table, name) | faults
         if (allowed := column.allowed()) is not None:
-            cells, options = as_array(table[name]), ", ".join(map(shown, column.values or []))
+            cells = as_array(table[name])
+            options = ", ".join(map(shown, column.values or []))
             strays = valid_mask(cells) & ~pc.is_in(cells, allowed).to_numpy(False)
             for row in np.flatnonzero(strays).tolist():
                 value = shown(cells[row].as_py())

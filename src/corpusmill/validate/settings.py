@@ -1,28 +1,34 @@
 """The `[validate]` and `[split]` tables, and all else that validation follows."""
 
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from pydantic import model_validator
 
+from corpusmill.core.arrays import FieldPath
 from corpusmill.core.schema.choose import Declared, by_path
 from corpusmill.core.schema.column import Column
 from corpusmill.core.schema.types import parse_type
 from corpusmill.core.settings import Names, Settings, Share
-from corpusmill.curate.settings import Curation
 from corpusmill.dedup.plan import Dedup, DedupPlan
 from corpusmill.ingest.layouts import FORMATS
 from corpusmill.ingest.sources.settings import OnBadFile, Source
 
+FieldCheck = Callable[[Collection[FieldPath], str], None]
+"""Is given the fields of a part, and its first file."""
+
 
 class Validate(Settings):
+    """The `[validate]` table."""
+
     max_reject_rate: Share = 0.01
     on_bad_file: OnBadFile | None = None
     """For the sources that have none of their own."""
 
 
 class Carve(Settings):
-    """Shares of train that become other splits."""
+    """The `[split]` table: shares of train that become other splits."""
 
     dev: Share = 0
     test: Share = 0
@@ -45,7 +51,8 @@ class ValidationRules:
     limits: Validate
     dedup: Dedup
     carve: Carve | None
-    curation: Curation
+    field_checks: Mapping[str, Sequence[FieldCheck]]
+    """For each source, what may refuse its fields' names before they reach the build cache."""
     spellings: frozenset[str] = frozenset()
     """How to spell the columns that the data spells in several ways."""
 
@@ -61,19 +68,17 @@ class ValidationRules:
         """The columns that a source's rows are given even where they all lack them."""
         names = {name for name, each in self.checks(source).items() if each.required or each.values}
         names.update(self.carve.by or () if self.carve else ())
-        for each in self.curation.filters_for(source):
-            if "column" in each.model_fields_set:
-                names.add(each.column)
         if plan:
             names.update(plan.on.columns or (), filter(None, [plan.content]))
             names.update(plan.leak_on.columns or () if plan.leak_on else ())
         return names
 
     def skips_bad_files(self, source: str) -> bool:
+        """Whether a file that cannot be read is left out, and does not fail the build."""
         return self.sources[source].on_bad_file == "skip"
 
-    def bearing_on(self, source: str) -> list[object]:
-        """All that can change the good rows of a part of that source."""
+    def cache_key(self, source: str) -> list[object]:
+        """All that can change the valid rows of a part of that source."""
         dedup = self.dedup.on, self.dedup.leak_on, self.dedup.near
         names = sorted(self.spellings), sorted(self.constants)
         return [
@@ -83,18 +88,22 @@ class ValidationRules:
             dedup,
             self.carve,
             names,
+            self.field_checks.get(source),
         ]
 
     @cached_property
     def columns(self) -> dict[str, Column]:
+        """The columns that are declared for any source."""
         return {name: each for source in self.sources for name, each in self.checks(source).items()}
 
     @cached_property
     def declared(self) -> Declared:
+        """The types of those columns, and of all that is nested in them."""
         return by_path({name: parse_type(column.type) for name, column in self.columns.items()})
 
     @cached_property
     def constants(self) -> frozenset[str]:
+        """The columns that `set` makes."""
         return frozenset(name for source in self.sources.values() for name in source.set or {})
 
     @cached_property

@@ -1,181 +1,157 @@
-"""The work store: Arrow tables under keys, by which one stage hands its results to the next."""
+"""The part store: Arrow tables on disk, by which one stage hands its results to the next."""
 
-import shutil
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import filelock
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from xxhash import xxh3_128_hexdigest
 
-from corpusmill.work.scratch import DOWNLOADS, open_scratch, writing_scratch
+from corpusmill.work.products import Product
+from corpusmill.work.scratch import Scratch, writing_scratch
 
-T = TypeVar("T")
+Records = NDArray[np.void]
 
-FENCE = 512
-"""Of a sorted table, the key of every so many rows is held in memory."""
+INDEX_STRIDE = 512
+"""A sorted table's sparse index has one of every so many rows."""
 
-PASSING = "passing"
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
-@dataclass(frozen=True)
-class Work:
-    """A key is written once, or again with the same table: what is under it is never stale."""
+class PartStore:
+    """Tables by product and key, for the length of one build.
 
-    root: Path
-    downloads: Path
-    """The cache that builds share."""
-    started: float = field(default_factory=time.time)
-    _notes: dict[str, Any] = field(default_factory=dict)
-    node: int = 0
-    """Which of a cluster's machines this is, or 0."""
-    _fences: dict[str, tuple[np.dtype[np.void], NDArray[Any]]] = field(default_factory=dict)
+    A key is written once, or again with the same table, so nothing is ever stale.
+    """
 
-    def put(self, key: str, table: pa.Table, *, private: bool = False, tight: bool = False) -> None:
-        """A `private` table is for this machine alone. A `tight` one is compressed, not mapped."""
-        options = pa.ipc.IpcWriteOptions(compression="lz4" if tight else None, use_threads=False)
-        with (
-            self._writing(key, private) as file,
-            pa.ipc.new_stream(file, table.schema, options=options) as writer,
-        ):
-            writer.write_table(table.combine_chunks())
+    def __init__(self, scratch: Scratch) -> None:
+        self.scratch = scratch
+        self._indices: dict[str, Records] = {}
 
-    def has(self, key: str) -> bool:
-        return self.is_here(key)
+    def put(self, product: Product, key: str, table: pa.Table, *, compress: bool = False) -> None:
+        """Write a table. A compressed one takes less room, but is read and not mapped."""
+        product.check(table)
+        self._write_table(_name(product, key), table, product.is_local, compress)
 
-    def is_here(self, key: str) -> bool:
-        return (self.root / key).exists()
+    def get(self, product: Product, key: str) -> pa.Table:
+        """Map a table, so that a caller pays only for the columns and rows that it touches."""
+        return self._read_table(_name(product, key))
 
-    def made(self, key: str, make: Callable[[], pa.Table]) -> pa.Table:
-        """A private table, which is made first if this machine lacks it."""
-        if not self.is_here(key):
-            with self.locked(key):
-                if not self.is_here(key):
-                    self.put(key, make(), private=True)
-        return self.get(key)
+    def has(self, product: Product, key: str) -> bool:
+        """Whether `get` would find the table."""
+        return self._path(_name(product, key)).exists()
 
-    def discard(self, key: str) -> None:
-        (self.root / key).unlink(missing_ok=True)
+    def ensure(self, product: Product, key: str, make: Callable[[], object]) -> None:
+        """Call `make`, which puts this table, unless it is there. Of racing tasks, one does."""
+        if not self.has(product, key):
+            with self.scratch.locked(_name(product, key)):
+                if not self.has(product, key):
+                    make()
 
-    def get(self, key: str) -> pa.Table:
-        """Mapped, not read: a caller pays only for the columns and rows that it touches."""
-        with pa.memory_map(str(self._path(key))) as file:
-            return pa.ipc.open_stream(file, options=_ONE_THREAD).read_all()
+    def move(self, product: Product, key: str, new_product: Product, new_key: str) -> None:
+        """Give a local table another name, without copying it."""
+        self._path(_name(product, key)).replace(self._path(_name(new_product, new_key)))
 
-    def put_sorted(self, key: str, table: pa.Table) -> None:
+    def discard(self, product: Product, key: str) -> None:
+        """Delete a local table, if it is there."""
+        self._path(_name(product, key)).unlink(missing_ok=True)
+
+    def put_sorted(self, product: Product, key: str, table: pa.Table) -> None:
         """Write a table of numbers for `gather`: row by row, in the order of its first column."""
-        columns = {name: table[name].to_numpy() for name in table.column_names}
-        order = np.argsort(columns[table.column_names[0]])
-        rows = np.empty(len(order), [(name, column.dtype) for name, column in columns.items()])
-        for name, column in columns.items():
-            rows[name] = column[order]
-        with self._writing(f"{key}.rows", False) as file:
-            file.write(rows.view(np.uint8).data)
-        self.put(f"{key}.fences", _as_table(rows[::FENCE]))
+        product.check(table)
+        records = _as_records(table, order=np.argsort(table.column(0).to_numpy()))
+        name = _name(product, key)
+        with self._writing(f"{name}.rows", is_local=False) as file:
+            file.write(records.view(np.uint8).data)
+        self._write_table(f"{name}.index", _as_table(records[::INDEX_STRIDE]), False, False)
 
-    def gather(self, keys: Iterable[str], low: int = 0, high: int = (1 << 64) - 1) -> pa.Table:
+    def gather(
+        self, product: Product, keys: Iterable[str], low: int = 0, high: int = (1 << 64) - 1
+    ) -> pa.Table:
         """From sorted tables, the rows whose first column is in [low, high].
 
         This is the shuffle between stages: each task writes one sorted table, and each task of the
         next stage reads its own range from all of them.
         """
-        return _as_table(np.concatenate(list(self._map(partial(self._range, low, high), keys))))
+        names = [_name(product, key) for key in keys]
+        ranges = self._read_all(partial(self._read_range, low, high), names)
+        return _as_table(np.concatenate(ranges))
 
-    def _range(self, low: int, high: int, key: str) -> NDArray[np.void]:
-        if key not in self._fences:
-            table = self.get(f"{key}.fences")
-            kind = np.dtype([(name, table[name].to_numpy().dtype) for name in table.column_names])
-            self._fences[key] = kind, table.column(0).to_numpy().copy()
-        kind, fences = self._fences[key]
-        least, most = fences.dtype.type(low), fences.dtype.type(high)
-        start, stop = (
-            max(int(fences.searchsorted(least)) - 1, 0),
-            int(fences.searchsorted(most, "right")),
-        )
-        size = FENCE * kind.itemsize
-        data = (
-            self._read(f"{key}.rows", start * size, stop * size, len(fences) * size)
-            if start < stop
-            else b""
-        )
-        rows = np.frombuffer(data, kind)
-        first = np.ascontiguousarray(rows[(kind.names or ())[0]])
-        return rows[first.searchsorted(least) : first.searchsorted(most, "right")]
+    def _read_range(self, low: int, high: int, name: str) -> Records:
+        if name not in self._indices:
+            self._indices[name] = _as_records(self._read_table(f"{name}.index"))
+        index = self._indices[name]
+        first_block, stop_block = _between(index, low, high)
+        first_block = max(first_block - 1, 0)
+        if first_block >= stop_block:
+            return index[:0]
+        block_bytes = INDEX_STRIDE * index.itemsize
+        span = first_block * block_bytes, stop_block * block_bytes
+        data = self._read_bytes(f"{name}.rows", span, len(index) * block_bytes)
+        records = np.frombuffer(data, index.dtype)
+        return records[slice(*_between(records, low, high))]
 
-    def _map(self, call: Callable[[str], T], keys: Iterable[str]) -> Iterable[T]:
-        return map(call, keys)
+    def _read_all(self, read: Callable[[str], Records], names: list[str]) -> list[Records]:
+        return list(map(read, names))
 
-    def _path(self, key: str) -> Path:
-        return self.root / key
-
-    def _read(self, key: str, start: int, stop: int, about: int) -> bytes:
-        """`about` is the size of the whole."""
-        with self._path(key).open("rb") as file:
+    def _read_bytes(self, name: str, span: tuple[int, int], file_size: int) -> bytes:
+        start, stop = span
+        with self._fetch(name).open("rb") as file:
             file.seek(start)
             return file.read(stop - start)
 
+    def _read_table(self, name: str) -> pa.Table:
+        with pa.memory_map(str(self._fetch(name))) as file:
+            return pa.ipc.open_stream(file, options=_ONE_THREAD).read_all()
+
+    def _write_table(self, name: str, table: pa.Table, is_local: bool, compress: bool) -> None:
+        options = pa.ipc.IpcWriteOptions(compression="lz4" if compress else None, use_threads=False)
+        with (
+            self._writing(name, is_local) as file,
+            pa.ipc.new_stream(file, table.schema, options=options) as writer,
+        ):
+            writer.write_table(table.combine_chunks())
+
     @contextmanager
-    def _writing(self, key: str, private: bool) -> Iterator[Any]:
-        with writing_scratch(self.root):
-            with pa.OSFile(str(draft := self.root / uuid.uuid4().hex), "wb") as file:
+    def _writing(self, name: str, is_local: bool) -> Iterator[Any]:
+        """A file that takes its name only once it is whole."""
+        draft = self._path(uuid.uuid4().hex)
+        with writing_scratch(self.scratch.root):
+            with pa.OSFile(str(draft), "wb") as file:
                 yield file
-            draft.replace(self.root / key)
+            draft.replace(self._path(name))
 
-    def new_file(self) -> Path:
-        """It lasts until `release`."""
-        with writing_scratch(self.root):
-            (folder := self.root / PASSING).mkdir(exist_ok=True)
-        return folder / uuid.uuid4().hex
+    def _fetch(self, name: str) -> Path:
+        return self._path(name)
 
-    def share_file(self, location: str) -> None:
-        """Let every node have a file of this machine, by `local_file`."""
-
-    def local_file(self, location: str) -> Path:
-        return Path(location)
-
-    def note(self, key: str, value: object) -> None:
-        """Remember something about this machine's files, until `release`."""
-        self._notes[key] = value
-
-    def noted(self, key: str) -> Any:
-        return self._notes.get(key)
-
-    def release(self) -> None:
-        self._notes.clear()
-        shutil.rmtree(self.root / PASSING, ignore_errors=True)
-
-    @contextmanager
-    def locked(self, name: str) -> Iterator[None]:
-        """Against the other threads and processes of this machine."""
-        lock = filelock.FileLock(self.root / f"{xxh3_128_hexdigest(name.encode())}.lock")
-        with writing_scratch(self.root):
-            lock.acquire(poll_interval=0.005)
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def below(self, name: str) -> "Work":
-        """An empty work store inside this one."""
-        with writing_scratch(self.root):
-            (self.root / name).mkdir()
-        return Work(self.root / name, self.downloads, self.started)
+    def _path(self, name: str) -> Path:
+        return self.scratch.root / name
 
 
-def _as_table(rows: NDArray[np.void]) -> pa.Table:
-    return pa.table({name: np.ascontiguousarray(rows[name]) for name in rows.dtype.names or ()})
+def _name(product: Product, key: str) -> str:
+    return f"{product.name}-{key}"
 
 
-@contextmanager
-def open_work(scratch: str | None) -> Iterator[Work]:
-    with open_scratch(scratch) as root:
-        yield Work(root, root.parent / DOWNLOADS)
+def _between(records: Records, low: int, high: int) -> tuple[int, int]:
+    """The start and the stop of the sorted records whose first field is in [low, high]."""
+    keys = np.ascontiguousarray(records[(records.dtype.names or ())[0]])
+    start = keys.searchsorted(keys.dtype.type(low))
+    stop = keys.searchsorted(keys.dtype.type(high), "right")
+    return int(start), int(stop)
+
+
+def _as_records(table: pa.Table, order: Any = slice(None)) -> Records:
+    columns = {name: table[name].to_numpy() for name in table.column_names}
+    records = np.empty(len(table), [(name, column.dtype) for name, column in columns.items()])
+    for name, column in columns.items():
+        records[name] = column[order]
+    return records
+
+
+def _as_table(records: Records) -> pa.Table:
+    names = records.dtype.names or ()
+    return pa.table({name: np.ascontiguousarray(records[name]) for name in names})

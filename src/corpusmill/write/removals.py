@@ -1,136 +1,89 @@
-"""Gather what became of a part's unpublished rows, from filters, takedowns and deduplication."""
+"""Turn a part's lines of the removals table into what a version publishes of them."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import Indices
-from corpusmill.core.schema.types import STRING
+from corpusmill.core.arrays import Indices, Mask
 from corpusmill.core.splits import SPLITS
 from corpusmill.curate import excerpts
-from corpusmill.dedup.job import Job, home_of
-from corpusmill.dedup.resolve import Verdict
-from corpusmill.ingest.parts import Part, RowLocator
-from corpusmill.manifest import Counts, Shard
+from corpusmill.curate.part import CuratedPart
+from corpusmill.dedup.plan import DedupPlan
+from corpusmill.dedup.resolve import LEAKED, NEAR_DUPLICATE
+from corpusmill.manifest import Counts
+from corpusmill.validate.locator import RowLocator
+from corpusmill.work.removals import RemovedBy
 
-REMOVAL_COLUMNS = ["file", "line", "reason", "kept_file", "kept_line", "similarity"]
-
-_REASONS = pa.array(["duplicate", "near-duplicate", "leaked"], STRING)
-_COUNTED_AS = {"duplicate": "duplicates", "near-duplicate": "duplicates", "leaked": "leaked"}
-
-
-@dataclass(frozen=True)
-class Losses:
-    table: pa.Table
-    """In order: the REMOVAL_COLUMNS, `at`, `split`, and whether it is `deduplicated`."""
-    rows: Indices
-    """Which of the fingerprinted rows these are."""
-    near: Indices
-    shown: Indices
-    """The near-duplicates among those, and the ones that get a long excerpt."""
-    exact: Indices
-    """The exact duplicates among them."""
-    filtered: dict[str, int]
-    withheld: Indices
-    """The `at` of the duplicates of what is taken down, also those that a filter has dropped."""
+_DEDUP_STAGES = (RemovedBy.CARVED_DEDUP, RemovedBy.DEDUP)
 
 
-@dataclass(frozen=True)
-class Fates:
-    verdicts: list[Verdict]
+def published_removals(removals: pa.Table, part_index: int, locator: RowLocator) -> pa.Table:
+    """Removals with files and lines in place of offsets and row ids."""
+    kept_ids = removals["kept_row_id"]
+    own_files, own_lines = locator.locate(kept_ids.fill_null(0).to_numpy())
+    is_ours = pc.and_(kept_ids.is_valid(), removals["kept_file"].is_null())
+    columns = {
+        "offset": removals["offset"],
+        "reason": removals["reason"],
+        "kept_file": pc.if_else(is_ours, own_files, removals["kept_file"]),
+        "kept_line": pc.if_else(is_ours, own_lines, removals["kept_line"]),
+        "similarity": removals["similarity"],
+    }
+    return locator.with_locations(pa.table(columns), part_index)
 
-    @property
-    def job(self) -> Job:
-        return self.verdicts[-1].job
 
-    def losses(self, part: Part, places: RowLocator) -> Losses:
-        work = self.job.work
-        prints = work.get(part.key("prints"))
-        removals = pa.concat_tables(each.removals(part) for each in self.verdicts).sort_by("place")
-        at, splits = prints["at"].to_numpy(), prints["split"].to_numpy()
+def count_rows(
+    part: CuratedPart, rejects: pa.Table, removals: pa.Table
+) -> tuple[dict[str, Counts], Counter[str]]:
+    """Account for each of a part's rows, by split. Also counts the filtered ones by reason."""
+    counts: dict[int, Counter[str]] = defaultdict(Counter)
+    filtered: Counter[str] = Counter()
+    for split, rows in enumerate(part.kept_counts.sum(axis=0).tolist()):
+        counts[split]["published"] = rows
+    for split, rows in enumerate(np.bincount(rejects["split"].to_numpy()).tolist()):
+        counts[split]["rejected"] = rows
+    groups = removals.group_by(["split", "stage", "reason"], use_threads=False)
+    for group in groups.aggregate([([], "count_all")]).to_pylist():
+        split, stage, reason, rows = group.values()
+        if stage in _DEDUP_STAGES:
+            counts[split]["leaked" if reason == LEAKED else "duplicates"] += rows
+        else:
+            counts[split]["filtered"] += rows
+            filtered[reason] += rows
+        if stage != RemovedBy.CURATION:
+            counts[split]["published"] -= rows
+    by_split: dict[str, Counts] = {
+        SPLITS[split]: Counts(read=own.total(), **own) for split, own in counts.items()
+    }
+    return by_split, filtered
 
-        def described(found: pa.Table, reasons: Indices) -> pa.Table:
-            own = found["place"].to_numpy() - part.base
-            columns = {"at": own, "split": splits[np.searchsorted(at, own)]}
-            kept = self._locate(found["kept"].to_numpy(), places)
-            return pa.table(
-                columns
-                | kept
-                | {"reason": _REASONS.take(reasons), "similarity": found["similarity"]}
-            )
 
-        near = removals["near"].to_numpy()
-        lost = [described(removals, np.where(removals["leaked"].to_numpy(), 2, near))]
-        withheld = self.job.copies(part)
-        copies = prints.select(["at", "split"]).filter(np.isin(at, withheld))
-        reason = pa.scalar("takedown: duplicate", STRING)
-        lost.append(copies.append_column("reason", pa.repeat(reason, len(copies))))
-        rows = np.searchsorted(at, np.concatenate([each["at"].to_numpy() for each in lost]))
-        table = pa.concat_tables([*lost, work.get(part.key("filtered"))], promote_options="default")
-        reasons = pc.value_counts(table["reason"][len(removals) :]).to_pylist()
-        files, lines = places.locate(part.base + table["at"].to_numpy())
-        added = {
-            "file": files,
-            "line": lines,
-            "deduplicated": np.arange(len(table)) < len(removals),
-        }
-        for name, column in added.items():
-            table = table.append_column(name, pa.array(column))
-        close = rows[: len(removals)][near]
-        _, firsts, sizes = np.unique(
-            removals["kept"].to_numpy()[near], return_index=True, return_counts=True
-        )
-        shown = close[firsts[np.lexsort((firsts, -sizes))[: excerpts.NEAR_SAMPLES]]]
-        filtered = {each["values"]: each["counts"] for each in reasons}
-        exact = rows[: len(removals)][~near]
-        return Losses(table.sort_by("at"), rows, close, np.sort(shown), exact, filtered, withheld)
+def duplicate_groups(removals: pa.Table, offsets: Indices) -> tuple[Indices, Indices, Indices]:
+    """Choose how much to keep of a part's duplicates, whose rows have these offsets.
 
-    def counts(
-        self, part: Part, shards: dict[str, list[Shard]], losses: Losses
-    ) -> dict[str, Counts]:
-        counts: dict[str, Counter[str]] = defaultdict(Counter)
-        for split, some in shards.items():
-            counts[split]["published"] = sum(shard.rows for shard in some)
-        rejects = self.job.work.get(part.key("rejects"))["split"].to_numpy()
-        for number in np.unique(rejects).tolist():
-            counts[SPLITS[number]]["rejected"] = int((rejects == number).sum())
-        groups = losses.table.group_by(["split", "reason", "deduplicated"], use_threads=False)
-        for each in groups.aggregate([([], "count_all")]).to_pylist():
-            fate = _COUNTED_AS[each["reason"]] if each["deduplicated"] else "filtered"
-            counts[SPLITS[each["split"]]][fate] += each["count_all"]
-        return {split: Counts(read=own.total(), **own) for split, own in counts.items()}
+    Returns the rows that get a long excerpt, those that get a short one, and the exact duplicates.
+    """
+    duplicates = removals.filter(np.isin(removals["stage"].to_numpy(), _DEDUP_STAGES))
+    rows = np.searchsorted(offsets, duplicates["offset"].to_numpy())
+    is_near: Mask = pc.equal(duplicates["reason"], NEAR_DUPLICATE).to_numpy()
+    is_near = is_near | (duplicates["similarity"].to_numpy() < 1)
+    near = rows[is_near]
+    kept = duplicates["kept_row_id"].to_numpy()[is_near]
+    _, firsts, sizes = np.unique(kept, return_index=True, return_counts=True)
+    largest_groups = np.lexsort((firsts, -sizes))[: excerpts.NEAR_SAMPLES]
+    samples = np.sort(near[firsts[largest_groups]])
+    return samples, np.setdiff1d(near, samples), rows[~is_near]
 
-    def excerpts(
-        self, part: Part, rows: pa.Table, at: Indices, losses: Losses, places: RowLocator
-    ) -> pa.Table:
-        job, others = self.job, np.setdiff1d(losses.near, losses.shown)
-        plan = job.plans[part.number]
-        samples = job.work.get(part.key("samples"))
-        table = pa.concat_tables(
-            [
-                samples.filter(~np.isin(samples["at"].to_numpy(), losses.withheld)),
-                excerpts.excerpts(rows, losses.shown, at, plan, excerpts.NEAR_CHARACTERS),
-                excerpts.excerpts(rows, others, at, plan, excerpts.START_CHARACTERS),
-                excerpts.names_only(rows, losses.exact, at),
-            ]
-        ).sort_by("at")
-        files, lines = places.locate(part.base + table["at"].to_numpy())
-        return table.drop_columns("at").add_column(0, "line", lines).add_column(0, "file", files)
 
-    def _locate(self, kept: Indices, places: RowLocator) -> dict[str, pa.Array]:
-        """Another corpus's rows keep their own file and line, behind that corpus's name."""
-        job, homes = self.job, home_of(kept)
-        files, lines = places.locate(kept)
-        for home in np.unique(homes).tolist():
-            if not (other := job.parts[home]).outlines:
-                mask = homes == home
-                theirs = job.work.get(other.key("prints")).select(["file", "line"])
-                theirs = theirs.take(kept[mask] - other.base).combine_chunks()
-                prefix, nothing = pa.scalar(other.source, STRING), pa.scalar("", STRING)
-                named = pc.binary_join_element_wise(prefix, theirs["file"].cast(STRING), nothing)
-                files = pc.replace_with_mask(files, mask, named.chunk(0))
-                lines = pc.replace_with_mask(lines, mask, theirs["line"].chunk(0))
-        return {"kept_file": files, "kept_line": lines}
+def duplicate_excerpts(
+    rows: pa.Table, offsets: Indices, groups: tuple[Indices, Indices, Indices], plan: DedupPlan
+) -> list[pa.Table]:
+    """The excerpts of the three `duplicate_groups`."""
+    samples, other_near, exact = groups
+    return [
+        excerpts.excerpts(rows, samples, offsets, plan, excerpts.NEAR_CHARACTERS),
+        excerpts.excerpts(rows, other_near, offsets, plan, excerpts.START_CHARACTERS),
+        excerpts.names_only(rows, exact, offsets),
+    ]

@@ -5,24 +5,82 @@ too many have. Copies of one document count once, so a page is not emptied for b
 Code is neither counted nor removed: every program has its `else:`.
 """
 
+from typing import Annotated, Self
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import Field, PrivateAttr, field_validator
+from xxhash import xxh3_128_hexdigest
 
-from corpusmill.core.arrays import Hashes, Mask, as_array, bytes_and_offsets
+from corpusmill.core.arrays import Hashes, Mask, as_array, bytes_and_offsets, isin_sorted
 from corpusmill.core.schema.text import string_column
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.code import code_lines, named_as_source
-from corpusmill.curate.sift import Sifted
+from corpusmill.curate.step import Batch, CorpusStep, StepResult
 from corpusmill.curate.text import Lines, hash_texts, matching
 from corpusmill.dedup.partition import Partition, query
-from corpusmill.work.part_store import Work
+from corpusmill.dedup.plan import DedupPlan
+from corpusmill.work.part_store import PartStore
+from corpusmill.work.products import HASH, Product
+
+DEFAULT_DOCUMENTS = 100
 
 _WORDED = r"[\p{L}\p{N}]"
 """Other lines, such as a closing brace or an empty one, are layout."""
 _ALPHANUMERIC = np.array([bytes([byte]).isalnum() for byte in range(256)])
 _HALF = np.uint64(32)
 """The bits in half of a hash."""
+
+
+class Boilerplate(CorpusStep):
+    """`[edit] boilerplate`: removes the lines that at least so many different documents have."""
+
+    gathered = Product("lines", {"line": HASH, "document": pa.uint32()})
+    reduced = Product("common-lines", {"line": HASH})
+
+    boilerplate: Annotated[int, Field(ge=2)] | None = None
+    column: str = "text"
+    _common: Hashes = PrivateAttr(default_factory=lambda: np.empty(0, np.uint64))
+
+    @field_validator("boilerplate", mode="before")
+    @classmethod
+    def _documents(cls, count: object) -> object:
+        return DEFAULT_DOCUMENTS if count is True else count or None
+
+    def column_in(self, plan: DedupPlan) -> str:
+        """The column that loses its boilerplate, in a source with this plan."""
+        return self.column if self.column != "text" else plan.content or "text"
+
+    def gather(self, batch: Batch) -> pa.Table:
+        """List the lines of a part's documents."""
+        lines = list_lines(batch.rows, self.column_in(batch.plan), batch.files)
+        return _at_most(lines, self.boilerplate or 1)
+
+    def reduce(self, partition: Partition, keys: list[str], store: PartStore) -> pa.Table:
+        """Find the lines that enough documents have, in order."""
+        sql = f"""
+            SELECT line FROM keys WHERE line IN (
+                SELECT line FROM keys GROUP BY line HAVING count(*) >= {self.boilerplate}
+            )
+            GROUP BY line HAVING count(DISTINCT document) >= {self.boilerplate} ORDER BY line
+        """
+        return query(sql, partition, self.gathered, keys, store)
+
+    def for_part(self, gathered: pa.Table, reduced: pa.Table) -> Self:
+        """This step with the common lines that a part has."""
+        common = reduced["line"].to_numpy()
+        step = self.model_copy()
+        step._common = common[isin_sorted(common, gathered["line"].to_numpy())]
+        return step
+
+    def cache_key(self) -> list[object]:
+        """Its settings, and the lines that it removes."""
+        return [*super().cache_key(), xxh3_128_hexdigest(self._common.tobytes())]
+
+    def apply(self, batch: Batch) -> StepResult:
+        """Remove the common lines."""
+        return remove_lines(batch.rows, self.column_in(batch.plan), self._common, batch.files)
 
 
 def list_lines(table: pa.Table, column: str, file_names: pa.Array | None = None) -> pa.Table:
@@ -68,45 +126,37 @@ def _without(texts: pa.Array, rows: Mask) -> pa.Array:
     return pc.if_else(rows, None, texts) if rows.any() else texts
 
 
-def enough_of(lines: pa.Table, least: int) -> pa.Table:
+def _at_most(lines: pa.Table, documents: int) -> pa.Table:
     """No more documents of a line than prove it common, so that none swamps its partition."""
     hashes = lines["line"].to_numpy()
-    needed = np.ones(len(lines), np.bool_)
-    needed[least:] = hashes[least:] != hashes[:-least]
-    return lines.filter(needed)
-
-
-def count_lines(partition: Partition, listed: list[str], least: int, work: Work) -> Hashes:
-    """The lines, in order, that at least so many documents have."""
-    sql = f"""
-        SELECT line FROM keys
-        WHERE line IN (SELECT line FROM keys GROUP BY line HAVING count(*) >= {least})
-        GROUP BY line HAVING count(DISTINCT document) >= {least} ORDER BY line
-    """
-    return np.asarray(query(sql, partition, listed, work)["line"].to_numpy())
+    is_needed = np.ones(len(lines), np.bool_)
+    is_needed[documents:] = hashes[documents:] != hashes[:-documents]
+    return lines.filter(is_needed)
 
 
 def remove_lines(
-    sifted: Sifted, column: str, common: Hashes, file_names: pa.Array | None = None
-) -> None:
+    table: pa.Table, column: str, common: Hashes, file_names: pa.Array | None = None
+) -> StepResult:
     """Remove the common lines, unless they are code, and drop a document that has no others.
 
     `file_names` is as for `list_lines`.
     """
-    name = string_column(column, sifted.table)
-    if not name:
-        return
-    texts = as_array(sifted.table[name])
-    lines = Lines.of(_without(texts, named_as_source(sifted.table, file_names)))
+    name = string_column(column, table)
+    if not name or not len(common):
+        return StepResult()
+    texts = as_array(table[name])
+    lines = Lines.of(_without(texts, named_as_source(table, file_names)))
     trimmed = lines.trimmed()
-    gone = pc.is_in(pa.array(hash_texts(trimmed.values)), pa.array(common)).to_numpy(False)
+    goes = pc.is_in(pa.array(hash_texts(trimmed.values)), pa.array(common)).to_numpy(False)
     # Only the rows that stand to lose a line are searched for code.
-    at_risk = (lines.total(gone) > 0)[lines.rows]
-    lines = lines.where(at_risk)
-    gone = gone[at_risk] & ~code_lines(lines, trimmed.where(at_risk))
-    touched = lines.total(gone) > 0
-    rest = lines.where(~gone).joined()
-    emptied = touched & ~matching(rest, _WORDED)
-    sifted.drop(np.flatnonzero(emptied), "boilerplate")
-    sifted.replace(name, pc.if_else(touched & ~emptied, rest, texts))
-    sifted.edits["boilerplate"] += int(gone.sum())
+    is_at_risk = (lines.total(goes) > 0)[lines.rows]
+    lines = lines.where(is_at_risk)
+    goes = goes[is_at_risk] & ~code_lines(lines, trimmed.where(is_at_risk))
+    is_changed = lines.total(goes) > 0
+    rest = lines.where(~goes).joined()
+    is_emptied = is_changed & ~matching(rest, _WORDED)
+    return StepResult(
+        drop={"boilerplate": is_emptied},
+        columns={name: pc.if_else(is_changed & ~is_emptied, rest, texts)},
+        counts={"boilerplate": int(goes.sum())},
+    )

@@ -4,14 +4,15 @@ The texts are folded to one spelling, a kernel finds the few stretches where a v
 a finder for each kind of value reads those.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import field_validator
 
 from corpusmill.core.arrays import FieldPath, Indices, binary_array, bytes_and_offsets
 from corpusmill.core.kernel import read_only
@@ -21,7 +22,9 @@ from corpusmill.curate.edits.emails import find_emails, find_spelled_emails
 from corpusmill.curate.edits.fold import Folded, fold
 from corpusmill.curate.edits.ips import find_ipv4, find_ipv6
 from corpusmill.curate.edits.phones import find_phones
+from corpusmill.curate.edits.strings import rewrite_strings
 from corpusmill.curate.edits.suspects import Suspect, suspects
+from corpusmill.curate.step import Batch, Step, StepResult
 from corpusmill.errors import UsageError
 
 Kind = Literal["email", "ip", "phone"]
@@ -35,6 +38,39 @@ _FINDERS: dict[int, tuple[Kind, _Finder]] = {
     Suspect.IPV6: ("ip", find_ipv6),
     Suspect.PHONE: ("phone", find_phones),
 }
+
+
+class MaskValues(Step):
+    """`[edit] mask`: masks every string at any depth, so no column shows what another hides."""
+
+    mask: list[Kind] | None = None
+
+    @field_validator("mask", mode="before")
+    @classmethod
+    def _kinds(cls, kinds: object) -> object:
+        if kinds is True:
+            return list(KINDS)
+        return [kinds] if isinstance(kinds, str) else kinds or None
+
+    def apply(self, batch: Batch) -> StepResult:
+        """Mask the values, and count them by kind."""
+        counts: Counter[str] = Counter()
+        rewrite = partial(masked, self.mask or (), counts)
+        columns = rewrite_strings(batch, batch.rows.column_names, rewrite)
+        return StepResult(columns=columns, counts=counts)
+
+    def check_fields(self, paths: Collection[FieldPath], file: str) -> None:
+        """Refuse a field whose name would be masked: rows would no longer agree on their fields."""
+        names = pa.array((str(path[-1]) for path in paths), STRING)
+        masked_names = masked(self.mask or (), Counter(), names)
+        for path, before, after in zip(paths, names, masked_names, strict=True):
+            if before != after:
+                column = after if len(path) == 1 else path[0]
+                raise UsageError(
+                    f"{file}: `{column}` has a value that is to be masked as the name of a field. "
+                    'Give that column the type "json" under [schema], or leave it out with '
+                    "`columns`."
+                )
 
 
 def masked(kinds: Sequence[Kind], counts: Counter[str], texts: pa.Array) -> pa.Array:
@@ -81,23 +117,3 @@ def _spliced(texts: pa.Array, cuts: Indices, fills: list[str]) -> pa.Array:
     new_offsets = offsets - offsets[0] + total_growth[np.searchsorted(cuts[::2], offsets)]
     result = binary_array(bytes_and_offsets(joined)[0], new_offsets).view(STRING)
     return pc.if_else(texts.is_valid(), result, None) if texts.null_count else result
-
-
-_QUOTED = re.compile(r"""(?<= is )(?:"(?:[^"\\]|\\.)*(?:"|…)|[\[{].*…|[\d+-][\d.]{7,})""")
-
-
-def without_values(reason: str) -> str:
-    """A reject's reason without the value that it quotes, which may be cut off past finding."""
-    return _QUOTED.sub("…", reason)
-
-
-def check_names(kinds: Sequence[Kind], paths: Collection[FieldPath], file: str) -> None:
-    """Refuse a field whose name would be masked: rows would no longer agree on their fields."""
-    names = pa.array((str(path[-1]) for path in paths), STRING)
-    for path, before, after in zip(paths, names, masked(kinds, Counter(), names), strict=True):
-        if before != after:
-            column = after if len(path) == 1 else path[0]
-            raise UsageError(
-                f"{file}: `{column}` has a value that is to be masked as the name of a field. Give "
-                'that column the type "json" under [schema], or leave it out with `columns`.'
-            )

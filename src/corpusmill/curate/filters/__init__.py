@@ -1,26 +1,25 @@
 """The kinds of `[[filter]]`. To add one, write its file and give it a line here."""
 
+from pkgutil import resolve_name
 from typing import Annotated, Any, Union
 
 from pydantic import Discriminator, Tag
 
 from corpusmill.curate.filters.base import Filter
-from corpusmill.curate.filters.c4 import C4
-from corpusmill.curate.filters.fineweb import FineWeb
-from corpusmill.curate.filters.function import Function
-from corpusmill.curate.filters.gopher_quality import GopherQuality
-from corpusmill.curate.filters.gopher_repetition import GopherRepetition
-from corpusmill.curate.filters.language import Language
-from corpusmill.curate.filters.where import Where
+
+_CLASSES = {
+    "where": "where:Where",
+    "keep_languages": "language:Language",
+    "python": "function:Function",
+    "gopher_quality": "gopher_quality:GopherQuality",
+    "gopher_repetition": "gopher_repetition:GopherRepetition",
+    "c4": "c4:C4",
+    "fineweb": "fineweb:FineWeb",
+}
+"""By the key of each kind, or else its value of `rules`."""
 
 FILTERS: dict[str, type[Filter]] = {
-    "where": Where,
-    "keep_languages": Language,
-    "python": Function,
-    "gopher_quality": GopherQuality,
-    "gopher_repetition": GopherRepetition,
-    "c4": C4,
-    "fineweb": FineWeb,
+    name: resolve_name(f"{__package__}.{path}") for name, path in _CLASSES.items()
 }
 
 _RULES = [name for name, kind in FILTERS.items() if kind.key == "rules"]

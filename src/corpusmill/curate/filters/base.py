@@ -1,19 +1,21 @@
 """What every `[[filter]]` has."""
 
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, field_validator
 
 from corpusmill.core.arrays import Mask, as_array
 from corpusmill.core.schema.text import column_named, string_column
 from corpusmill.core.schema.types import STRING
-from corpusmill.core.settings import ForSources
-from corpusmill.curate.filters.dependencies import Dependencies
-from corpusmill.curate.filters.identify import Languages
+from corpusmill.curate.filters.identify import Languages, are_in
+from corpusmill.curate.step import Batch, Step, StepError, StepResult
 from corpusmill.curate.text import Lines, strings_in
+from corpusmill.work.keys import library_version
 
 _OTHER_REASONS = ("duplicate", "near-duplicate", "leaked", "contaminated", "takedown")
 
@@ -29,18 +31,18 @@ Limit = Annotated[int | float | Literal[False], BeforeValidator(_threshold)]
 
 
 class Verdict(NamedTuple):
+    """What a filter makes of some rows."""
+
     dropped: dict[str, Mask]
     """For each rule, the rows that break it. A row's reason is the first that it breaks."""
     texts: pa.Array | None = None
     """The texts, if the filter also cuts lines from them."""
 
 
-class StepError(Exception):
-    """A filter cannot be applied to rows with these columns."""
+class Filter(Step):
+    """A step that is a `[[filter]]`. A kind of filter has only to `judge` rows."""
 
-
-class Filter(ForSources):
-    key: ClassVar[str]
+    key: ClassVar[str] = "rules"
     """The key that makes a `[[filter]]` one of this kind."""
     reads_any_column: ClassVar[bool] = False
     """Whether it is given all the corpus's columns, with nulls in those that its rows lack."""
@@ -61,29 +63,57 @@ class Filter(ForSources):
         """How the reasons of its rows begin."""
         return self.name or str(getattr(self, self.key))
 
-    @property
-    def dependencies(self) -> Dependencies | None:
-        """What its verdicts depend on besides its settings, if that is only found as it runs."""
-        return None
-
-    def cache_key(self) -> str:
-        """All else that they depend on."""
-        return self.model_dump_json()
-
-    def reading(self, content: str | None) -> Self:
-        """This filter for a source whose text is in that column."""
-        if not content or "column" in self.model_fields_set:
-            return self
-        return self.model_copy(update={"column": content})
-
     def judge(self, rows: pa.Table) -> Verdict:
-        """A row's fate must not depend on the other rows."""
+        """Say which rows break which of its rules."""
         raise NotImplementedError
 
+    def cache_key(self) -> list[object]:
+        """As for any step, and with `languages`, the release of the language model."""
+        return [*super().cache_key(), self.languages and library_version("pycld2")]
+
+    def apply(self, batch: Batch) -> StepResult:
+        """Judge the rows that are in its `languages`."""
+        rule = self
+        if "column" in self.model_fields_set:
+            if self.column in batch.schema.columns and self.column not in batch.rows.column_names:
+                batch = replace(batch, rows=batch.padded([*batch.rows.column_names, self.column]))
+        elif batch.plan.content:
+            rule = self.model_copy(update={"column": batch.plan.content})
+        try:
+            return rule._apply(batch)
+        except StepError as error:
+            raise StepError(f"The filter `{self.label}` failed: {error}.") from error
+
+    def _apply(self, batch: Batch) -> StepResult:
+        rows = batch.padded(batch.schema.columns) if self.reads_any_column else batch.rows
+        is_judged = np.ones(len(rows), np.bool_)
+        if self.languages:
+            is_judged = are_in(self.words(batch.rows), self.languages, guess=True)
+            rows = rows.filter(is_judged)
+        if not len(rows):
+            return StepResult()
+        verdict = self.judge(rows)
+        drop = {}
+        for rule, breaks in verdict.dropped.items():
+            reason = f"{self.label}: {rule}" if rule else self.label
+            drop[reason] = is_judged.copy()
+            drop[reason][is_judged] = breaks
+        if verdict.texts is None:
+            return StepResult(drop)
+        column = column_named(self.column, rows.column_names) or self.column
+        texts = as_array(batch.rows[column])
+        is_edited = is_judged.copy()
+        differs = pc.not_equal(verdict.texts, self.texts(rows)).to_numpy(False)
+        is_edited[is_judged] = differs
+        texts = pc.replace_with_mask(texts, is_edited, verdict.texts.filter(differs))
+        edited = np.count_nonzero(is_edited & ~np.any(list(drop.values()), axis=0))
+        return StepResult(drop, {column: texts}, {f"{self.label}: rows edited": int(edited)})
+
     def words(self, rows: pa.Table) -> pa.Array:
-        """To tell a language by: all strings in the column, or in a record that has no `text`."""
+        """The texts to tell a language by: all strings in the column, or else in the record."""
         name = column_named(self.column, rows.column_names)
-        if rows[name].type == STRING if name else "column" in self.model_fields_set:
+        is_plain = rows[name].type == STRING if name else "column" in self.model_fields_set
+        if is_plain:
             return self.texts(rows)
         found = [
             (texts, row_of(np.arange(len(texts))))
@@ -95,6 +125,7 @@ class Filter(ForSources):
         return Lines(values.fill_null("").take(order), owners[order], len(rows)).joined()
 
     def texts(self, rows: pa.Table) -> pa.Array:
+        """The texts in its `column`, with none null."""
         if not (name := string_column(self.column, rows)):
             raise StepError(
                 f"it reads `{self.column}`, which is no string column. Name one with `column`, "
@@ -106,5 +137,6 @@ class Filter(ForSources):
 
 
 def above(values: NDArray[Any], limit: float | bool) -> Mask:
+    """Which values are above a limit. With `False` for it, none is."""
     mask: Mask = (values > limit) & (limit is not False)
     return mask

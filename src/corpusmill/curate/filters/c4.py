@@ -23,7 +23,7 @@ _NEXT_SENTENCE = (
 
 
 class C4(Filter):
-    key = "rules"
+    """A `[[filter]]` with `rules = "c4"`."""
 
     rules: str
     min_sentences: Limit = 5
@@ -40,6 +40,7 @@ class C4(Filter):
     drop_pages_with: list[str] = ["lorem ipsum", "{"]  # noqa: RUF012
 
     def judge(self, rows: pa.Table) -> Verdict:
+        """Cut the lines that break a rule, and judge what is left."""
         lines = Lines.of(self.texts(rows)).trimmed()
         count, longest, _ = spaced_words(lines.values)
         lines = lines.where(

@@ -11,7 +11,7 @@ from corpusmill.curate.text import Lines, ratio
 
 
 class FineWeb(Filter):
-    key = "rules"
+    """A `[[filter]]` with `rules = "fineweb"`."""
 
     rules: str
     min_punctuated_lines: Limit = 0.12
@@ -21,8 +21,11 @@ class FineWeb(Filter):
     max_lines_per_word: Limit = 0.3
 
     def judge(self, rows: pa.Table) -> Verdict:
-        every = Lines.of(texts := self.texts(rows))
-        breaks, filled = every.total() - 1, lengths(every.trimmed().values) > 0
+        """Judge the texts by their lines."""
+        texts = self.texts(rows)
+        every = Lines.of(texts)
+        breaks = every.total() - 1
+        filled = lengths(every.trimmed().values) > 0
         lines = Lines(pc.ascii_rtrim(every.values, "\r"), every.rows, every.texts).where(filled)
         sizes = lengths(lines.values)
         # A character of an unspaced script says about as much as three letters.

@@ -3,12 +3,14 @@
 from pathlib import Path
 
 import pyarrow as pa
-from pydantic import Field, PrivateAttr, computed_field
+from pydantic import ByteSize, Field, PositiveFloat, PrivateAttr, computed_field
 
 from corpusmill.core.arrays import as_array
-from corpusmill.curate.filters.base import Filter, StepError, Verdict
-from corpusmill.curate.filters.dependencies import Dependencies
-from corpusmill.curate.filters.user_code import UserCode
+from corpusmill.core.resources import Resources
+from corpusmill.curate.dependencies import Dependencies
+from corpusmill.curate.filters.base import Filter, Verdict
+from corpusmill.curate.step import StepError
+from corpusmill.curate.user_code import UserCode
 from corpusmill.errors import UsageError
 
 
@@ -19,6 +21,8 @@ class Function(Filter):
     reads_any_column = True
 
     python: str = Field(pattern=r"^.+\.py:\w+$")
+    gpus: PositiveFloat | None = None
+    memory: ByteSize | None = None
     _code: UserCode = PrivateAttr()
 
     @computed_field  # type: ignore[prop-decorator]
@@ -34,11 +38,17 @@ class Function(Filter):
 
     @property
     def dependencies(self) -> Dependencies:
+        """What the code has read so far."""
         return self._code.dependencies
 
-    def cache_key(self) -> str:
-        # Another folder has other data files beside the code.
-        return f"{super().cache_key()} {self._code.path}"
+    @property
+    def resources(self) -> Resources:
+        """What the recipe says that the function needs."""
+        return Resources(self.gpus or 0, self.memory or 0)
+
+    def cache_key(self) -> list[object]:
+        """As for any filter, and its folder, which has the data files beside the code."""
+        return [*super().cache_key(), self._code.path]
 
     def load(self, path: Path) -> None:
         """Read and run the file, which lies at this path."""
@@ -56,6 +66,7 @@ class Function(Filter):
             raise UsageError(f"Cannot load {self.python}: {cause}.") from error
 
     def judge(self, rows: pa.Table) -> Verdict:
+        """Call the function."""
         batch = pa.record_batch(list(map(as_array, rows.columns)), schema=rows.schema)
         try:
             answer = self._code.function(self.python.rpartition(":")[2])(batch)

@@ -20,7 +20,7 @@ _OTHER_UNSPACED = r"[\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 class GopherQuality(Filter):
     """Drop documents that are too short, too long or unlike prose, by Gopher's thresholds."""
 
-    key = "rules"
+    libraries = ("pycld2",)
 
     rules: str
     min_words: Limit = 50

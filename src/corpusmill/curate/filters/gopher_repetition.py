@@ -21,8 +21,6 @@ _BASE = np.uint64(0x9E3779B97F4A7C15)
 class GopherRepetition(Filter):
     """Drop documents that repeat their own paragraphs, lines or n-grams too much."""
 
-    key = "rules"
-
     rules: str
     max_repeated_paragraphs: Limit = 0.3
     max_repeated_paragraph_characters: Limit = 0.2

@@ -9,17 +9,23 @@ from corpusmill.curate.filters.identify import UNKNOWN, Languages, identify
 
 
 class Language(Filter):
+    """A `[[filter]]` with `keep_languages`."""
+
     key = "keep_languages"
+    libraries = ("pycld2",)
 
     keep_languages: Languages
     min_share: Share = 0.5
 
     @property
     def label(self) -> str:
+        """How the reasons of its rows begin."""
         return self.name or "language"
 
     def judge(self, rows: pa.Table) -> Verdict:
+        """Drop rows by their main language, which the reason names, or for a low share."""
         codes, shares = identify(self.words(rows), guess=True)
-        main, share = codes[:, 0], (shares * np.isin(codes, self.keep_languages)).sum(axis=1)
+        main = codes[:, 0]
+        share = (shares * np.isin(codes, self.keep_languages)).sum(axis=1)
         others = {code: main == code for code in np.setdiff1d(main, self.keep_languages).tolist()}
         return Verdict(others | {"min_share": (share < self.min_share) & (main != UNKNOWN)})

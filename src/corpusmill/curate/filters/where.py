@@ -12,14 +12,18 @@ from pydantic import field_validator
 
 from corpusmill.core.database import connect
 from corpusmill.core.schema.types import type_name
-from corpusmill.curate.filters.base import Filter, StepError, Verdict
+from corpusmill.curate.filters.base import Filter, Verdict
+from corpusmill.curate.step import StepError
 
 _ROW = "_corpusmill_row"
 _CLOCK = re.compile("current_(date|time|timestamp|localtime.*)|localtime(stamp)?|today")
 
 
 class Where(Filter):
+    """A `[[filter]]` with `where = "CONDITION"`."""
+
     key = "where"
+    libraries = ("duckdb",)
     reads_any_column = True
 
     where: str
@@ -45,6 +49,7 @@ class Where(Filter):
         return condition
 
     def judge(self, rows: pa.Table) -> Verdict:
+        """Evaluate the condition in DuckDB."""
         numbered = rows.append_column(_ROW, pa.array(np.arange(len(rows))))
         try:
             with connect(enable_external_access=False) as database:

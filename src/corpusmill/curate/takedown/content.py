@@ -10,8 +10,8 @@ from corpusmill.core.chat import READ, is_chat
 from corpusmill.core.kernel import kernel
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.text import strings_in
-from corpusmill.dedup.fingerprint import fingerprints, text_buffers
-from corpusmill.dedup.plan import DEFAULT_NEAR, DedupKey, DedupPlan
+from corpusmill.dedup.fingerprint import fingerprints, hash_key, sketch_texts, text_buffers
+from corpusmill.dedup.plan import DedupKey, DedupPlan
 from corpusmill.dedup.tokens import character_table, max_tokens, shingle
 
 BINS = 1024
@@ -22,7 +22,6 @@ IDENTIFYING_BYTES = 100
 
 Signatures = NDArray[np.uint8]
 
-_TEXT_PLAN = DedupPlan(DedupKey(("text",), is_text=True), DEFAULT_NEAR)
 _NOT_CONTENT = ("id", "url")
 
 
@@ -52,20 +51,27 @@ def identifying_texts(content: pa.Table) -> pa.Array:
 
 
 def fingerprint_content(content: pa.Table) -> pa.Table:
-    """Columns: `hash_high`, and `sketch`, which is empty but for long texts."""
+    """Each row's `stable_hash`, and its `sketch`, which is empty but for long texts."""
     texts = identifying_texts(content)
     known = fingerprint_texts(texts)
     if not texts.null_count:
         return known
-    of_records = fingerprints(content, DedupPlan(DedupKey(None)))["hash_high"]
-    hashes = pc.if_else(texts.is_valid(), known["hash_high"], of_records)
-    return pa.table({"hash_high": hashes, "sketch": known["sketch"]})
+    of_records = hash_key(content, DedupKey(None), stable=True)[:, 0]
+    hashes = pc.if_else(texts.is_valid(), known["stable_hash"], pa.array(of_records))
+    return pa.table({"stable_hash": hashes, "sketch": known["sketch"]})
 
 
 def fingerprint_texts(texts: pa.Array) -> pa.Table:
     """As `fingerprint_content`, for bare texts."""
-    columns = fingerprints(pa.table({"text": texts}), _TEXT_PLAN)
-    return pa.table(columns).select(["hash_high", "sketch"])
+    table = pa.table({"text": texts})
+    sketches, has_sketch = sketch_texts(table["text"])
+    hashes = hash_key(table, DedupKey(("text",), is_text=True), has_sketch, stable=True)
+    return pa.table({"stable_hash": hashes[:, 0], "sketch": sketches})
+
+
+def key_hashes(rows: pa.Table, plan: DedupPlan) -> Hashes:
+    """The stable hashes of the columns that deduplication compares."""
+    return np.asarray(fingerprints(rows, plan, stable=True)["stable_hash"])
 
 
 def longest_values(records: pa.Table) -> pa.Array:

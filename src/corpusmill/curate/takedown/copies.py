@@ -1,125 +1,104 @@
-"""Match rows with the takedown record, to find the copies of what is listed."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+"""Find the copies of listed rows in the parts of a build."""
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from corpusmill.core.arrays import Hashes, Indices, as_array, isin_sorted
-from corpusmill.curate.takedown.content import BINS, fingerprint_texts, signatures_of, similarities
+from corpusmill.core.arrays import Indices
+from corpusmill.curate.curation import Curation
+from corpusmill.curate.part import CuratedPart, load_contents
+from corpusmill.curate.takedown.index import TakedownIndex, best_matches
 from corpusmill.curate.takedown.names import RowHashes
-from corpusmill.curate.takedown.record import UNKNOWN_ENTRY, Kind, of_kind
-from corpusmill.dedup.fingerprint import Sketches, sketches_of
-from corpusmill.dedup.near import BUCKET_HEAD, bands_of, min_agreement
-from corpusmill.dedup.tokens import NUM_PERM
+from corpusmill.curate.takedown.record import UNKNOWN_ENTRY, Kind, record_rows
+from corpusmill.curate.takedown.salvage import salvage
+from corpusmill.dedup.plan import DEFAULT_NEAR
+from corpusmill.work import products
+from corpusmill.work.cache import BuildCache
+from corpusmill.work.keys import cache_key
+from corpusmill.work.part_store import PartStore
+from corpusmill.work.removals import RemovedBy, put_removals, removal_table
 
-MARGIN = 0.025
-"""A signature only estimates, so a row goes from this far below the threshold on."""
-FRAGMENT_SIMILARITY = 0.25
-"""A reject or an excerpt may be cut off, so this much of a listed text is enough."""
+COPY = "takedown: duplicate"
+"""The reason of a listed row's copy."""
 
-
-class Candidates(NamedTuple):
-    """Pairs of a row and a listed text that their sketches do not rule out."""
-
-    rows: Indices
-    listed: Indices
-    """Indices into `TakedownIndex.texts`."""
-    agreement: Indices
-    """The slots in which the two sketches agree."""
+_INDEX_TABLES = (products.TAKEDOWN_HASHES, products.TAKEDOWN_RECORD, products.TAKEDOWN_BANDS)
+_WHOLE_ROWS = "rows"
+_FRAGMENTS = "fragments"
 
 
-@dataclass(frozen=True)
-class TakedownIndex:
-    """A record, sorted for look-ups."""
-
-    hashes: pa.Table
-    """`hash` and `entry`, in order. Of equal hashes, one of a known entry comes first."""
-    texts: pa.Table
-    """The record's rows that have a sketch."""
-    bands: pa.Table
-    """`band` in order, and the index into `texts` of the `text` that has it."""
-
-    @classmethod
-    def of_rows(cls, record: pa.Table, threshold: float) -> "TakedownIndex":
-        """To find whole copies, at this similarity or more."""
-        return cls._of(of_kind(record, Kind.LISTED, Kind.COPY), threshold)
-
-    @classmethod
-    def of_fragments(cls, record: pa.Table) -> "TakedownIndex":
-        """For `holds_text`."""
-        return cls._of(of_kind(record, Kind.LISTED, Kind.COPY, Kind.VALUE), FRAGMENT_SIMILARITY)
-
-    @classmethod
-    def _of(cls, rows: pa.Table, threshold: float) -> "TakedownIndex":
-        order = [("hash", "ascending"), ("entry", "descending")]
-        rows = rows.filter(rows["hash"].to_numpy() != 0).sort_by(order)
-        texts = rows.filter(pc.greater(pc.binary_length(rows["sketch"]), 0)).combine_chunks()
-        bands = bands_of(sketches_of(texts)[1], threshold)
-        owners = np.repeat(np.arange(len(texts), dtype=np.int32), bands.shape[1])
-        return cls(
-            rows.select(["hash", "entry"]).combine_chunks(),
-            texts,
-            pa.table({"band": bands.ravel(), "text": owners}).sort_by("band"),
-        )
-
-    def exact(self, hashes: Hashes) -> RowHashes:
-        """The rows whose hashes the record has, each with its entry."""
-        known = self.hashes["hash"].to_numpy()
-        rows = np.flatnonzero(isin_sorted(hashes, known))
-        return RowHashes(
-            rows, self.hashes["entry"].to_numpy()[np.searchsorted(known, hashes[rows])]
-        )
-
-    def candidates(self, fingerprints: pa.Table, threshold: float) -> Candidates:
-        """The pairs that may be this similar. `threshold` is the one that it was made for."""
-        rows, sketches = sketches_of(fingerprints)
-        mine, listed = self._sharing_a_band(sketches, threshold)
-        agreement = np.count_nonzero(sketches[mine] == sketches_of(self.texts)[1][listed], axis=1)
-        likely = agreement >= min_agreement(threshold)
-        return Candidates(rows[mine[likely]], listed[likely], agreement[likely])
-
-    def confirm(
-        self, pairs: Candidates, texts: Callable[[], pa.ChunkedArray], threshold: float
-    ) -> RowHashes:
-        """The rows of the pairs that are near, each with its entry. `texts` gives all rows'."""
-        listed = self.texts.select(["entry", "signature"]).take(pairs.listed)
-        is_signed = pc.is_valid(listed["signature"]).to_numpy()
-        is_near = pairs.agreement >= threshold * NUM_PERM
-        if is_signed.any():
-            stored = b"".join(as_array(listed["signature"]).drop_null().to_pylist())
-            theirs = np.frombuffer(stored, np.uint8).reshape(-1, BINS)
-            rows, repeats = np.unique(pairs.rows[is_signed], return_inverse=True)
-            mine = signatures_of(texts().take(rows))[repeats]
-            is_near[is_signed] = similarities(mine, theirs) >= threshold - MARGIN
-        return RowHashes(pairs.rows[is_near], listed["entry"].to_numpy()[is_near])
-
-    def holds_text(self, texts: pa.Array) -> NDArray[np.bool_]:
-        """Which of these texts are a listed one, or a good part of one."""
-        fingerprints = fingerprint_texts(texts)
-        holds = isin_sorted(fingerprints["hash_high"].to_numpy(), self.hashes["hash"].to_numpy())
-        pairs = self.candidates(fingerprints, FRAGMENT_SIMILARITY)
-        holds[pairs.rows[pairs.agreement >= FRAGMENT_SIMILARITY * NUM_PERM]] = True
-        return holds
-
-    def _sharing_a_band(self, sketches: Sketches, threshold: float) -> tuple[Indices, Indices]:
-        """Each sketch meets the first few texts of each of its bands."""
-        known, owners = (column.to_numpy() for column in self.bands.columns)
-        bands = bands_of(sketches, threshold)
-        rows, columns = np.nonzero(isin_sorted(bands, known))
-        wanted = bands[rows, columns, None]
-        nearby = np.minimum(np.searchsorted(known, wanted) + np.arange(BUCKET_HEAD), len(known) - 1)
-        pairs = np.unique((rows[:, None] << 32 | owners[nearby])[known[nearby] == wanted])
-        return pairs >> 32, pairs & 0xFFFFFFFF
+def put_indices(record: pa.Table, curation: Curation, has_rejects: bool, store: PartStore) -> None:
+    """Index the takedown record, for `find_copies`."""
+    indices = {_WHOLE_ROWS: TakedownIndex.of_rows(record, _threshold(curation))}
+    if has_rejects:
+        indices[_FRAGMENTS] = TakedownIndex.of_fragments(record)
+    for key, index in indices.items():
+        for product, table in zip(_INDEX_TABLES, vars(index).values(), strict=True):
+            store.put(product, key, table)
 
 
-def best_matches(matches: list[RowHashes]) -> RowHashes:
-    """One entry for each row, in row order: that of the first match whose entry is known."""
-    rows, entries = RowHashes.concat(matches)
-    order = np.lexsort((entries == UNKNOWN_ENTRY, rows))
-    _, firsts = np.unique(rows[order], return_index=True)
-    return RowHashes(rows[order[firsts]], entries[order[firsts]])
+def find_copies(
+    part: CuratedPart, curation: Curation, store: PartStore, cache: BuildCache
+) -> tuple[pa.Table, str]:
+    """Add a part's copies to the removals table. Returns their record, and a cache key."""
+    index = _load_index(_WHOLE_ROWS, store)
+    fingerprints = store.get(products.FINGERPRINTS, part.key)
+    has_contents = store.has(products.CONTENTS, part.key)
+    contents = store.get(products.CONTENTS, part.key) if has_contents else fingerprints
+    hashes = contents["stable_hash"].to_numpy()
+    exact = index.exact(hashes)
+    known_rows = exact.rows[exact.hashes != UNKNOWN_ENTRY]
+
+    # A part is parsed again only for pairs that no earlier build has judged.
+    threshold = _threshold(curation)
+    pairs = index.candidates(contents, threshold)
+    listed = index.texts.select(["entry", "hash"]).take(pairs.listed).to_pydict()
+    key = cache_key("curate", "copies", part.key, pairs.rows.tolist(), listed, threshold)
+    if np.isin(pairs.rows, known_rows).all():
+        near = RowHashes.concat([])
+    elif cached := cache.get_tables(key):
+        near = RowHashes(*(column.to_numpy() for column in cached["near"].columns))
+    else:
+        near = index.confirm(pairs, lambda: load_contents(part, curation, store)["text"], threshold)
+        cache.put_tables(key, {"near": pa.table(near._asdict())})
+    matches = best_matches([exact, near])
+
+    # `[dedup] on` may name other columns than the content.
+    by_key = index.exact(fingerprints["stable_hash"].to_numpy())
+    rejects = _rejected_copies(part, store)
+    if len(rejects):
+        cache.delete(part.cache_key)  # it holds their bytes
+    copies = [
+        contents["offset"].to_numpy()[matches.rows],
+        fingerprints["offset"].to_numpy()[by_key.rows],
+        rejects,
+        np.array(part.outcome.takedown_rejects, np.int64),
+    ]
+    _record_removals(part, np.unique(np.concatenate(copies)), fingerprints, store)
+    is_new = ~np.isin(hashes[matches.rows], hashes[known_rows])
+    return record_rows(Kind.COPY, matches.hashes[is_new], hash=hashes[matches.rows[is_new]]), key
+
+
+def _record_removals(
+    part: CuratedPart, offsets: Indices, fingerprints: pa.Table, store: PartStore
+) -> None:
+    store.put(products.TAKEDOWN_COPIES, part.key, pa.table({"offset": offsets}))
+    # The others are rejects, or have been dropped already.
+    remaining = fingerprints.select(["offset", "split"])
+    offsets, splits = remaining.filter(np.isin(remaining["offset"].to_numpy(), offsets)).columns
+    removals = removal_table(RemovedBy.TAKEDOWN, offsets, splits, COPY)
+    put_removals(store, part.key, RemovedBy.TAKEDOWN, removals)
+
+
+def _rejected_copies(part: CuratedPart, store: PartStore) -> Indices:
+    if not part.summary.rejected.any():
+        return np.empty(0, np.int64)
+    rejects = store.get(products.REJECTS, part.key).select(["offset", "raw"]).drop_null()
+    is_copy = _load_index(_FRAGMENTS, store).holds_text(salvage(rejects["raw"].to_pylist()).texts)
+    return np.asarray(rejects["offset"].to_numpy()[is_copy])
+
+
+def _load_index(key: str, store: PartStore) -> TakedownIndex:
+    return TakedownIndex(*(store.get(product, key) for product in _INDEX_TABLES))
+
+
+def _threshold(curation: Curation) -> float:
+    return curation.rules.dedup.near or DEFAULT_NEAR

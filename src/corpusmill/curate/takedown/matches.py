@@ -1,79 +1,94 @@
 """What a takedown needs of one part: its listed rows, and the content of all the others."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.core.arrays import Hashes, Indices
-from corpusmill.curate.settings import Curation
-from corpusmill.curate.takedown.content import content_of
+from corpusmill.curate.takedown.content import content_of, fingerprint_content
 from corpusmill.curate.takedown.names import Entries, RowHashes, names_in
 from corpusmill.curate.takedown.record import merged, record_listed, record_texts
 from corpusmill.curate.takedown.salvage import salvage
 from corpusmill.dedup.plan import DedupPlan
-from corpusmill.validate.rows import Good
-from corpusmill.work.part_store import Work
+from corpusmill.validate.rows import ValidRows
+from corpusmill.work.part_store import PartStore
+from corpusmill.work.products import CONTENTS, TAKEDOWN_ENTRIES, TAKEDOWN_RECORD
+
+TAKEDOWN = "takedown"
+"""The reason of a listed row."""
 
 
-@dataclass(frozen=True)
-class Listed:
+class Matches(NamedTuple):
     """What a takedown's list finds in a part."""
 
     names: Hashes
     """All the names that the part has, listed or not."""
+    entries: list[int]
+    """The entries that could match one of those."""
     rows: RowHashes
-    """The good rows that are listed, with their entries."""
+    """The valid rows that are listed, with their entries."""
     rejects: list[int]
-    """The `at` of the rejects that may be listed."""
+    """The offsets of the rejects that may be listed."""
     reject_record: pa.Table
     """The takedown record of the rejects that surely are."""
 
 
-def entries_of(curation: Curation, work: Work) -> Entries:
-    """The list. Without a takedown, it is empty."""
-    return Entries(work.get(curation.listed)) if curation.listed else Entries.of([])
+def put_entries(entries: Entries, store: PartStore) -> None:
+    """Share the list with every task."""
+    store.put(TAKEDOWN_ENTRIES, "all", entries.table)
 
 
-def find_listed(good: Good, curation: Curation, work: Work) -> Listed:
-    """Match a part's good rows and its rejects with the list."""
-    entries = entries_of(curation, work)
-    names = names_in(good.table, entries.columns)
-    bad = np.array(sorted(good.parsed.rejects), np.int64)
-    salvaged = salvage(map(good.parsed.raw, bad.tolist()))
-    sure = salvaged.match(entries, sure=True)
-    return Listed(
-        np.unique(np.concatenate([names.hashes, salvaged.names(entries.columns)])),
-        entries.match(good.table, names),
-        bad[salvaged.match(entries, sure=False).rows].tolist(),
-        record_texts(salvaged.texts.take(sure.rows), sure.hashes),
+def load_entries(store: PartStore) -> Entries:
+    """The list that `put_entries` has shared."""
+    return Entries(store.get(TAKEDOWN_ENTRIES, "all"))
+
+
+def find_matches(valid: ValidRows, entries: Entries) -> Matches:
+    """Match a part's valid rows and its rejects with the list."""
+    names = names_in(valid.rows, entries.columns)
+    salvaged = salvage(valid.rejects["raw"].to_pylist())
+    all_names = np.unique(np.concatenate([names.hashes, salvaged.names(entries.columns)]))
+    maybe_listed = salvaged.match(entries, sure=False)
+    surely_listed = salvaged.match(entries, sure=True)
+    return Matches(
+        names=all_names,
+        entries=entries.relevant_to(all_names),
+        rows=entries.match(valid.rows, names),
+        rejects=valid.rejects["offset"].take(maybe_listed.rows).to_pylist(),
+        reject_record=record_texts(salvaged.texts.take(surely_listed.rows), surely_listed.hashes),
     )
 
 
-def listed_record(listed: Listed, good: Good, edited: pa.Table) -> pa.Table:
-    """The takedown record of a part's listed rows, before their edits and after."""
-    forms = [good.table] if edited is good.table else [good.table, edited]
-    records = [record_listed(rows, listed.rows, good.used.plan) for rows in forms]
-    return merged([listed.reject_record, *records])
+def takedown_tables(
+    matches: Matches, valid: ValidRows, edited: pa.Table, plan: DedupPlan, has_steps: bool
+) -> dict[str, pa.Table]:
+    """A part's names, the record of its listed rows, and what it takes to find their copies."""
+    tables = {"names": pa.table({"name": matches.names})}
+    if matches.entries:
+        forms = [valid.rows] if edited is valid.rows else [valid.rows, edited]
+        records = [record_listed(rows, matches.rows, plan) for rows in forms]
+        tables[TAKEDOWN_RECORD.name] = merged([matches.reject_record, *records])
+    # The fingerprints of deduplication will do if they are of every row's text, unchanged.
+    if has_steps or not (plan.documents and plan.near and plan.text == plan.content):
+        offsets, contents = both_forms(valid, edited, plan)
+        tables[CONTENTS.name] = fingerprint_content(contents).append_column("offset", [offsets])
+    return tables
 
 
-def has_own_contents(plan: DedupPlan, curation: Curation, source: str) -> bool:
-    """Whether the fingerprints of deduplication will not do to find a source's copies."""
-    compares_content = plan.documents and plan.near and plan.text == plan.content
-    return not compares_content or curation.hides_rows(source)
-
-
-def contents(good: Good, edited: pa.Table) -> tuple[Indices, pa.Table]:
-    """The `at` and the content of every good row, then of those that edits have changed.
+def both_forms(valid: ValidRows, edited: pa.Table, plan: DedupPlan) -> tuple[Indices, pa.Table]:
+    """The offset and the content of every valid row, and then of those that edits have changed.
 
     Edits make some rows alike, and hide the likeness of others, so both forms are matched.
     """
-    plan = good.used.plan
-    before = content_of(good.table, plan)
-    if edited is good.table:
-        return good.at, before
-    after, changed = content_of(edited, plan), np.ones(len(edited), np.bool_)
+    offsets = valid.positions["offset"].to_numpy()
+    before = content_of(valid.rows, plan)
+    if edited is valid.rows:
+        return offsets, before
+    after = content_of(edited, plan)
+    is_changed = np.ones(len(edited), np.bool_)
     if plan.documents:
-        changed = pc.not_equal(before["text"], after["text"]).fill_null(False).to_numpy()
-    return np.append(good.at, good.at[changed]), pa.concat_tables([before, after.filter(changed)])
+        is_changed = pc.not_equal(before["text"], after["text"]).fill_null(False).to_numpy()
+    contents = pa.concat_tables([before, after.filter(is_changed)])
+    return np.append(offsets, offsets[is_changed]), contents

@@ -43,6 +43,12 @@ class RowHashes(NamedTuple):
         """From a list of hashes for each row."""
         return cls(pc.list_parent_indices(lists).to_numpy(), pc.list_flatten(lists).to_numpy())
 
+    def as_lists(self, rows: int) -> pa.LargeListArray:
+        """A list of hashes for each of this many rows."""
+        offsets = np.concatenate([[0], np.cumsum(np.bincount(self.rows, minlength=rows))])
+        by_row = self.hashes[np.argsort(self.rows, kind="stable")]
+        return pa.LargeListArray.from_arrays(offsets, by_row)
+
 
 def is_url_field(path: FieldPath, kind: pa.DataType) -> bool:
     """Whether this is a `url`, at the top or in a struct."""

@@ -18,12 +18,13 @@ from corpusmill.curate.takedown.content import (
     fingerprint_content,
     fingerprint_texts,
     identifying_texts,
+    key_hashes,
     longest_values,
     signatures_of,
 )
 from corpusmill.curate.takedown.names import Entries, RowHashes
-from corpusmill.dedup.fingerprint import fingerprints
 from corpusmill.dedup.plan import DedupPlan
+from corpusmill.work.products import TAKEDOWN_RECORD
 
 
 class Kind(StrEnum):
@@ -43,18 +44,7 @@ class Kind(StrEnum):
 UNKNOWN_ENTRY = 0
 """The first records did not say which entry a row went for."""
 
-SCHEMA = pa.schema(
-    {
-        "kind": STRING,
-        "entry": pa.uint64(),
-        "hash": pa.uint64(),
-        "sketch": pa.large_binary(),
-        "signature": pa.large_binary(),
-        "probe": pa.uint64(),
-        "column": STRING,
-        "length": pa.int64(),
-    }
-)
+SCHEMA = pa.schema(TAKEDOWN_RECORD.columns)
 EMPTY = SCHEMA.empty_table()
 
 
@@ -76,16 +66,14 @@ def record_listed(rows: pa.Table, listed: RowHashes, plan: DedupPlan) -> pa.Tabl
     content = content_of(rows, plan)
     records = [record_texts(identifying_texts(content), entries)]
     if not plan.documents:
-        hashes = fingerprint_content(content)["hash_high"]
+        hashes = fingerprint_content(content)["stable_hash"]
         values = fingerprint_texts(longest_values(content))
         records += [
             record_rows(Kind.LISTED, entries, hash=hashes),
-            record_rows(Kind.VALUE, entries, hash=values["hash_high"], sketch=values["sketch"]),
+            record_rows(Kind.VALUE, entries, hash=values["stable_hash"], sketch=values["sketch"]),
         ]
     if plan.on.columns != (plan.content,):
-        records.append(
-            record_rows(Kind.LISTED, entries, hash=fingerprints(rows, plan)["hash_high"])
-        )
+        records.append(record_rows(Kind.LISTED, entries, hash=key_hashes(rows, plan)))
     return pa.concat_tables(records)
 
 
@@ -100,7 +88,7 @@ def record_texts(texts: pa.Array, entries: Hashes) -> pa.Table:
     return record_rows(
         Kind.LISTED,
         entries,
-        hash=known["hash_high"].to_numpy() * has_text.to_numpy(zero_copy_only=False),
+        hash=known["stable_hash"].to_numpy() * has_text.to_numpy(zero_copy_only=False),
         sketch=known["sketch"],
         signature=binary_array(signatures.ravel(), offsets),
     )

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from corpusmill.errors import DataError
-from corpusmill.work.part_store import Work
-from corpusmill.work.scratch import writing_scratch
+from corpusmill.work.scratch import Scratch, writing_scratch
 
 Stamp = tuple[int, int]
 
@@ -91,9 +90,9 @@ def read_into(reads: Iterable[tuple[Span, memoryview]]) -> None:
 class Spool(ExitStack):
     """A scratch file for what had to be unpacked. Any number of small files share one."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, scratch: Scratch) -> None:
         super().__init__()
-        self._path = work.new_file()
+        self._path = scratch.new_file()
         self._file: IO[bytes] | None = None
         self._size = 0
 

@@ -21,8 +21,7 @@ from corpusmill.ingest.sources.remote import remote_of
 from corpusmill.ingest.sources.remote.base import retrying
 from corpusmill.ingest.sources.turns import turn
 from corpusmill.ingest.sources.urls import public
-from corpusmill.work.part_store import Work
-from corpusmill.work.scratch import writing_scratch
+from corpusmill.work.scratch import Scratch, writing_scratch
 
 log = logging.getLogger(__name__)
 
@@ -30,30 +29,30 @@ SPARE_SECONDS = 24 * 3600
 """How long a replaced version is kept, for builds that listed it before it was replaced."""
 
 
-def download(found: Found, work: Work) -> str:
-    """The path of a whole, current copy of a remote file, which lasts until `work.release()`.
+def download(found: Found, scratch: Scratch) -> str:
+    """The path of a whole, current copy of a remote file, which lasts until `scratch.release()`.
 
     Of racing builds, one downloads and the others wait.
     """
     key = repr(found)
-    if not (copy := work.noted(key)):
-        copy = str(_download(found, work))
-        work.note(key, copy)
+    if not (copy := scratch.noted(key)):
+        copy = str(_download(found, scratch))
+        scratch.note(key, copy)
     return str(copy)
 
 
-def _download(found: Found, work: Work) -> Path:
+def _download(found: Found, scratch: Scratch) -> Path:
     shown = public(found.location)
     # A checksum says what the file is, whatever signature its URL has today.
     address = found.hub_path or (shown if found.checksums else found.location)
-    folder = work.downloads / _short_hash(address)
-    copy = work.new_file()
-    evictor = evictor_for(work.downloads)
+    folder = scratch.downloads / _short_hash(address)
+    copy = scratch.new_file()
+    evictor = evictor_for(scratch.downloads)
     with writing_scratch(folder):
-        if _pin_current(folder, found, work.started, copy):
+        if _pin_current(folder, found, scratch.started, copy):
             return copy
         with _draft_path(folder, shown) as path:
-            if _pin_current(folder, found, work.started, copy):
+            if _pin_current(folder, found, scratch.started, copy):
                 return copy
             with evictor.room_for(found.size or 0):
                 _fetch(found, Draft(path, found), copy)

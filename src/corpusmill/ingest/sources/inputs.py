@@ -11,7 +11,8 @@ import msgspec
 from corpusmill.ingest.formats.base import Format, Piece
 from corpusmill.ingest.sources.find import SKIPS_SHOWN, nothing_to_read
 from corpusmill.ingest.sources.listing import Batch, Listing
-from corpusmill.work.cache import BuildCache, key_for
+from corpusmill.work.cache import BuildCache
+from corpusmill.work.keys import cache_key
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,9 @@ class Input:
     """Members that were not read, or the file itself, each with the reason."""
     batch: Batch = field(compare=False)
     """Where to get its bytes again."""
+    wave: int = field(default=0, compare=False)
+    node: str = field(default="", compare=False)
+    """On a cluster, the node that has unpacked it."""
 
     def without(self, broken: dict[str, str]) -> "Input":
         stays = [outline.file not in broken for outline in self.outlines]
@@ -67,13 +71,14 @@ class Input:
 _Record = tuple[str | None, int, str, list[Outline], dict[str, str]]
 
 
-def _key(listing: Listing) -> str:
-    return key_for("inputs", listing.name, listing.prefix, listing.source.treatment())
+def inputs_key(listing: Listing) -> str:
+    """The key under which the build cache has a source's inputs."""
+    return cache_key("inputs", listing.name, listing.prefix, listing.source.treatment())
 
 
-def recall_inputs(listing: Listing, kept: BuildCache) -> dict[str, Input]:
+def recall_inputs(listing: Listing, cache: BuildCache) -> dict[str, Input]:
     """The files that have not changed since a build read them, by their labels."""
-    blobs = kept.get(_key(listing))
+    blobs = cache.get(inputs_key(listing))
     records = msgspec.msgpack.decode(blobs[0], type=dict[str, _Record]) if blobs else {}
     known = {
         listing.prefix + name: Input(
@@ -86,12 +91,12 @@ def recall_inputs(listing: Listing, kept: BuildCache) -> dict[str, Input]:
     return {} if listing.source.dataset and len(known) < len(listing.files) else known
 
 
-def keep_inputs(listing: Listing, inputs: dict[str, Input], kept: BuildCache) -> None:
+def keep_inputs(listing: Listing, inputs: dict[str, Input], cache: BuildCache) -> None:
     records: dict[str, _Record] = {}
     for name, found in listing.files.items():
         if each := inputs.get(listing.prefix + name):
             records[name] = (found.version, each.size, each.sha256, each.outlines, each.skipped)
-    kept.put(_key(listing), msgspec.msgpack.encode(records))
+    cache.put(inputs_key(listing), msgspec.msgpack.encode(records))
 
 
 def all_skipped(listing: Listing, inputs: list[Input]) -> dict[str, str]:

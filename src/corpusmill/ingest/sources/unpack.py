@@ -1,9 +1,10 @@
 """Take the checksums of local files, unpack them, and cut them into pieces."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from corpusmill.core.splits import SPLITS
 from corpusmill.errors import DataError
@@ -23,39 +24,47 @@ from corpusmill.ingest.sources.names import split_of
 from corpusmill.ingest.sources.peel import Peeler
 from corpusmill.ingest.sources.settings import Source
 from corpusmill.ingest.sources.urls import is_url
-from corpusmill.work.part_store import Work
+from corpusmill.work.scratch import Scratch
 
 BATCH_FILES = 2000
 WAVE_BYTES = 1 << 30
 """For each worker."""
 
-Wave = list[tuple[Listing, list[str]]]
+
+class Wave(NamedTuple):
+    """Files that are downloaded, unpacked and validated together, and then deleted."""
+
+    number: int
+    files: dict[str, list[str]]
+    """Their names, by source."""
+
 
 _Unpacked = tuple[Input, list[Piece]]
 
 
-def waves(listings: list[Listing], workers: int) -> list[Wave]:
-    """All files in order, in groups that the scratch folder and the page cache can hold."""
-    groups: list[Wave] = [[]]
-    held = count = 0.0
+def waves(listings: list[Listing], workers: Callable[[], int]) -> Iterator[Wave]:
+    """All files in order, in groups that the scratch folder and the page cache can hold.
+
+    `workers` is asked again for each wave, since a cluster may grow.
+    """
+    wave = Wave(0, {})
+    worker_count = workers()
+    disk_bytes = file_count = 0.0
     for listing in listings:
-        source = listing.source
         for name, found in listing.files.items():
-            begun = bool(groups[-1]) and groups[-1][-1][0] is listing
-            if (
-                held > workers * WAVE_BYTES
-                and count >= 2 * workers
-                and not (begun and source.dataset)
-            ):
-                groups.append([])
-                held, count, begun = 0, 0, False
-            if not begun:
-                groups[-1].append((listing, []))
-            groups[-1][-1][1].append(name)
+            is_full = disk_bytes > worker_count * WAVE_BYTES and file_count >= 2 * worker_count
+            if is_full and not (listing.source.dataset and listing.name in wave.files):
+                yield wave
+                wave = Wave(wave.number + 1, {})
+                worker_count = workers()
+                disk_bytes = file_count = 0
+            wave.files.setdefault(listing.name, []).append(name)
             plain, codec = strip_codec(name)
-            held += (found.size or PART_BYTES) * (8 if codec or archive_kind(plain) else 0.25)
-            count += 1
-    return groups
+            # A plain file is read in place, and costs only page cache.
+            growth = 8 if codec or archive_kind(plain) else 0.25
+            disk_bytes += (found.size or PART_BYTES) * growth
+            file_count += 1
+    yield wave
 
 
 def batches(listing: Listing, names: list[str]) -> Iterator[Batch]:
@@ -74,30 +83,30 @@ def batches(listing: Listing, names: list[str]) -> Iterator[Batch]:
         yield listing.batch(some)
 
 
-def unpack(batch: Batch, work: Work) -> list[Input]:
+def unpack(batch: Batch, scratch: Scratch) -> list[Input]:
     """Their pieces stay on this machine, for `pieces_of`."""
-    with Spool(work) as spool:
-        unpacked = [_unpack(batch, name, work, spool) for name in batch.files]
+    with Spool(scratch) as spool:
+        unpacked = [_unpack(batch, name, scratch, spool) for name in batch.files]
         if batch.source.dataset:
             unpacked = list(_arranged(unpacked, batch, spool))
     for each, pieces in unpacked:
-        work.note(_key(each), (each.sha256, pieces))
-    return [each for each, _ in unpacked]
+        scratch.note(_key(each), (each.sha256, pieces))
+    return [replace(each, node=scratch.node) for each, _ in unpacked]
 
 
-def pieces_of(inputs: list[Input], work: Work) -> Iterator[list[Piece]]:
+def pieces_of(inputs: list[Input], scratch: Scratch) -> Iterator[list[Piece]]:
     """For consecutive inputs of one source. Those that this machine lacks are unpacked again."""
     batch = inputs[0].batch
     # Only the first and the last can be in other parts too.
     shared = [batch.name] if batch.source.dataset else [_key(inputs[0]), _key(inputs[-1])]
     with ExitStack() as stack:
         for name in dict.fromkeys(shared):
-            stack.enter_context(work.locked(name))
-        missing = (each.batch.files for each in inputs if not work.noted(_key(each)))
+            stack.enter_context(scratch.locked(name))
+        missing = (each.batch.files for each in inputs if not scratch.noted(_key(each)))
         if files := {name: found for some in missing for name, found in some.items()}:
-            unpack(replace(batch, files=files), work)
+            unpack(replace(batch, files=files), scratch)
     for each in inputs:
-        sha256, pieces = work.noted(_key(each))
+        sha256, pieces = scratch.noted(_key(each))
         if sha256 != each.sha256:
             raise DataError(f"{each.file} changed during the build. Build again.")
         if len(pieces) != len(each.outlines):
@@ -121,12 +130,12 @@ def _arranged(unpacked: list[_Unpacked], batch: Batch, spool: Spool) -> Iterator
         yield replace(each, outlines=outlined(own, salt), skipped=left, batch=batch), own
 
 
-def _unpack(batch: Batch, name: str, work: Work, spool: Spool) -> _Unpacked:
+def _unpack(batch: Batch, name: str, scratch: Scratch, spool: Spool) -> _Unpacked:
     found = batch.files[name]
-    copy = download(found, work) if is_url(found.location) else None
+    copy = download(found, scratch) if is_url(found.location) else None
     source, path, prefix = (
         batch.source,
-        Path(copy) if copy else work.local_file(found.location),
+        Path(copy) if copy else scratch.local_file(found.location),
         batch.prefix,
     )
     try:

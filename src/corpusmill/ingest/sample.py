@@ -9,7 +9,6 @@ from corpusmill.ingest.parts import Part, cut_into_parts
 from corpusmill.ingest.sources.inputs import Input
 from corpusmill.ingest.sources.listing import Listing
 from corpusmill.ingest.sources.unpack import Wave
-from corpusmill.validate.settings import Validate
 
 LARGE_BYTES = 256 << 20
 """Up to this, a whole pass takes only seconds."""
@@ -29,22 +28,22 @@ def is_large(listings: list[Listing]) -> bool:
 
 def first_files(listings: list[Listing], workers: int) -> Wave:
     """Of each source, the files that hold its first few parts."""
-    wave = []
+    files = {}
     for listing in listings:
         sizes = [found.size or PART_BYTES for found in listing.files.values()]
         count = int(np.searchsorted(np.cumsum(sizes), PART_BYTES * min(workers, SPREAD_FILES))) + 1
-        wave.append((listing, list(listing.files)[: None if listing.source.dataset else count]))
-    return wave
+        files[listing.name] = list(listing.files)[: None if listing.source.dataset else count]
+    return Wave(0, files)
 
 
 def spread_files(listings: list[Listing]) -> Wave:
     """Of each source, files from its first to its last."""
-    wave = []
+    files = {}
     for listing in listings:
         names = list(listing.files)
         chosen = np.unique(np.linspace(0, len(names) - 1, SPREAD_FILES).astype(int))
-        wave.append((listing, [names[index] for index in chosen]))
-    return wave
+        files[listing.name] = [names[index] for index in chosen]
+    return Wave(0, files)
 
 
 def sample_parts(inputs: list[Input], workers: int, *, spread: bool) -> list[Part]:
@@ -52,8 +51,3 @@ def sample_parts(inputs: list[Input], workers: int, *, spread: bool) -> list[Par
     groups = groupby(inputs, lambda each: each.file if spread else each.source)
     count = 1 if spread else min(workers, SPREAD_FILES)
     return [part for _, group in groups for part in cut_into_parts(list(group))[:count]]
-
-
-def sample_limits(limits: Validate) -> Validate:
-    """Bad rows may cluster, so a sample fails only if most of it is rejected."""
-    return Validate(max_reject_rate=max(limits.max_reject_rate, 0.5))

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from corpusmill.curate.filters.dependencies import Dependencies
+from corpusmill.curate.dependencies import Dependencies
 
 
 class UserCode:

@@ -1,4 +1,4 @@
-"""Take down the copies of what is listed, in the parts of a build."""
+"""Find what a takedown lists in the versions that are already published."""
 
 from collections.abc import Iterable, Iterator
 from itertools import compress
@@ -7,35 +7,23 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.arrays import Indices
-from corpusmill.curate.takedown.copies import TakedownIndex, best_matches
 from corpusmill.curate.takedown.names import Entries, RowHashes, names_in
 from corpusmill.curate.takedown.record import (
     EMPTY,
-    UNKNOWN_ENTRY,
     Kind,
     merged,
     of_kind,
     record_listed,
-    record_rows,
     upgraded,
 )
-from corpusmill.curate.takedown.salvage import salvage
 from corpusmill.curate.takedown.stored import plan_of
-from corpusmill.dedup.plan import DEFAULT_NEAR
 from corpusmill.ingest.sources.inputs import Input
 from corpusmill.manifest import PROVENANCE, DataFile, Manifest, Shard
 from corpusmill.reader.fetch import read_whole
 from corpusmill.store import Store
 from corpusmill.store.versions import all_versions, newest_version, read_manifest
-from corpusmill.validate.part import PartSummary, content_rows
-from corpusmill.validate.settings import ValidationRules
-from corpusmill.work.cache import BuildCache, key_for, pack_table, unpack_table
-from corpusmill.work.part_store import Work
 
 File = TypeVar("File", bound=DataFile)
-
-ROWS, FRAGMENTS = "takedown-rows", "takedown-fragments"
 
 
 class OldShard(NamedTuple):
@@ -127,83 +115,6 @@ def record_published(old: OldShard, entries: Entries, store: Store) -> pa.Table:
     listed = entries.match(rows, names_in(rows, entries.columns))
     rows, plan = plan_of(rows, old.manifest.dedup_of(old.shard.source))
     return record_listed(rows, listed, plan) if len(listed.rows) else EMPTY
-
-
-def threshold_of(rules: ValidationRules) -> float:
-    """The similarity from which a text is a copy."""
-    return rules.dedup.near or DEFAULT_NEAR
-
-
-def put_indices(
-    record: pa.Table, checked: list[PartSummary], rules: ValidationRules, work: Work
-) -> None:
-    """Index the record for `find_copies`."""
-    indices = {ROWS: TakedownIndex.of_rows(record, threshold_of(rules))}
-    if any(each.rejected.any() for each in checked):
-        indices[FRAGMENTS] = TakedownIndex.of_fragments(record)
-    for key, index in indices.items():
-        for name, table in vars(index).items():
-            work.put(f"{key}-{name}", table)
-
-
-def _index(key: str, work: Work) -> TakedownIndex:
-    return TakedownIndex(*(work.get(f"{key}-{name}") for name in ("hashes", "texts", "bands")))
-
-
-def find_copies(
-    checked: PartSummary, rules: ValidationRules, work: Work, kept: BuildCache
-) -> pa.Table:
-    """Note the `at` of a part's copies, rejects among them, and return their record."""
-    part, index = checked.part, _index(ROWS, work)
-    prints = work.get(part.key("prints"))
-    own = work.get(part.key("contents")) if work.has(part.key("contents")) else prints
-    at, hashes = own["at"].to_numpy(), own["hash_high"].to_numpy()
-    exact = index.exact(hashes)
-    matches = best_matches([exact, _near_copies(checked, own, exact, rules, work, kept)])
-    # `[dedup] on` may name other columns than the content.
-    by_key = index.exact(prints["hash_high"].to_numpy())
-    rejects = _rejected_copies(checked, work)
-    if len(rejects):
-        kept.forget(checked.key)  # it holds their bytes
-    copies = [
-        at[matches.rows],
-        prints["at"].to_numpy()[by_key.rows],
-        rejects,
-        np.array(checked.withheld, np.int64),
-    ]
-    work.put(part.key("copies"), pa.table({"at": np.unique(np.concatenate(copies))}))
-    is_new = ~np.isin(hashes[matches.rows], hashes[exact.rows[exact.hashes != UNKNOWN_ENTRY]])
-    return record_rows(Kind.COPY, matches.hashes[is_new], hash=hashes[matches.rows[is_new]])
-
-
-def _near_copies(
-    checked: PartSummary,
-    own: pa.Table,
-    exact: RowHashes,
-    rules: ValidationRules,
-    work: Work,
-    kept: BuildCache,
-) -> RowHashes:
-    """A part is parsed again only for pairs that no earlier build has judged."""
-    index, threshold = _index(ROWS, work), threshold_of(rules)
-    pairs = index.candidates(own, threshold)
-    if np.isin(pairs.rows, exact.rows[exact.hashes != UNKNOWN_ENTRY]).all():
-        return RowHashes.concat([])
-    listed = index.texts.select(["entry", "hash"]).take(pairs.listed).to_pydict()
-    key = key_for("copies", checked.part.stamp, pairs.rows.tolist(), listed, threshold)
-    if blobs := kept.get(key):
-        return RowHashes(*(column.to_numpy() for column in unpack_table(blobs[0]).columns))
-    near = index.confirm(pairs, lambda: content_rows(checked, rules, work)["text"], threshold)
-    kept.put(key, pack_table(pa.table(near._asdict())))
-    return near
-
-
-def _rejected_copies(checked: PartSummary, work: Work) -> Indices:
-    if not checked.rejected.any():
-        return np.empty(0, np.int64)
-    rejects = work.get(checked.part.key("rejects")).select(["at", "raw"]).drop_null()
-    texts = salvage(rejects["raw"].to_pylist()).texts
-    return np.asarray(rejects["at"].to_numpy()[_index(FRAGMENTS, work).holds_text(texts)])
 
 
 def unmatched(listed: list[str], entries: Entries, record: pa.Table) -> list[str]:

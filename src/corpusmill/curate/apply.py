@@ -1,0 +1,100 @@
+"""Apply steps to a part's rows, in order."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.core.arrays import Indices, Mask, as_array
+from corpusmill.core.schema.sparse import rows_at_once
+from corpusmill.curate.step import Batch, Step
+
+BATCH_BYTES = 4 << 20
+"""Some filters hold several numbers for each word, so steps are given little at a time."""
+
+
+class Dropped(NamedTuple):
+    """Rows that were dropped for one reason."""
+
+    reason: str
+    rows: Indices
+    matches: pa.Table | None = None
+
+
+class Applied(NamedTuple):
+    """A part after its steps."""
+
+    rows: pa.Table
+    """All of them. A dropped row is as it was when that happened."""
+    is_kept: Mask
+    dropped: list[Dropped]
+    edits: Counter[str]
+
+
+def apply_steps(steps: Sequence[Step], part: Batch, protected: Mask | None = None) -> Applied:
+    """Run each step on the rows that the steps before it have kept.
+
+    `protected` rows are edited like any other, but never dropped.
+    """
+    is_kept = np.ones(len(part.rows), np.bool_)
+    may_drop = is_kept.copy() if protected is None else ~protected
+    dropped = []
+    edits: Counter[str] = Counter()
+    for step in steps:
+        changes = defaultdict(list)
+        for rows, batch in _batches(part, is_kept):
+            result = step.apply(batch)
+            for reason, mask in result.drop.items():
+                goes = mask & is_kept[rows] & may_drop[rows]
+                if goes.any():
+                    is_kept[rows[goes]] = False
+                    matches = result.matches and result.matches.filter(goes)
+                    dropped.append(Dropped(reason, rows[goes], matches))
+            stays = is_kept[rows]
+            for name, values in result.columns.items():
+                changes[name].append((rows[stays], values if stays.all() else values.filter(stays)))
+            edits.update(result.counts)
+        for name, values in changes.items():
+            part = replace(part, rows=_with_values(part.rows, name, values))
+    return Applied(part.rows, is_kept, dropped, +edits)
+
+
+def select_rows(batch: Batch, start: int, mask: Mask) -> Batch:
+    """The rows of a batch, from `start` on, that a mask marks."""
+    rows = batch.rows.slice(start, len(mask))
+    indices = start + np.flatnonzero(mask)
+    return replace(
+        batch,
+        rows=rows if mask.all() else rows.filter(mask),
+        splits=batch.splits[indices],
+        files=batch.files and batch.files.take(indices),
+    )
+
+
+def _batches(part: Batch, is_kept: Mask) -> Iterator[tuple[Indices, Batch]]:
+    by_bytes = part.rows.nbytes // BATCH_BYTES
+    by_cells = len(part.rows) // rows_at_once(part.schema.columns)
+    cuts = np.linspace(0, len(part.rows), max(by_bytes, by_cells) + 2).astype(int).tolist()
+    for start, stop in pairwise(cuts):
+        mask = is_kept[start:stop]
+        if mask.any():
+            yield start + np.flatnonzero(mask), select_rows(part, start, mask)
+
+
+def _with_values(table: pa.Table, name: str, changes: list[tuple[Indices, pa.Array]]) -> pa.Table:
+    """A table with new values in some rows of a column. A new column has nulls in the others."""
+    rows = np.concatenate([some for some, _ in changes])
+    column = pa.concat_arrays([values for _, values in changes])
+    is_new = name not in table.column_names
+    if len(rows) < len(table):
+        old = pa.nulls(len(table), column.type) if is_new else as_array(table[name])
+        positions = np.arange(len(table))
+        positions[rows] = len(table) + np.arange(len(rows))
+        column = pa.concat_arrays([old, column]).take(positions)
+    if is_new:
+        return table.append_column(name, column)
+    return table.set_column(table.column_names.index(name), name, column)

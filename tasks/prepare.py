@@ -1,0 +1,147 @@
+"""Compile a recipe into the rules and steps of one build, and try them on a sample."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from corpusmill.core.row_ids import first_row_id
+from corpusmill.core.schema.types import STRING
+from corpusmill.curate.decontaminate import index_benchmarks
+from corpusmill.curate.empty import DropEmpty
+from corpusmill.curate.part import load_rows
+from corpusmill.curate.step import Step
+from corpusmill.curate.takedown.matches import put_entries
+from corpusmill.curate.takedown.names import Entries
+from corpusmill.curate.takedown.salvage import unescaped
+from corpusmill.curate.takedown.settings import Entry
+from corpusmill.dedup.plan import Dedup
+from corpusmill.errors import DataError, UsageError
+from corpusmill.ingest import sample
+from corpusmill.ingest.sources.inputs import inputs_key
+from corpusmill.ingest.sources.listing import Listing
+from corpusmill.ingest.sources.unpack import Wave
+from corpusmill.manifest import PROVENANCE
+from corpusmill.recipe.model import Recipe
+from corpusmill.store import Store
+from corpusmill.tasks import Executor, log, stage
+from corpusmill.tasks.curate import curate
+from corpusmill.tasks.download import download
+from corpusmill.tasks.limits import check_later_columns
+from corpusmill.tasks.validate import (
+    SkippedFilesError,
+    Validated,
+    agree_on_schema,
+    resolve_schema,
+    validate,
+    validate_parts,
+)
+from corpusmill.validate.limits import MOST_OF_A_FILE, check_reject_rates
+from corpusmill.validate.settings import Validate, ValidationRules
+from corpusmill.work.cache import BuildCache
+from corpusmill.work.part_store import PartStore
+from corpusmill.work.products import FINGERPRINTS
+
+
+class Prepared(NamedTuple):
+    """What validation and curation go by."""
+
+    rules: ValidationRules
+    steps: list[Step]
+    takedown: list[Entry]
+    cache_keys: frozenset[str]
+
+
+@stage()
+def prepare(
+    run: Executor,
+    recipe: Recipe,
+    listings: list[Listing],
+    corpus: Store | None,
+    store: PartStore,
+    cache: BuildCache,
+) -> Prepared:
+    """Index the benchmarks and the takedown. On a large input, fail now for what a sample shows."""
+    rules = recipe.rules([listing.name for listing in listings])
+    steps = list(recipe.steps)
+    if recipe.decontaminate:
+        files = (_benchmark_rows(run, each, store) for each in recipe.references.benchmarks)
+        tables = chain(*files, recipe.references.corpus_rows())
+        steps.append(index_benchmarks(tables, recipe.decontaminate.tokens, store))
+    takedown = recipe.takedown.entries() if recipe.takedown else []
+    if takedown:
+        put_entries(Entries.of(takedown), store)
+    prepared = Prepared(rules, steps, takedown, frozenset(map(inputs_key, listings)))
+    if not sample.is_large(listings):
+        return prepared
+
+    try_on = partial(_try_on, run, recipe, listings, prepared, corpus, store, cache)
+    try:
+        used = try_on(sample.first_files(listings, run.workers()), spread=False)
+    except UsageError:
+        # A column may come later, so look further.
+        try:
+            used = try_on(sample.spread_files(listings), spread=True)
+        except UsageError as error:
+            raise UsageError(f"{error}\n{sample.ONLY_A_SAMPLE}") from error
+    return prepared._replace(cache_keys=prepared.cache_keys | used)
+
+
+def _try_on(
+    run: Executor,
+    recipe: Recipe,
+    listings: list[Listing],
+    prepared: Prepared,
+    corpus: Store | None,
+    store: PartStore,
+    cache: BuildCache,
+    files: Wave,
+    *,
+    spread: bool,
+) -> frozenset[str]:
+    """Validate and curate the first parts of some files. Returns the cache keys that it used."""
+    rules = prepared.rules
+    inputs = download.function(run, listings, files, corpus, store.scratch, cache)
+    parts = sample.sample_parts(inputs, run.workers(), spread=spread)
+    with suppress(SkippedFilesError):
+        results = validate_parts(run, parts, rules, {}, store, cache)
+        valid = agree_on_schema(run, inputs, results, rules, store, cache)
+        curated = curate.function(run, valid, prepared.steps, prepared.takedown, store, cache)
+        # Bad rows may cluster, so a sample fails only if most of it is rejected.
+        strict = [part for part in valid.parts if not rules.skips_bad_files(part.part.source)]
+        max_rate = max(rules.limits.max_reject_rate, MOST_OF_A_FILE)
+        check_reject_rates(strict, max_rate, partial(curated.rejects_of, store=store))
+        if any(part.sound.any() for part in valid.parts):
+            check_later_columns(curated, recipe)
+        return curated.cache_keys
+    return frozenset()
+
+
+def _benchmark_rows(run: Executor, listing: Listing, store: PartStore) -> Iterator[pa.Table]:
+    """Read a benchmark as a source is read, with a schema of its own.
+
+    Only its words matter, so a row that does not fit is searched for by its bytes.
+    """
+    log.info("Reading the benchmark %s.", listing.name)
+    limits = Validate(max_reject_rate=MOST_OF_A_FILE)
+    rules = ValidationRules({listing.name: listing.source}, {}, limits, Dedup(near=False), None, {})
+    no_cache = BuildCache(None)
+    wave = Wave(0, {listing.name: list(listing.files)})
+    inputs = download.function(run, [listing], wave, None, store.scratch, no_cache)
+    validated = validate.function(run, inputs, Validated(), rules, store, no_cache)
+    valid = resolve_schema.function(run, [listing], validated, rules, store, no_cache)
+    curated = curate.function(run, valid, [DropEmpty()], [], store, no_cache)
+    check_reject_rates(valid.parts, MOST_OF_A_FILE, partial(curated.rejects_of, store=store))
+    if not any(part.sound.any() for part in valid.parts):
+        raise DataError(f"The benchmark {listing.name} holds no good rows. Nothing was published.")
+
+    for index, part in enumerate(curated.parts):
+        row_ids = first_row_id(index) + store.get(FINGERPRINTS, part.key)["offset"].to_numpy()
+        yield valid.locator.with_provenance(load_rows(part, curated.curation, store), row_ids)
+        if len(rejects := curated.rejects_of(index, store)):
+            raws = rejects["raw"].to_pylist()
+            texts = pa.array((unescaped(raw.decode(errors="replace")) for raw in raws), STRING)
+            yield pa.table([texts, rejects["file"], rejects["line"]], ["text", *PROVENANCE])
