@@ -3,7 +3,6 @@
 import logging
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import compress
 from typing import NamedTuple
 
 import msgspec
@@ -57,15 +56,11 @@ class Input:
     """On a cluster, the node that has unpacked it."""
 
     def without(self, broken: dict[str, str]) -> "Input":
-        stays = [outline.file not in broken for outline in self.outlines]
-        if all(stays):
+        hit = {each.file: broken[each.file] for each in self.outlines if each.file in broken}
+        if not hit:
             return self
-        return replace(
-            self,
-            outlines=list(compress(self.outlines, stays)),
-            skipped=self.skipped
-            | {o.file: broken[o.file] for o in self.outlines if o.file in broken},
-        )
+        others = [each for each in self.outlines if each.file not in hit]
+        return replace(self, outlines=others, skipped=self.skipped | hit)
 
 
 _Record = tuple[str | None, int, str, list[Outline], dict[str, str]]
@@ -111,9 +106,8 @@ def all_skipped(listing: Listing, inputs: list[Input]) -> dict[str, str]:
 def report_skipped(listings: list[Listing], inputs: list[Input]) -> None:
     for listing in listings:
         skipped = all_skipped(listing, inputs)
-        if all(
-            each.skipped and not each.outlines for each in inputs if each.source == listing.name
-        ):
+        own = (each for each in inputs if each.source == listing.name)
+        if all(each.skipped and not each.outlines for each in own):
             raise nothing_to_read(listing.source, skipped)
         for name, reason in list(skipped.items())[:SKIPS_SHOWN]:
             log.warning("Skipped %s: %s.", name, reason)

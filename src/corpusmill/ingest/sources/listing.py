@@ -2,14 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from corpusmill.ingest.layouts import format_of
 from corpusmill.ingest.sources.archives import archive_kind
 from corpusmill.ingest.sources.compression import strip_codec
-from corpusmill.ingest.sources.names import matches, matches_anywhere
 from corpusmill.ingest.sources.settings import Source
 from corpusmill.ingest.sources.urls import is_url, without_user
 
@@ -68,12 +67,6 @@ class Listing:
         """A dataset's files make sense only together."""
         files = self.files if self.source.dataset else {name: self.files[name] for name in names}
         return Batch(self.source, self.name, self.prefix, files)
-
-    def add_matching(self, files: Mapping[str, Found], pattern: str | None) -> None:
-        for name in sorted(files, key=in_folder_order):
-            wanted = pattern is None or matches(name, pattern)
-            if wanted and not matches_anywhere(name, self.source.exclude or []):
-                self.add(name, files[name])
 
 
 @dataclass(frozen=True)

@@ -133,11 +133,9 @@ def _arranged(unpacked: list[_Unpacked], batch: Batch, spool: Spool) -> Iterator
 def _unpack(batch: Batch, name: str, scratch: Scratch, spool: Spool) -> _Unpacked:
     found = batch.files[name]
     copy = download(found, scratch) if is_url(found.location) else None
-    source, path, prefix = (
-        batch.source,
-        Path(copy) if copy else scratch.local_file(found.location),
-        batch.prefix,
-    )
+    path = Path(copy) if copy else scratch.local_file(found.location)
+    source = batch.source
+    prefix = batch.prefix
     try:
         with path.open("rb", buffering=0) as file:
             stamp = stamp_of(file.fileno())
@@ -190,7 +188,5 @@ def _cut(prefix: str, name: str, span: Span, source: Source, spool: Spool) -> It
                 span = spool.add(as_utf8(chunks(file), source.encoding or ""))
         except UnicodeError as error:
             raise DataError(f"{prefix}{name} is not {source.encoding}: {error}.") from error
-    whole = Piece(
-        prefix + name, SPLITS.index(source.split or split_of(name)), kind, span, span.size
-    )
-    yield from kind.cut(whole, source, spool)
+    split = SPLITS.index(source.split or split_of(name))
+    yield from kind.cut(Piece(prefix + name, split, kind, span, span.size), source, spool)
