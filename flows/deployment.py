@@ -21,7 +21,7 @@ from corpusmill.flows.logs import console_quiet, logs_recorded
 from corpusmill.flows.notices import report_failure, report_gc, report_version
 from corpusmill.history.collection import raise_if_incomplete
 from corpusmill.history.gc import collect, open_corpus_store
-from corpusmill.ingest.sources.urls import public
+from corpusmill.ingest.sources.urls import redacted
 from corpusmill.manifest import Manifest
 from corpusmill.recipe.load import load_recipe
 from corpusmill.recipe.model import Recipe
@@ -119,7 +119,7 @@ def run_recorded(recipe: str, store: str | None, name: str | None, options: Opti
         token = _WITH_CREDENTIALS.set(recipe)
         try:
             with console_quiet():
-                return build_corpus_flow(public(recipe), store, name, *options)
+                return build_corpus_flow(redacted(recipe), store, name, *options)
         except httpx.HTTPError as error:
             # The text of a status error has the URL, with any password in it.
             cause = (

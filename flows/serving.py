@@ -27,7 +27,7 @@ from corpusmill.flows.deployment import (
     train_model_flow,
 )
 from corpusmill.history.gc import check_retention
-from corpusmill.ingest.sources.urls import is_url, public
+from corpusmill.ingest.sources.urls import is_url, redacted
 from corpusmill.recipe.load import load_recipe
 from corpusmill.store import open_store
 
@@ -51,7 +51,7 @@ def serve(
     """Until interrupted. Each run reads the recipe anew."""
     loaded = load_recipe(recipe, store=store, name=name)
     check_retention(keep, keep_days)
-    if public(recipe) != recipe:
+    if redacted(recipe) != recipe:
         raise UsageError(
             "Prefect would store this URL's credentials. Put it in a recipe, and serve that."
         )

@@ -5,7 +5,7 @@ from functools import partial
 
 from corpusmill.ingest.sources import download as downloading
 from corpusmill.ingest.sources.cache_notes import note_downloads
-from corpusmill.ingest.sources.inputs import Input, keep_inputs, recall_inputs
+from corpusmill.ingest.sources.inputs import Input, load_inputs, save_inputs
 from corpusmill.ingest.sources.listing import Batch, Listing
 from corpusmill.ingest.sources.unpack import Wave, batches, unpack
 from corpusmill.ingest.sources.urls import is_url
@@ -31,7 +31,7 @@ def download(
     if wave.number:
         run.on_every_node(scratch.release)
     listings = [listing for listing in listings if listing.name in wave.files]
-    known = {listing.name: recall_inputs(listing, cache) for listing in listings}
+    known = {listing.name: load_inputs(listing, cache) for listing in listings}
     files = []
     new_batches: list[Batch] = []
     for listing in listings:
@@ -56,7 +56,7 @@ def download(
     for listing in listings:
         own = known[listing.name]
         if any(batch.name == listing.name for batch in new_batches):
-            keep_inputs(listing, own, cache)
+            save_inputs(listing, own, cache)
         labels = (listing.prefix + name for name in wave.files[listing.name])
         inputs += [replace(own[label], wave=wave.number) for label in labels]
     if corpus and any(is_url(found.location) for found in files):

@@ -133,7 +133,7 @@ def agree_on_schema(
     parts = _numbered(results)
     spellings, replaced = unify_spellings(parts, rules)
     rules = replace(rules, spellings=frozenset(spellings))
-    stale = [part for part in parts if replaced & part.findings.census.columns()]
+    stale = [part for part in parts if replaced & part.findings.stats.columns()]
     schemas: Mapping[str, ResolvedSchema] = {}
     while True:
         again = validate_parts(run, [each.part for each in stale], rules, schemas, store, cache)

@@ -133,7 +133,7 @@ def parsed(monkeypatch):
     files, real = [], rows.parse_part
 
     def recorded(part, *rest):
-        files.extend(outline.file for outline in part.outlines)
+        files.extend(outline.file for outline in part.piece_infos)
         return real(part, *rest)
 
     monkeypatch.setattr("corpusmill.validate.part.parse_part", recorded)

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import strategies as st
 
 import corpusmill
-from corpusmill.core.chunk_checksums import seal
+from corpusmill.core.chunk_checksums import add_checksums
 from corpusmill.core.schema.types import type_name
 from corpusmill.manifest import Counts, DedupEntry, Manifest, Shard, SplitEntry
 from corpusmill.store import Store, open_store
@@ -54,7 +54,7 @@ def lay_out(
                 rows = [row(n) | {"_file": "rows.jsonl", "_line": n + 1} for n in numbers]
                 writer.write_table(table := pa.Table.from_pylist(rows, schema))
                 size += table.nbytes
-        data, tail = seal(sink.getvalue())
+        data, tail = add_checksums(sink.getvalue())
         digest = sha256(data).hexdigest()
         shard = Shard(
             path=f"data/{digest}.parquet",

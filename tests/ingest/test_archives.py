@@ -116,7 +116,7 @@ def test_archives_nest_up_to_a_limit(mill):
 
 
 def test_expansion_is_limited_across_all_members(mill, monkeypatch):
-    monkeypatch.setattr("corpusmill.ingest.sources.peel.FREE_BYTES", 1 << 20)
+    monkeypatch.setattr("corpusmill.ingest.sources.extract.FREE_BYTES", 1 << 20)
     mill.write("a.zip", zipped({f"{n}.txt": "a\n" * 300_000 for n in range(3)}))
     assert "The limit is 250 times" in mill.refusal()
 

@@ -269,7 +269,7 @@ def test_eight_ranks_on_a_cold_cache_download_once_and_publish_one_version(mill,
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
 def test_another_build_takes_over_from_one_that_is_killed_or_frozen(mill, site, monkeypatch, fate):
-    monkeypatch.setattr("corpusmill.ingest.sources.turns.PATIENCE", 0.5)
+    monkeypatch.setattr("corpusmill.ingest.sources.locking.PATIENCE", 0.5)
     site.faults = [Fault(cut=LINE_END, until=(over := threading.Event()))]
     first = start_build(mill, url := site.put("a.jsonl", BODY))
     try:

@@ -16,8 +16,8 @@ from corpusmill import UsageError
 from corpusmill.ingest.sources.cache import IN_USE
 from corpusmill.ingest.sources.download import download
 from corpusmill.ingest.sources.evict import SIZE_VARIABLE, Evictor, size_limit
-from corpusmill.ingest.sources.forget import forget_downloads
-from corpusmill.ingest.sources.listing import Found
+from corpusmill.ingest.sources.listing import FileInfo
+from corpusmill.ingest.sources.purge import delete_downloads
 from corpusmill.work.scratch import open_scratch
 from mill import jsonl, prose, run
 
@@ -34,15 +34,15 @@ def body(name: str) -> bytes:
     return name.encode().ljust(SIZE)
 
 
-def remote(site, name: str, version: str = "") -> Found:
-    return Found(site.put(name, body(name + version)), SIZE, f"etag{version}")
+def remote(site, name: str, version: str = "") -> FileInfo:
+    return FileInfo(site.put(name, body(name + version)), SIZE, f"etag{version}")
 
 
-def fetch(*files: Found) -> None:
+def fetch(*files: FileInfo) -> None:
     """Download each in a build of its own."""
-    for found in files:
+    for info in files:
         with open_scratch(None) as work:
-            download(found, work)
+            download(info, work)
         threading.Event().wait(0.02)  # file times move in ticks
 
 
@@ -139,20 +139,20 @@ def test_a_file_system_without_hard_links_works(mill, site, cache, monkeypatch):
         raise OSError(errno.EPERM, "Operation not permitted")
 
     monkeypatch.setattr(Path, "hardlink_to", refuse)
-    found = remote(site, "a")
+    info = remote(site, "a")
     for _ in range(2):
         with open_scratch(None) as work:
-            assert Path(download(found, work)).read_bytes() == body("a")
+            assert Path(download(info, work)).read_bytes() == body("a")
     assert len(site.gets) == 1
 
 
 def test_a_second_download_of_an_unversioned_file_leaves_the_first_builds_copy_alone(site, cache):
-    found = Found(site.put("a", body("a")), None, None)
+    info = FileInfo(site.put("a", body("a")), None, None)
     with open_scratch(None) as work:
-        copy = Path(download(found, work))
+        copy = Path(download(info, work))
         before = copy.stat().st_mtime_ns
         threading.Event().wait(0.02)
-        fetch(found)
+        fetch(info)
         assert (len(site.gets), copy.stat().st_mtime_ns) == (2, before)
 
 
@@ -161,28 +161,28 @@ def test_forgetting_a_file_takes_the_other_versions_and_drafts_of_its_url(site, 
     fetch(remote(site, "a", "2"), remote(site, "b"))
     files = {"0a.whole": body("a"), "draft": b"half", "draft.validator": b"tag", "1b.draft": b"h"}
     old = old_entry(cache, "another URL", files)
-    planned = forget_downloads(cache, listed("a"), apply=False)
+    planned = delete_downloads(cache, listed("a"), apply=False)
     assert sorted(planned.deleted.values()) == [1, 4, SIZE, SIZE, SIZE]
     assert all(path.exists() for path in planned.deleted)
-    assert forget_downloads(cache, listed("a"), apply=True) == planned
+    assert delete_downloads(cache, listed("a"), apply=True) == planned
     assert (cached(cache), old.exists(), planned.remaining) == (["b"], False, {})
-    assert forget_downloads(cache / "none", listed("a"), apply=True).deleted == {}
+    assert delete_downloads(cache / "none", listed("a"), apply=True).deleted == {}
 
 
 def test_a_file_in_use_is_reported_and_found_again_later(site, cache):
     with open_scratch(None) as work:
         download(remote(site, "a"), work)
-        outcome = forget_downloads(cache, listed("a"), apply=True)
+        outcome = delete_downloads(cache, listed("a"), apply=True)
         assert (outcome.deleted, list(outcome.remaining.values())) == ({}, [IN_USE])
         work.release()
-        assert len(forget_downloads(cache, listed("a"), apply=True).deleted) == 1
+        assert len(delete_downloads(cache, listed("a"), apply=True).deleted) == 1
 
 
 def test_a_killed_builds_pin_does_not_keep_a_file(site, cache):
     fetch(remote(site, "a"))
     (scratch := cache.parent / "corpusmill-killed.work").mkdir()
     (scratch / "pin").hardlink_to(next(cache.glob("*/*.whole")))
-    assert forget_downloads(cache, listed("a"), apply=True).remaining == {}
+    assert delete_downloads(cache, listed("a"), apply=True).remaining == {}
     assert (cached(cache), scratch.exists()) == ([], False)
 
 
@@ -192,23 +192,23 @@ def test_a_file_that_cannot_be_deleted_is_reported(site, cache, monkeypatch):
 
     fetch(remote(site, "a"))
     monkeypatch.setattr(Path, "unlink", refuse)  # file modes do not bind root
-    outcome = forget_downloads(cache, listed("a"), apply=True)
+    outcome = delete_downloads(cache, listed("a"), apply=True)
     assert outcome.remaining == {next(cache.glob("*/*.whole")): "Permission denied"}
 
 
 def test_forgetting_reads_only_files_of_a_listed_size_and_those_once(site, cache, monkeypatch):
-    fetch(remote(site, "a"), Found(site.put("short", "b"), 1, "etag"))
+    fetch(remote(site, "a"), FileInfo(site.put("short", "b"), 1, "etag"))
     read, digest = [], hashlib.file_digest
     monkeypatch.setattr(hashlib, "file_digest", lambda *given: read.append(1) or digest(*given))
     for _ in range(3):
-        assert forget_downloads(cache, listed("other"), apply=True).deleted == {}
+        assert delete_downloads(cache, listed("other"), apply=True).deleted == {}
     assert len(read) == 1
-    assert len(forget_downloads(cache, listed("a"), apply=True).deleted) == 1
+    assert len(delete_downloads(cache, listed("a"), apply=True).deleted) == 1
 
 
 def test_forgetting_and_local_builds_import_nothing_slow():
     code = (
-        "import sys, corpusmill.ingest.sources.forget; "
+        "import sys, corpusmill.ingest.sources.purge; "
         "assert not {'numba', 'pyarrow'} & {*sys.modules}; "
         "import corpusmill.flows.build_corpus; "
         "assert not {'tenacity', 'requests'} & {*sys.modules}"

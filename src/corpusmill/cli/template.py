@@ -3,7 +3,7 @@
 from corpusmill.core.display import printable
 from corpusmill.core.settings import toml_key, toml_string
 from corpusmill.flows.check import Survey
-from corpusmill.ingest.sources.urls import public
+from corpusmill.ingest.sources.urls import redacted
 
 
 def recipe_text(path: str, found: Survey) -> str:
@@ -19,7 +19,7 @@ def recipe_text(path: str, found: Survey) -> str:
         '# store = "s3://corpora"        # default: ./corpora',
         "",
         "[[source]]",
-        f"path = {toml_string(public(path))}",
+        f"path = {toml_string(redacted(path))}",
         *([f"format = {toml_string(format)}"] if format else []),
         '# split = "train"               # default: from the names of files and folders',
         '# encoding = "gb18030"          # default: UTF-8',

@@ -6,11 +6,11 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any, Literal, TypeGuard
 
-from corpusmill.core.schema.values import Decimals, Row, json_text
+from corpusmill.core.schema.values import DecimalText, Row, json_text
 
 Shape = Literal["messages", "src_tgt"]
 
-READ = frozenset(
+CHAT_COLUMNS = frozenset(
     """
     messages conversations conversation src tgt instruction input output prompt completion
     query response system history context is_system
@@ -45,7 +45,7 @@ def convert(row: Row, shape: Shape) -> Row:
 def _text(value: object, name: str) -> str:
     if isinstance(value, str):
         return value
-    if isinstance(value, Decimals) or type(value) in (int, float):
+    if isinstance(value, DecimalText) or type(value) in (int, float):
         return json_text(value).decode()
     if _is_list_of(value, dict) and all(part.get("type") == "text" for part in value):
         return "".join(_text(part.get("text") or part.get("value") or "", name) for part in value)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from xxhash import xxh3_64_intdigest as checksum
 
-__all__ = ["Tail", "checksum", "seal"]
+__all__ = ["Tail", "add_checksums", "checksum"]
 
 
 def _span(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
@@ -18,7 +18,7 @@ def _span(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
     return start, start + chunk.total_compressed_size
 
 
-def seal(parquet: pa.Buffer) -> tuple[bytes, bytes]:
+def add_checksums(parquet: pa.Buffer) -> tuple[bytes, bytes]:
     """Add the checksums to a Parquet file. Returns the file, and its tail: they and the footer."""
     data = memoryview(parquet)
     metadata = pq.read_metadata(pa.BufferReader(parquet))

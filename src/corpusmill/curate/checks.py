@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from corpusmill.core.schema.choose import by_path
+from corpusmill.core.schema.infer import by_path
 from corpusmill.core.schema.text import column_named
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.boilerplate import Boilerplate

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from corpusmill.core.schema.choose import Schema
+from corpusmill.core.schema.infer import Schema
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.apply import apply_steps, select_rows
 from corpusmill.curate.step import Batch, CorpusStep, Step
@@ -60,7 +60,7 @@ class Curation:
         """All of a part's valid rows, as steps take them."""
         files = None
         if part.findings.one_row_per_file:
-            names = pa.array((outline.file for outline in part.part.outlines), STRING)
+            names = pa.array((piece_info.file for piece_info in part.part.piece_infos), STRING)
             files = names.take(piece_indices(valid.positions["offset"].to_numpy(), part.lines))
         splits = valid.positions["split"].to_numpy()
         plan = self.corpus_schema.plans[part.part.source]

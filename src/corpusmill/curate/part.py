@@ -119,9 +119,9 @@ def load_rows(part: CuratedPart, curation: Curation, store: PartStore) -> pa.Tab
         offsets = run.valid.positions["offset"].filter(run.applied.is_kept)
         if not offsets.equals(store.get(products.FINGERPRINTS, part.key)["offset"]):
             raise DataError(
-                f"{part.summary.part.outlines[0].file}: the filters kept other rows than the last "
-                "time. A Python filter has to go by its rows alone. Mend it, or change its file to "
-                "start anew."
+                f"{part.summary.part.piece_infos[0].file}: the filters kept other rows than the "
+                "last time. A Python filter has to go by its rows alone. Mend it, or change its "
+                "file to start anew."
             )
         _put_rows(run, part.summary, part.key, store)
 
@@ -150,7 +150,7 @@ def _run(summary: PartSummary, steps: list[Step], curation: Curation, store: Par
     try:
         applied = apply_steps(steps, batch, protected=is_listed)
     except StepError as error:
-        raise UsageError(f"{summary.part.outlines[0].file}: {error}") from error
+        raise UsageError(f"{summary.part.piece_infos[0].file}: {error}") from error
     dropped = [*applied.dropped, Dropped(TAKEDOWN, np.flatnonzero(is_listed))]
     applied = applied._replace(is_kept=applied.is_kept & ~is_listed, dropped=dropped)
     return _Run(valid, batch, applied, matches)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from corpusmill.core.arrays import Mask
 from corpusmill.core.resources import ONE_CORE, Resources
-from corpusmill.core.schema.choose import Schema
 from corpusmill.core.schema.conform import conform_table
+from corpusmill.core.schema.infer import Schema
 from corpusmill.core.settings import ForSources
 from corpusmill.curate.dependencies import Dependencies
 from corpusmill.dedup.partition import Partition

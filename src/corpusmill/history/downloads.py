@@ -5,7 +5,7 @@ from pathlib import Path
 
 from corpusmill.history.collection import Collection
 from corpusmill.ingest.sources.cache_notes import CacheNote, Files, all_notes
-from corpusmill.ingest.sources.forget import forget_downloads
+from corpusmill.ingest.sources.purge import delete_downloads
 from corpusmill.manifest import InputEntry
 from corpusmill.store import Store
 from corpusmill.store.base import StoreFullError
@@ -54,7 +54,7 @@ def _forget(cache: Path, files: Files, found: Collection) -> bool:
     """Returns whether none of the files remains."""
     if found.applied:
         clear_abandoned(cache.parent)  # A killed build's scratch holds its rows.
-    outcome = forget_downloads(cache, files, apply=found.applied)
+    outcome = delete_downloads(cache, files, apply=found.applied)
     found.downloads |= {str(path): size for path, size in outcome.deleted.items()}
     found.undeleted |= {str(path): reason for path, reason in outcome.remaining.items()}
     return not outcome.remaining

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from corpusmill.ingest.formats.base import PART_BYTES, Piece
-from corpusmill.ingest.sources.inputs import Input, Outline
+from corpusmill.ingest.sources.inputs import Input, PieceInfo
 from corpusmill.ingest.sources.unpack import pieces_of
 from corpusmill.work.keys import digest
 from corpusmill.work.scratch import Scratch
@@ -17,7 +17,7 @@ FILE_BYTES = 256
 Cut = tuple[int, int, int | None]
 """The index of a piece, and a range of its bytes. With no stop, it is the whole piece."""
 
-Division = list[tuple[list[Outline], list[Cut]]]
+Division = list[tuple[list[PieceInfo], list[Cut]]]
 """The pieces of each of the smaller parts into which one is divided."""
 
 
@@ -26,7 +26,7 @@ class Part:
     """Consecutive pieces of one source that can be parsed together."""
 
     source: str
-    outlines: list[Outline]
+    piece_infos: list[PieceInfo]
     inputs: list[Input]
     """The files that the pieces come from."""
     first_piece: int
@@ -54,23 +54,25 @@ class Part:
         if not self.cuts:
             return pieces
         return [
-            pieces[index] if stop is None else pieces[index].within(start, stop, outline.line)
-            for (index, start, stop), outline in zip(self.cuts, self.outlines, strict=True)
+            pieces[index] if stop is None else pieces[index].within(start, stop, info.line)
+            for (index, start, stop), info in zip(self.cuts, self.piece_infos, strict=True)
         ]
 
     def inputs_of_pieces(self) -> list[Input]:
         """The input that each of its pieces comes from."""
-        every = (each for each in self.inputs for _ in each.outlines)
+        every = (each for each in self.inputs for _ in each.piece_infos)
         stop = self.first_piece + self._piece_indices()[-1] + 1
         inputs = list(islice(every, self.first_piece, stop))
         return [inputs[index] for index in self._piece_indices()]
 
-    def division(self, outlines: list[Outline], cuts: Sequence[Cut]) -> "Part":
+    def division(self, piece_infos: list[PieceInfo], cuts: Sequence[Cut]) -> "Part":
         """One of the smaller parts that `plan_division` proposes."""
-        return replace(self, outlines=outlines, cuts=tuple(cuts), digest=digest(self.digest, cuts))
+        return replace(
+            self, piece_infos=piece_infos, cuts=tuple(cuts), digest=digest(self.digest, cuts)
+        )
 
     def _piece_indices(self) -> Sequence[int]:
-        return [index for index, _, _ in self.cuts] or range(len(self.outlines))
+        return [index for index, _, _ in self.cuts] or range(len(self.piece_infos))
 
 
 def cut_into_parts(inputs: list[Input], after: Part | None = None) -> list[Part]:
@@ -86,9 +88,9 @@ def cut_into_parts(inputs: list[Input], after: Part | None = None) -> list[Part]
     kind_so_far = None
     for input_index, file in enumerate(inputs):
         start = after.first_piece if after and input_index == 0 else 0
-        for piece_index, outline in islice(enumerate(file.outlines), start, None):
-            size = outline.size + FILE_BYTES
-            kind = (file.source, outline.kind)
+        for piece_index, info in islice(enumerate(file.piece_infos), start, None):
+            size = info.size + FILE_BYTES
+            kind = (file.source, info.kind)
             if kind != kind_so_far or size_so_far + size > PART_BYTES:
                 groups.append([])
                 size_so_far = 0
@@ -96,7 +98,7 @@ def cut_into_parts(inputs: list[Input], after: Part | None = None) -> list[Part]
             size_so_far += size
             # Ends are picked by a hash of the name, about once in each PART_BYTES, so that the
             # cuts fall back into step after a change.
-            ends_part = zlib.crc32(outline.file.encode()) * PART_BYTES < size << 32
+            ends_part = zlib.crc32(info.file.encode()) * PART_BYTES < size << 32
             kind_so_far = None if ends_part else kind
     return [_part_of(group, inputs) for group in groups]
 
@@ -104,9 +106,11 @@ def cut_into_parts(inputs: list[Input], after: Part | None = None) -> list[Part]
 def _part_of(group: list[tuple[int, int]], inputs: list[Input]) -> Part:
     first_input, first_piece = group[0]
     own_inputs = inputs[first_input : group[-1][0] + 1]
-    outlines = [inputs[input_index].outlines[piece_index] for input_index, piece_index in group]
-    content = digest(outlines, first_piece, [file.sha256 for file in own_inputs])
-    return Part(own_inputs[0].source, outlines, own_inputs, first_piece, content)
+    piece_infos = [
+        inputs[input_index].piece_infos[piece_index] for input_index, piece_index in group
+    ]
+    content = digest(piece_infos, first_piece, [file.sha256 for file in own_inputs])
+    return Part(own_inputs[0].source, piece_infos, own_inputs, first_piece, content)
 
 
 def plan_division(part: Part, count: int, scratch: Scratch) -> Division:
@@ -116,14 +120,14 @@ def plan_division(part: Part, count: int, scratch: Scratch) -> Division:
     cuts = part.cuts or [(index, 0, None) for index in range(len(pieces))]
     division: Division = []
     size_so_far = goal
-    for piece, outline, (index, offset, stop) in zip(pieces, part.outlines, cuts, strict=True):
+    for piece, info, (index, offset, stop) in zip(pieces, part.piece_infos, cuts, strict=True):
         for smaller in piece.format.recut(piece, goal) if piece.format.recut else [piece]:
             if size_so_far + smaller.size > goal:
                 division.append(([], []))
                 size_so_far = 0
             start = offset + smaller.span.start - piece.span.start
-            outlines, new_cuts = division[-1]
-            outlines.append(outline._replace(size=smaller.size, line=smaller.line))
+            piece_infos, new_cuts = division[-1]
+            piece_infos.append(info._replace(size=smaller.size, line=smaller.line))
             new_cuts.append((index, start, stop if smaller == piece else start + smaller.size))
             size_so_far += smaller.size
     return division

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusmill.core.arrays import Bytes, Indices, as_array, binary_array, bytes_and_offsets
-from corpusmill.core.chat import READ, is_answer, is_chat, turns_of
+from corpusmill.core.chat import CHAT_COLUMNS, is_answer, is_chat, turns_of
 from corpusmill.errors import DataError, UsageError
 from corpusmill.manifest import TOKEN_COLUMNS, Manifest, Shard
 
@@ -128,7 +128,7 @@ def packing_for(manifest: Manifest, seq_len: int, pad: bool) -> tuple[Packing, l
             raise UsageError(
                 "Dialogues need tokens to be packed. Pass pad=True, or build with [tokenize]."
             )
-        return packing, [name for name in columns if name in READ or name == "text"]
+        return packing, [name for name in columns if name in CHAT_COLUMNS or name == "text"]
     if columns.get("text") != "string":
         raise UsageError(
             f"{manifest.name} has no tokens, dialogues or `text`. Build it with [tokenize]."

@@ -16,7 +16,7 @@ from corpusmill.ingest.sources.compression import strip_codec
 from corpusmill.ingest.sources.names import split_glob
 from corpusmill.ingest.sources.remote import read_small
 from corpusmill.ingest.sources.settings import Source
-from corpusmill.ingest.sources.urls import below, is_url, is_web, last_name, public
+from corpusmill.ingest.sources.urls import is_url, is_web, join_url, last_name, redacted
 from corpusmill.recipe.messages import explain
 from corpusmill.recipe.model import Recipe
 from corpusmill.write.tokens.settings import Tokenize
@@ -29,10 +29,10 @@ def load_recipe(
 ) -> Recipe:
     """Load a TOML file or its URL, or make a recipe for a data file, folder, glob or URL."""
     here = str(Path.cwd())
-    if public(target).lower().endswith(".toml"):
+    if redacted(target).lower().endswith(".toml"):
         if format:
             raise UsageError("--format is for a path. In a recipe, set `format` in the [[source]].")
-        folder = public(_absolute(target, here)).rpartition("/")[0] or "/"
+        folder = redacted(_absolute(target, here)).rpartition("/")[0] or "/"
         content = _read_toml(target)
     else:
         folder = here
@@ -48,7 +48,7 @@ def load_recipe(
         written = Recipe.model_validate(defaults | content | {k: v for k, v in given.items() if v})
     except ValidationError as error:
         faults = dict.fromkeys(
-            f"{public(target)}: {explain(fault, Recipe)}" for fault in error.errors()
+            f"{redacted(target)}: {explain(fault, Recipe)}" for fault in error.errors()
         )
         raise UsageError("\n".join(faults)) from None
     places = {
@@ -81,7 +81,7 @@ def load_recipe(
 def _anchored(source: Source, folder: str, recipe: Recipe) -> Source:
     path, mirror = source.path, source.mirror and _absolute(source.mirror, folder)
     if path and mirror and not is_url(path):
-        path, mirror = below(mirror, path), None
+        path, mirror = join_url(mirror, path), None
     inherited = {
         "convert": source.convert or recipe.convert,
         "on_bad_file": source.on_bad_file or recipe.limits.on_bad_file,
@@ -94,7 +94,7 @@ def _anchored(source: Source, folder: str, recipe: Recipe) -> Source:
 def _local(path: str, folder: str) -> Path:
     if is_url(place := _absolute(path, folder)):
         raise UsageError(
-            f"{public(place)} has to be a file on this machine. Give its absolute path."
+            f"{redacted(place)} has to be a file on this machine. Give its absolute path."
         )
     return Path(place)
 
@@ -125,7 +125,7 @@ def _with_paths(settings: Tokenize, folder: str) -> Tokenize:
 
 
 def _read_toml(target: str) -> dict[str, Any]:
-    shown = public(target)
+    shown = redacted(target)
     try:
         data = read_small(target) if is_url(target) else Path(target).expanduser().read_bytes()
         return tomllib.loads(data.decode("utf-8-sig"))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.core.arrays import Indices
-from corpusmill.core.chat import READ, Shape, convert
+from corpusmill.core.chat import CHAT_COLUMNS, Shape, convert
 from corpusmill.core.schema.isolate import isolate
 from corpusmill.core.schema.types import stored
 from corpusmill.core.schema.values import Row
@@ -16,7 +16,7 @@ ROWS_AT_ONCE = 1 << 14
 
 
 def convert_rows(parsed: Parsed, shape: Shape) -> None:
-    parsed.loose = _converted(parsed.loose, shape, parsed)
+    parsed.python_rows = _converted(parsed.python_rows, shape, parsed)
     parsed.tables = [
         each
         for at, table in parsed.tables
@@ -41,7 +41,7 @@ def _convert_table(
     at: Indices, table: pa.Table, shape: Shape, parsed: Parsed
 ) -> Iterator[tuple[Indices, pa.Table]]:
     """Only the columns of the dialogue leave Arrow, so the others keep their types."""
-    names = [name for name in table.column_names if name in READ]
+    names = [name for name in table.column_names if name in CHAT_COLUMNS]
     values = table.select(names).to_pylist() if names else [{}] * len(at)
     good = _converted(dict(zip(at.tolist(), values, strict=True)), shape, parsed)
     places, rows = np.fromiter(good, np.int64), list(good.values())

@@ -71,11 +71,11 @@ def _excesses(parts: list[PartSummary], max_rate: float) -> Iterator[_Excess]:
         rejects[source, None] += int(summary.rejected.sum())
         if not summary.findings.one_row_per_file:
             counts = zip(
-                summary.part.outlines, totals.tolist(), summary.rejected.tolist(), strict=True
+                summary.part.piece_infos, totals.tolist(), summary.rejected.tolist(), strict=True
             )
-            for outline, total, rejected in counts:
-                rows[source, outline.file] += total
-                rejects[source, outline.file] += rejected
+            for piece_info, total, rejected in counts:
+                rows[source, piece_info.file] += total
+                rejects[source, piece_info.file] += rejected
     for source, file in sorted(+rejects, key=lambda key: key[1] is None):
         limit = max(max_rate, MOST_OF_A_FILE) if file else max_rate
         if rejects[source, file] / rows[source, file] > limit:

@@ -20,7 +20,7 @@ class RowLocator:
         line = 1
         for summary in parts:
             row_id = first_row_id(summary.index)
-            for piece, count in zip(summary.part.outlines, summary.lines.tolist(), strict=True):
+            for piece, count in zip(summary.part.piece_infos, summary.lines.tolist(), strict=True):
                 line = line if piece.line is None else piece.line
                 files.append(piece.file)
                 first_ids.append(row_id)

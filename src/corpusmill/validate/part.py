@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.core.arrays import FieldPath, Indices
-from corpusmill.core.schema.census import Census, Slot
-from corpusmill.core.schema.choose import Schema
+from corpusmill.core.schema.infer import Schema
 from corpusmill.core.schema.sparse import MOST_CELLS, TooSparseError
+from corpusmill.core.schema.stats import FieldStats, SchemaStats
 from corpusmill.core.schema.types import parse_type
 from corpusmill.core.splits import SPLITS
 from corpusmill.dedup.plan import DedupPlan
 from corpusmill.errors import BadFileError, DataError
 from corpusmill.ingest.parts import Cut, Part, plan_division
-from corpusmill.ingest.sources.inputs import Outline
+from corpusmill.ingest.sources.inputs import PieceInfo
 from corpusmill.validate.rows import Findings, ResolvedSchema, ValidRows, parse_part, piece_indices
 from corpusmill.validate.settings import ValidationRules
 from corpusmill.work import products
@@ -79,9 +79,9 @@ class PartSummary:
 class _Saved(NamedTuple):
     """A PartSummary in the build cache."""
 
-    division: tuple[list[Outline], list[Cut]] | None
+    division: tuple[list[PieceInfo], list[Cut]] | None
     digest: str
-    census: list[tuple[FieldPath, Slot]]
+    stats: list[tuple[FieldPath, FieldStats]]
     types: dict[str, str]
     lenient: list[str]
     plan: DedupPlan
@@ -146,11 +146,11 @@ def _validate(
         return
     if len(division) == 1:
         raise DataError(
-            f"{part.outlines[0].file}: a row lacks over {MOST_CELLS:,} of the fields that its "
+            f"{part.piece_infos[0].file}: a row lacks over {MOST_CELLS:,} of the fields that its "
             'lists have. Give their column the type "json" under [schema].'
         )
-    for outlines, cuts in division:
-        yield from _validate(part.division(outlines, cuts), key, given, rules, store)
+    for piece_infos, cuts in division:
+        yield from _validate(part.division(piece_infos, cuts), key, given, rules, store)
 
 
 def count_by_piece(rows: pa.Table, lines: Indices) -> Indices:
@@ -169,9 +169,9 @@ def _put(valid: ValidRows, summary: PartSummary, store: PartStore) -> None:
 def _save(summary: PartSummary) -> _Saved:
     part, findings = summary.part, summary.findings
     return _Saved(
-        division=(part.outlines, list(part.cuts)) if part.cuts else None,
+        division=(part.piece_infos, list(part.cuts)) if part.cuts else None,
         digest=part.digest,
-        census=list(findings.census.items()),
+        stats=list(findings.stats.items()),
         types=findings.used.schema.type_names(),
         lenient=sorted(findings.used.schema.lenient),
         plan=findings.used.plan,
@@ -183,9 +183,9 @@ def _save(summary: PartSummary) -> _Saved:
 
 def _restore(saved: _Saved, part: Part, key: str, given: ResolvedSchema | None) -> PartSummary:
     if saved.division:
-        outlines, cuts = saved.division
-        part = replace(part, outlines=outlines, cuts=tuple(cuts), digest=saved.digest)
+        piece_infos, cuts = saved.division
+        part = replace(part, piece_infos=piece_infos, cuts=tuple(cuts), digest=saved.digest)
     columns = {name: parse_type(kind) for name, kind in saved.types.items()}
     used = given or ResolvedSchema(Schema(columns, frozenset(saved.lenient)), saved.plan)
-    findings = Findings(Census(saved.census), used, *saved.flags, *saved.names)
+    findings = Findings(SchemaStats(saved.stats), used, *saved.flags, *saved.names)
     return PartSummary(part, key, given, findings, np.array(saved.counts, np.int64), part.node)

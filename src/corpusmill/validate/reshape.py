@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.core.arrays import Indices, as_array, valid_mask
-from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.infer import Declared
 from corpusmill.core.schema.types import stored
 from corpusmill.ingest.formats.base import Parsed
 from corpusmill.ingest.sources.settings import Source
@@ -53,7 +53,9 @@ def reshape(parsed: Parsed, source: Source, named: Collection[str]) -> frozenset
 
 
 def _names(parsed: Parsed) -> set[str]:
-    return set().union(*(table.column_names for _, table in parsed.tables), *parsed.loose.values())
+    return set().union(
+        *(table.column_names for _, table in parsed.tables), *parsed.python_rows.values()
+    )
 
 
 def _keep(parsed: Parsed, names: set[str]) -> None:
@@ -61,8 +63,9 @@ def _keep(parsed: Parsed, names: set[str]) -> None:
         parsed.tables = [
             (at, t.select([n for n in t.column_names if n in names])) for at, t in parsed.tables
         ]
-        parsed.loose = {
-            at: {n: v for n, v in row.items() if n in names} for at, row in parsed.loose.items()
+        parsed.python_rows = {
+            at: {n: v for n, v in row.items() if n in names}
+            for at, row in parsed.python_rows.items()
         }
 
 
@@ -75,9 +78,11 @@ def _filled(table: pa.Table, name: str) -> np.typing.NDArray[np.bool_]:
 
 
 def _with_both(parsed: Parsed, one: str, other: str) -> Indices:
-    loose = [at for at, row in parsed.loose.items() if None not in (row.get(one), row.get(other))]
+    python_rows = [
+        at for at, row in parsed.python_rows.items() if None not in (row.get(one), row.get(other))
+    ]
     found = (at[_filled(table, one) & _filled(table, other)] for at, table in parsed.tables)
-    return np.concatenate([np.array(loose, np.int64), *found])
+    return np.concatenate([np.array(python_rows, np.int64), *found])
 
 
 def _rename(parsed: Parsed, rename: Mapping[str, str]) -> None:
@@ -96,9 +101,9 @@ def _rename(parsed: Parsed, rename: Mapping[str, str]) -> None:
         (at, table.rename_columns([rename.get(name, name) for name in table.column_names]))
         for at, table in parsed.tables
     ]
-    parsed.loose = {
+    parsed.python_rows = {
         at: {rename.get(name, name): value for name, value in row.items() if value is not None}
-        for at, row in parsed.loose.items()
+        for at, row in parsed.python_rows.items()
         if at not in parsed.rejects
     }
 
@@ -124,10 +129,11 @@ def _pick(parsed: Parsed, names: list[str]) -> None:
         if good.any():
             tables.append((at[good], table if good.all() else table.filter(good)))
     rows = {
-        at: {n: row[n] for n in names if row.get(n) is not None} for at, row in parsed.loose.items()
+        at: {n: row[n] for n in names if row.get(n) is not None}
+        for at, row in parsed.python_rows.items()
     }
     parsed.rejects |= {at: reason for at, row in rows.items() if not row}
-    parsed.tables, parsed.loose = tables, {at: row for at, row in rows.items() if row}
+    parsed.tables, parsed.python_rows = tables, {at: row for at, row in rows.items() if row}
 
 
 def _set(parsed: Parsed, name: str, value: object) -> None:
@@ -136,5 +142,5 @@ def _set(parsed: Parsed, name: str, value: object) -> None:
     parsed.tables = [
         (at, t.append_column(name, pa.repeat(cell, len(at)))) for at, t in parsed.tables
     ]
-    for row in parsed.loose.values():
+    for row in parsed.python_rows.values():
         row[name] = value

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from corpusmill.core.row_ids import first_row_id
-from corpusmill.core.schema.census import Census, path_name
-from corpusmill.core.schema.choose import Conflict, Schema, choose, pads_to
-from corpusmill.core.schema.types import JSON, STRING, described, family, type_name
+from corpusmill.core.schema.infer import Conflict, Schema, infer_schema, pads_to
+from corpusmill.core.schema.stats import SchemaStats, path_name
+from corpusmill.core.schema.types import JSON, STRING, describe_kind, family, type_name
 from corpusmill.core.settings import toml_key, toml_string
 from corpusmill.dedup.plan import DedupPlan, make_plan
 from corpusmill.errors import DataError
@@ -47,7 +47,7 @@ class CorpusSchema:
             return True
         if guess == self.schema:
             return False
-        for name in findings.census.columns() & self.schema.columns.keys():
+        for name in findings.stats.columns() & self.schema.columns.keys():
             # A column that lost all its rows to rejects is not in the guess: they may fit now.
             if name not in guess.columns or (name in guess.lenient) != (
                 name in self.schema.lenient
@@ -60,46 +60,46 @@ class CorpusSchema:
 
 def resolve_schema(parts: list[PartSummary], rules: ValidationRules) -> CorpusSchema:
     """Merge what the parts have found. Raises DataError if a column has two common types."""
-    census, filled = _merged(parts)
-    schema, conflicts = choose(census, rules.declared)
+    stats, filled = _merged(parts)
+    schema, conflicts = infer_schema(stats, rules.declared)
     if conflicts:
         locator = RowLocator(parts)
-        raise DataError("\n".join(_explain(each, census, rules, locator) for each in conflicts))
-    columns = columns_in_use(schema, census, filled, rules)
+        raise DataError("\n".join(_explain(each, stats, rules, locator) for each in conflicts))
+    columns = columns_in_use(schema, stats, filled, rules)
 
     plans, source_columns = {}, {}
     for source in rules.sources:
         own_parts = [summary for summary in parts if summary.part.source == source]
-        census, filled = _merged(own_parts)
-        own = own_columns(columns, census, filled)
+        stats, filled = _merged(own_parts)
+        own = own_columns(columns, stats, filled)
         rows = sum(int(summary.sound.sum()) for summary in own_parts)
-        incomplete = [name for name in own if census.count((name,)) < rows]
+        incomplete = [name for name in own if stats.count((name,)) < rows]
         plans[source] = make_plan(rules.dedup, own, rules.constants, incomplete)
         source_columns[source] = list(own)
     return CorpusSchema(Schema(columns, schema.lenient), plans, source_columns)
 
 
-def _merged(parts: list[PartSummary]) -> tuple[Census, set[str]]:
-    """The census of several parts, and the columns in which any has a value."""
-    census = Census()
+def _merged(parts: list[PartSummary]) -> tuple[SchemaStats, set[str]]:
+    """The statistics of several parts, and the columns in which any has a value."""
+    stats = SchemaStats()
     filled: set[str] = set()
     for summary in parts:
-        census.add_part(summary.findings.census, first_row_id(summary.index))
-        check_width(census, summary.part.outlines[0].file)
+        stats.add_part(summary.findings.stats, first_row_id(summary.index))
+        check_width(stats, summary.part.piece_infos[0].file)
         filled |= summary.findings.filled_columns
-    return census, filled
+    return stats, filled
 
 
 def _explain(
-    conflict: Conflict, census: Census, rules: ValidationRules, locator: RowLocator
+    conflict: Conflict, stats: SchemaStats, rules: ValidationRules, locator: RowLocator
 ) -> str:
     sides = ", but ".join(
-        f"{described(kind)} at {locator.name(tally.first)} ({tally.count:,} in all)"
-        for kind, tally in conflict.sides[:2]
+        f"{describe_kind(kind)} at {locator.name(type_stats.first)} ({type_stats.count:,} in all)"
+        for kind, type_stats in conflict.sides[:2]
     )
-    trial = {**rules.declared, conflict.path: _common_type(conflict, census)}
+    trial = {**rules.declared, conflict.path: _common_type(conflict, stats)}
     column = str(conflict.path[0])
-    kind = choose(census, trial)[0].columns[column]
+    kind = infer_schema(stats, trial)[0].columns[column]
     line = f"{toml_key(column)} = {toml_string(type_name(kind))}"
     return (
         f"`{path_name(conflict.path)}` is {sides}.\n"
@@ -107,9 +107,9 @@ def _explain(
     )
 
 
-def _common_type(conflict: Conflict, census: Census) -> pa.DataType:
+def _common_type(conflict: Conflict, stats: SchemaStats) -> pa.DataType:
     families = {family(kind) for kind, _ in conflict.sides}
-    items = census.get((*conflict.path, None))
+    items = stats.get((*conflict.path, None))
     if families == {"list", "string"} and items and items.kinds.keys() == {"string"}:
         return pa.large_list(STRING)
     return JSON if families & {"struct", "list", "map"} else STRING

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from corpusmill.core.arrays import Indices, as_array, valid_mask
 from corpusmill.core.schema.assemble import assemble_table
-from corpusmill.core.schema.census import Census
-from corpusmill.core.schema.choose import MAX_FIELDS, Schema, by_path, choose, opaque_paths
 from corpusmill.core.schema.column import Column
-from corpusmill.core.schema.conform import Faults, conform_table, shown
+from corpusmill.core.schema.conform import RowErrors, conform_table, show_value
+from corpusmill.core.schema.infer import MAX_FIELDS, Schema, by_path, infer_schema, opaque_paths
 from corpusmill.core.schema.sparse import check_cells, empty_cells, in_use
+from corpusmill.core.schema.stats import SchemaStats
 from corpusmill.core.schema.types import JSON, STRING
 from corpusmill.dedup.layouts import is_text_name
 from corpusmill.dedup.plan import DedupPlan, make_plan
@@ -54,7 +54,7 @@ class ValidRows(NamedTuple):
 class Findings(NamedTuple):
     """What a part shows of the corpus's schema."""
 
-    census: Census
+    stats: SchemaStats
     used: ResolvedSchema
     may_be_respelt: bool
     """Whether a number may have become text in a spelling other than its own."""
@@ -77,25 +77,25 @@ def parse_part(
     pieces = part.pieces(scratch)
     parsed = pieces[0].format.parse(pieces, as_in_files(known_types, source))
     column_names = reshape(parsed, source, rules.named)
-    census = _take_census(parsed, rules, part)
+    stats = _take_census(parsed, rules, part)
 
-    guess, _ = choose(census, known_types)
+    guess, _ = infer_schema(stats, known_types)
     needed = rules.needed(part.source, given.plan if given else None)
     lenient = (given.schema if given else guess).lenient
-    schema = Schema(in_use(guess.columns, census, needed), lenient)
+    schema = Schema(in_use(guess.columns, stats, needed), lenient)
     if not given and (len(pieces) > 1 or pieces[0].format.recut):
-        row_count = len(parsed.loose) + sum(len(offsets) for offsets, _ in parsed.tables)
-        check_cells(empty_cells(census, row_count))
+        row_count = len(parsed.python_rows) + sum(len(offsets) for offsets, _ in parsed.tables)
+        check_cells(empty_cells(stats, row_count))
     offsets, table = _conform(parsed, schema)
     offsets, table = _reject(
         _check_values(table, rules.checks(part.source)), offsets, table, parsed
     )
 
     filled = frozenset(name for name in table.column_names if table[name].null_count < len(table))
-    columns = columns_in_use(schema, census, filled, rules)
+    columns = columns_in_use(schema, stats, filled, rules)
     used = given or ResolvedSchema(
         Schema(columns, lenient),
-        make_plan(rules.dedup, own_columns(columns, census, filled), rules.constants),
+        make_plan(rules.dedup, own_columns(columns, stats, filled), rules.constants),
     )
     plan = used.plan
     if plan.content and plan.documents and is_text_name(plan.content):
@@ -105,11 +105,11 @@ def parse_part(
     splits = carve(named_splits, table, rules.carve, plan) if rules.carve else named_splits
     positions = pa.table({"offset": offsets, "split": splits, "carved": splits != named_splits})
     may_be_respelt = not given and any(
-        kind in (STRING, JSON) and path not in known_types and "float64" in census[path].kinds
+        kind in (STRING, JSON) and path not in known_types and "float64" in stats[path].kinds
         for path, kind in by_path(columns).items()
     )
     valid = ValidRows(positions, _rejects(parsed, part), _removals(parsed, part), table)
-    findings = Findings(census, used, may_be_respelt, parsed.by_file, filled, column_names)
+    findings = Findings(stats, used, may_be_respelt, parsed.by_file, filled, column_names)
     return valid, findings, parsed.lines
 
 
@@ -119,7 +119,7 @@ def piece_indices(offsets: Indices, lines: Indices) -> Indices:
 
 
 def _splits(offsets: Indices, part: Part, parsed: Parsed) -> NDArray[np.uint8]:
-    of_pieces = np.array([outline.split for outline in part.outlines], np.uint8)
+    of_pieces = np.array([piece_info.split for piece_info in part.piece_infos], np.uint8)
     return of_pieces[piece_indices(offsets, parsed.lines)]
 
 
@@ -138,46 +138,46 @@ def _removals(parsed: Parsed, part: Part) -> pa.Table:
 
 
 def columns_in_use(
-    schema: Schema, census: Census, filled: Collection[str], rules: ValidationRules
+    schema: Schema, stats: SchemaStats, filled: Collection[str], rules: ValidationRules
 ) -> dict[str, pa.DataType]:
     """The schema's columns, without those that only rejected rows have values in."""
     return {
         name: kind
         for name, kind in schema.columns.items()
-        if name in filled or name in rules.columns or not census.count((name,))
+        if name in filled or name in rules.columns or not stats.count((name,))
     }
 
 
 def own_columns(
-    columns: Mapping[str, pa.DataType], census: Census, filled: Collection[str]
+    columns: Mapping[str, pa.DataType], stats: SchemaStats, filled: Collection[str]
 ) -> dict[str, pa.DataType]:
     """The columns that some rows have values in, and their `text` even if it is always null."""
     return {
         name: kind
         for name, kind in columns.items()
-        if name in filled or (name.lower() == "text" and (name,) in census)
+        if name in filled or (name.lower() == "text" and (name,) in stats)
     }
 
 
-def _take_census(parsed: Parsed, rules: ValidationRules, part: Part) -> Census:
-    census, opaque = Census(), opaque_paths(rules.declared)
+def _take_census(parsed: Parsed, rules: ValidationRules, part: Part) -> SchemaStats:
+    stats, opaque = SchemaStats(), opaque_paths(rules.declared)
     for offsets, table in parsed.tables:
-        census.add_table(table, offsets)
-    for offset, row in parsed.loose.items():
-        census.add_row(row, offset, opaque)
-        if len(census) > MAX_FIELDS:
+        stats.add_table(table, offsets)
+    for offset, row in parsed.python_rows.items():
+        stats.add_row(row, offset, opaque)
+        if len(stats) > MAX_FIELDS:
             break
-    check_width(census, part.outlines[0].file)
+    check_width(stats, part.piece_infos[0].file)
     for check in rules.field_checks.get(part.source, ()):
-        check(census.keys(), part.outlines[0].file)
-    return census
+        check(stats.keys(), part.piece_infos[0].file)
+    return stats
 
 
-def check_width(census: Census, file: str) -> None:
+def check_width(stats: SchemaStats, file: str) -> None:
     """Refuse rows with more than MAX_FIELDS different fields."""
-    if len(census) <= MAX_FIELDS:
+    if len(stats) <= MAX_FIELDS:
         return
-    columns = [path[0] for path in census]
+    columns = [path[0] for path in stats]
     widest = max(dict.fromkeys(columns), key=columns.count)
     advice = (
         f'To keep `{widest}` as JSON text, put {widest} = "json" under [schema].'
@@ -190,10 +190,10 @@ def check_width(census: Census, file: str) -> None:
 def _conform(parsed: Parsed, schema: Schema) -> tuple[Indices, pa.Table]:
     """All valid rows as one table, in order."""
     groups = [(offsets, *conform_table(table, schema)) for offsets, table in parsed.tables]
-    if parsed.loose or not groups:
-        offsets = np.fromiter(parsed.loose, np.int64)
-        groups.append((offsets, *assemble_table(list(parsed.loose.values()), schema)))
-    good = [_reject(faults, offsets, table, parsed) for offsets, table, faults in groups]
+    if parsed.python_rows or not groups:
+        offsets = np.fromiter(parsed.python_rows, np.int64)
+        groups.append((offsets, *assemble_table(list(parsed.python_rows.values()), schema)))
+    good = [_reject(errors, offsets, table, parsed) for offsets, table, errors in groups]
     offsets = np.concatenate([some for some, _ in good])
     table = pa.concat_tables(rows for _, rows in good)
     if (np.diff(offsets) < 0).any():
@@ -203,32 +203,32 @@ def _conform(parsed: Parsed, schema: Schema) -> tuple[Indices, pa.Table]:
 
 
 def _reject(
-    faults: Faults, offsets: Indices, table: pa.Table, parsed: Parsed
+    errors: RowErrors, offsets: Indices, table: pa.Table, parsed: Parsed
 ) -> tuple[Indices, pa.Table]:
     """Add the faulty rows to the rejects, and return the others."""
-    if not faults:
+    if not errors:
         return offsets, table
-    parsed.rejects |= {int(offsets[row]): reason for row, reason in faults.items()}
+    parsed.rejects |= {int(offsets[row]): reason for row, reason in errors.items()}
     good = np.ones(len(offsets), np.bool_)
-    good[list(faults)] = False
+    good[list(errors)] = False
     return offsets[good], table.filter(good)
 
 
-def _missing(table: pa.Table, name: str) -> Faults:
+def _missing(table: pa.Table, name: str) -> RowErrors:
     rows = np.flatnonzero(~valid_mask(as_array(table[name])))
     return dict.fromkeys(rows.tolist(), f"`{name}` is missing or null.")
 
 
-def _check_values(table: pa.Table, columns: dict[str, Column]) -> Faults:
-    faults: Faults = {}
+def _check_values(table: pa.Table, columns: dict[str, Column]) -> RowErrors:
+    errors: RowErrors = {}
     for name, column in columns.items():
         if column.required:
-            faults = _missing(table, name) | faults
+            errors = _missing(table, name) | errors
         if (allowed := column.allowed()) is not None:
             cells = as_array(table[name])
-            options = ", ".join(map(shown, column.values or []))
+            options = ", ".join(map(show_value, column.values or []))
             strays = valid_mask(cells) & ~pc.is_in(cells, allowed).to_numpy(False)
             for row in np.flatnonzero(strays).tolist():
-                value = shown(cells[row].as_py())
-                faults.setdefault(row, f"`{name}` is {value}, which is not one of {options}.")
-    return faults
+                value = show_value(cells[row].as_py())
+                errors.setdefault(row, f"`{name}` is {value}, which is not one of {options}.")
+    return errors

@@ -7,8 +7,8 @@ from functools import cached_property
 from pydantic import model_validator
 
 from corpusmill.core.arrays import FieldPath
-from corpusmill.core.schema.choose import Declared, by_path
 from corpusmill.core.schema.column import Column
+from corpusmill.core.schema.infer import Declared, by_path
 from corpusmill.core.schema.types import parse_type
 from corpusmill.core.settings import Names, Settings, Share
 from corpusmill.dedup.plan import Dedup, DedupPlan
@@ -82,7 +82,7 @@ class ValidationRules:
         dedup = self.dedup.on, self.dedup.leak_on, self.dedup.near
         names = sorted(self.spellings), sorted(self.constants)
         return [
-            self.sources[source].treatment(),
+            self.sources[source].cache_key(),
             self.checks(source),
             self.columns,
             dedup,

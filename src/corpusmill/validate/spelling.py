@@ -15,8 +15,8 @@ def unify_spellings(parts: list[PartSummary], rules: ValidationRules) -> tuple[s
     """
     counts: Counter[str] = Counter()
     for summary in parts:
-        census = summary.findings.census
-        counts.update({name: census.count((name,)) for name in census.columns()})
+        stats = summary.findings.stats
+        counts.update({name: stats.count((name,)) for name in stats.columns()})
     spellings = defaultdict(list)
     for name in sorted(counts):
         spellings[folded(name)].append(name)

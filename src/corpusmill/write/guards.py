@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from corpusmill.core.schema.choose import pads_to
+from corpusmill.core.schema.infer import pads_to
 from corpusmill.core.schema.types import parse_type
 from corpusmill.errors import DataError
 from corpusmill.ingest.sources.names import matches_anywhere

@@ -68,7 +68,9 @@ def _input_entries(
     for written in parts:
         part = written.part.summary.part
         counts = written.part.kept_counts.tolist()
-        for file, piece, rows in zip(part.inputs_of_pieces(), part.outlines, counts, strict=True):
+        for file, piece, rows in zip(
+            part.inputs_of_pieces(), part.piece_infos, counts, strict=True
+        ):
             splits[file.file].update(compress(SPLITS, rows))
             if piece.file in written.takedown_files:
                 with_takedowns.add(file.file)

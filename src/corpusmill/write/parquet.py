@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from corpusmill.core.arrays import walk_fields
-from corpusmill.core.chunk_checksums import seal
+from corpusmill.core.chunk_checksums import add_checksums
 from corpusmill.core.schema.types import STRING
 from corpusmill.manifest import DataFile, Shard
 from corpusmill.store import Store
@@ -48,7 +48,7 @@ def put_shards(rows: pa.Table, source: str, tokenized: bool, store: Store) -> It
 def _write_shard(
     rows: pa.Table, groups: list[int], source: str, tokenized: bool, store: Store
 ) -> Shard:
-    data, footer = seal(_parquet(rows, groups, tokenized))
+    data, footer = add_checksums(_parquet(rows, groups, tokenized))
     return Shard(
         **dict(_put(data, len(rows), store)),
         footer_bytes=len(footer),

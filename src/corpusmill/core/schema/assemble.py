@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.schema.choose import Schema
-from corpusmill.core.schema.conform import Faults, Target, as_json, cast_cells, conform, targets
-from corpusmill.core.schema.types import JSON, STRING, described, family, kind_of, stored
-from corpusmill.core.schema.values import Decimals, Row, kind_of_value
+from corpusmill.core.schema.conform import RowErrors, Target, as_json, cast_cells, conform, targets
+from corpusmill.core.schema.infer import Schema
+from corpusmill.core.schema.types import JSON, STRING, describe_kind, family, kind_of, stored
+from corpusmill.core.schema.values import DecimalText, Row, kind_of_value
 
 
-def assemble_table(rows: list[Row], schema: Schema) -> tuple[pa.Table, Faults]:
+def assemble_table(rows: list[Row], schema: Schema) -> tuple[pa.Table, RowErrors]:
     """Build a table of the schema's types from Python rows, and say which rows do not fit."""
-    faults: Faults = {}
+    errors: RowErrors = {}
     columns = [
         _assemble([row.get(name) for row in rows], target)
-        for name, target in targets(schema, faults).items()
+        for name, target in targets(schema, errors).items()
     ]
-    return pa.Table.from_arrays(columns, schema=schema.arrow()), faults
+    return pa.Table.from_arrays(columns, schema=schema.arrow()), errors
 
 
 def _assemble(values: list[Any], target: Target) -> pa.Array:
@@ -53,9 +53,9 @@ def _of_one_kind(kind: str | None, values: list[Any], target: Target) -> pa.Arra
     if kind in ("string", "bool"):
         return conform(pa.array(values, STRING if kind == "string" else pa.bool_()), target)
     if kind in ("int64", "float64") and family(want) in ("number", "string"):
-        texts = [value.text if isinstance(value, Decimals) else str(value) for value in values]
+        texts = [value.text if isinstance(value, DecimalText) else str(value) for value in values]
         return cast_cells(pa.array(texts, STRING), target)
     if kind:
         for index in range(len(values)):
-            target.refuse(index, described(kind))
+            target.refuse(index, describe_kind(kind))
     return pa.nulls(len(values), stored(target.type))

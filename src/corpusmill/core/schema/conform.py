@@ -9,13 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.core.arrays import FieldPath, Indices, as_array, list_offsets, valid_mask
-from corpusmill.core.schema.census import path_name
-from corpusmill.core.schema.choose import Schema
+from corpusmill.core.schema.infer import Schema
 from corpusmill.core.schema.isolate import isolate
-from corpusmill.core.schema.types import JSON, STRING, described, family, kind_of, stored, type_name
+from corpusmill.core.schema.stats import path_name
+from corpusmill.core.schema.types import (
+    JSON,
+    STRING,
+    describe_kind,
+    family,
+    kind_of,
+    stored,
+    type_name,
+)
 from corpusmill.core.schema.values import json_text
 
-Faults = dict[int, str]
+RowErrors = dict[int, str]
 """Why each bad row is bad, by its index."""
 
 SHOWN = 40
@@ -53,26 +61,26 @@ class Target:
         self.report(index, f"`{path_name(self.path)}` is {found}, but should be {wanted}.")
 
 
-def targets(schema: Schema, faults: Faults) -> dict[str, Target]:
-    """The target for each column of a schema. All of them report to `faults`."""
+def targets(schema: Schema, errors: RowErrors) -> dict[str, Target]:
+    """The target for each column of a schema. All of them report to `errors`."""
     return {
-        name: Target(kind, (name,), name in schema.lenient, faults.setdefault)
+        name: Target(kind, (name,), name in schema.lenient, errors.setdefault)
         for name, kind in schema.columns.items()
     }
 
 
-def conform_table(table: pa.Table, schema: Schema) -> tuple[pa.Table, Faults]:
+def conform_table(table: pa.Table, schema: Schema) -> tuple[pa.Table, RowErrors]:
     """Give a table the schema's types, and say which rows do not fit.
 
     No row moves. Columns that the table lacks are null.
     """
-    faults: Faults = {}
+    errors: RowErrors = {}
     names = set(table.column_names)
     columns = [
         conform(as_array(table[name]) if name in names else pa.nulls(len(table)), target)
-        for name, target in targets(schema, faults).items()
+        for name, target in targets(schema, errors).items()
     ]
-    return pa.Table.from_arrays(columns, schema=schema.arrow()), faults
+    return pa.Table.from_arrays(columns, schema=schema.arrow()), errors
 
 
 def conform(array: pa.Array, target: Target) -> pa.Array:
@@ -101,7 +109,7 @@ def conform(array: pa.Array, target: Target) -> pa.Array:
     if _converts(family(have), family(want), target.lenient):
         return cast_cells(array, target)
     for index in np.flatnonzero(valid_mask(array)).tolist():
-        target.refuse(index, described(have))
+        target.refuse(index, describe_kind(have))
     return pa.nulls(len(array), stored(target.type))
 
 
@@ -147,11 +155,11 @@ def cast_cells(array: pa.Array, target: Target) -> pa.Array:
     values = [pa.nulls(1, kind) if cast is None else cast for _, _, cast in done]
     result = pa.concat_arrays(values).take(encoded.indices)
     for index in np.flatnonzero(wanted & ~valid_mask(result)).tolist():
-        target.refuse(index, shown(array[index].as_py()))
+        target.refuse(index, show_value(array[index].as_py()))
     return result
 
 
-def shown(value: object) -> str:
+def show_value(value: object) -> str:
     """A value, short enough for a message."""
     text = json_text(value).decode()
     return text if len(text) <= SHOWN else f"{text[:SHOWN]}…"

@@ -6,8 +6,8 @@ from math import ceil
 import pyarrow as pa
 
 from corpusmill.core.arrays import FieldPath
-from corpusmill.core.schema.census import Census
-from corpusmill.core.schema.choose import by_path
+from corpusmill.core.schema.infer import by_path
+from corpusmill.core.schema.stats import SchemaStats
 
 CELLS_AT_ONCE = 4_000_000
 """Empty cells that a table is meant to hold at most."""
@@ -33,14 +33,14 @@ def check_cells(cells: float) -> None:
         raise TooSparseError(cells)
 
 
-def empty_cells(census: Census, rows: int) -> int:
+def empty_cells(stats: SchemaStats, rows: int) -> int:
     """How many nulls a table of these rows would hold, at any depth."""
 
     def length(path: FieldPath) -> int:
         in_list = None in path
-        return census.count(path[: len(path) - path[::-1].index(None)]) if in_list else rows
+        return stats.count(path[: len(path) - path[::-1].index(None)]) if in_list else rows
 
-    return sum(length(path) - slot.count for path, slot in census.items())
+    return sum(length(path) - field_stats.count for path, field_stats in stats.items())
 
 
 def rows_at_once(columns: Mapping[str, pa.DataType]) -> int:
@@ -50,9 +50,9 @@ def rows_at_once(columns: Mapping[str, pa.DataType]) -> int:
 
 
 def in_use(
-    columns: Mapping[str, pa.DataType], census: Census, needed: Collection[str]
+    columns: Mapping[str, pa.DataType], stats: SchemaStats, needed: Collection[str]
 ) -> dict[str, pa.DataType]:
-    """The columns that the census has or that are `needed`. Wide structs lose fields too."""
+    """The columns that the rows have or that are `needed`. Wide structs lose fields too."""
 
     def pruned(path: FieldPath, kind: pa.DataType) -> pa.DataType:
         if pa.types.is_large_list(kind):
@@ -61,11 +61,11 @@ def in_use(
             return kind
         fields = list(kind)
         if len(fields) > _NARROW_STRUCT:
-            fields = [field for field in fields if (*path, field.name) in census] or fields[:1]
+            fields = [field for field in fields if (*path, field.name) in stats] or fields[:1]
         return pa.struct([(each.name, pruned((*path, each.name), each.type)) for each in fields])
 
     return {
         name: pruned((name,), kind)
         for name, kind in columns.items()
-        if (name,) in census or name in needed
+        if (name,) in stats or name in needed
     }

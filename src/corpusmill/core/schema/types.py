@@ -148,7 +148,7 @@ def family(kind: str) -> str:
     return re.split(r"\d|\W", kind)[0]
 
 
-def described(kind: str) -> str:
+def describe_kind(kind: str) -> str:
     """A type's name as a message has it, such as "a number" or "an object"."""
     name = family(kind)
     return {"struct": "an object", "bool": "true or false"}.get(name, f"a {name}")

@@ -8,7 +8,7 @@ import msgspec
 Row = dict[str, Any]
 
 
-class Decimals:
+class DecimalText:
     """A number with a point or an exponent, as it was typed: `1.10` is not `1.1` as text."""
 
     __slots__ = ("text",)
@@ -20,14 +20,16 @@ class Decimals:
 _KINDS: dict[type, str] = {
     str: "string",
     int: "int64",
-    Decimals: "float64",
+    DecimalText: "float64",
     float: "float64",
     bool: "bool",
     list: "list",
     dict: "struct",
 }
 _ENCODER = msgspec.json.Encoder(
-    enc_hook=lambda value: msgspec.Raw(value.text) if isinstance(value, Decimals) else str(value),
+    enc_hook=lambda value: (
+        msgspec.Raw(value.text) if isinstance(value, DecimalText) else str(value)
+    ),
     decimal_format="number",
 )
 

@@ -17,13 +17,13 @@ from pydantic import field_validator
 from corpusmill.core.arrays import FieldPath, Indices, binary_array, bytes_and_offsets
 from corpusmill.core.kernel import read_only
 from corpusmill.core.schema.types import STRING
+from corpusmill.curate.edits.candidates import Candidate, find_candidates
 from corpusmill.curate.edits.context import Match
 from corpusmill.curate.edits.emails import find_emails, find_spelled_emails
 from corpusmill.curate.edits.fold import Folded, fold
 from corpusmill.curate.edits.ips import find_ipv4, find_ipv6
 from corpusmill.curate.edits.phones import find_phones
 from corpusmill.curate.edits.strings import rewrite_strings
-from corpusmill.curate.edits.suspects import Suspect, suspects
 from corpusmill.curate.step import Batch, Step, StepResult
 from corpusmill.errors import UsageError
 
@@ -32,11 +32,11 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 _Finder = Callable[[memoryview, int, int], Iterable[Match]]
 _FINDERS: dict[int, tuple[Kind, _Finder]] = {
-    Suspect.EMAIL: ("email", find_emails),
-    Suspect.SPELLED_EMAIL: ("email", find_spelled_emails),
-    Suspect.IPV4: ("ip", find_ipv4),
-    Suspect.IPV6: ("ip", find_ipv6),
-    Suspect.PHONE: ("phone", find_phones),
+    Candidate.EMAIL: ("email", find_emails),
+    Candidate.SPELLED_EMAIL: ("email", find_spelled_emails),
+    Candidate.IPV4: ("ip", find_ipv4),
+    Candidate.IPV6: ("ip", find_ipv6),
+    Candidate.PHONE: ("phone", find_phones),
 }
 
 
@@ -96,8 +96,8 @@ def _values(kinds: Sequence[Kind], folded: Folded) -> Iterator[tuple[int, int, K
     """The start, the stop and the kind of each value in the folded bytes."""
     data = folded.data.data
     offsets = folded.offsets
-    for suspect, row, start, stop in suspects(read_only(folded.data), read_only(offsets)):
-        kind, find = _FINDERS[suspect]
+    for candidate, row, start, stop in find_candidates(read_only(folded.data), read_only(offsets)):
+        kind, find = _FINDERS[candidate]
         if kind in kinds:
             first = offsets.item(row)
             for match in find(data[first : offsets.item(row + 1)], start, stop):

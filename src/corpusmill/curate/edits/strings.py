@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import pyarrow as pa
 
 from corpusmill.core.arrays import FieldPath, as_array
-from corpusmill.core.schema.choose import Declared, by_path
+from corpusmill.core.schema.infer import Declared, by_path
 from corpusmill.core.schema.types import JSON, STRING
 from corpusmill.curate.step import Batch
 

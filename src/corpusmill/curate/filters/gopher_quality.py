@@ -39,6 +39,7 @@ class GopherQuality(Filter):
     chinese_stop_words: Names = list("的了是在和有不这這为為也就之而")  # noqa: RUF012
 
     def judge(self, rows: pa.Table) -> Verdict:
+        """Which rows break each rule. The rules for English spare texts in other languages."""
         texts = self.texts(rows)
         words = Words.of(texts)
         lines = Lines.of(pc.utf8_rtrim(texts, "\n")).trimmed()

@@ -37,6 +37,7 @@ class GopherRepetition(Filter):
     max_repeated_10grams: Limit = 0.1
 
     def judge(self, rows: pa.Table) -> Verdict:
+        """Which rows are empty, and which exceed each limit."""
         texts = self.texts(rows)
         sizes = lengths(texts)
         shares = {}

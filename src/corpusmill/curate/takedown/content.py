@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from corpusmill.core.arrays import Bytes, Hashes, Indices, as_array
-from corpusmill.core.chat import READ, is_chat
+from corpusmill.core.chat import CHAT_COLUMNS, is_chat
 from corpusmill.core.kernel import kernel
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.text import strings_in
@@ -34,7 +34,7 @@ def content_of(rows: pa.Table, plan: DedupPlan) -> pa.Table:
     if plan.documents:
         return pa.table({"text": rows[plan.content]})
     if not plan.content and is_chat(rows.column_names):
-        return rows.select([name for name in rows.column_names if name in READ])
+        return rows.select([name for name in rows.column_names if name in CHAT_COLUMNS])
     content = rows.select([name for name in rows.column_names if name.lower() not in _NOT_CONTENT])
     return content.rename_columns({plan.content: "text"}) if plan.content else content
 

@@ -6,21 +6,21 @@ from collections import defaultdict
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.infer import Declared
 from corpusmill.core.schema.types import STRING
 from corpusmill.core.splits import SPLITS
-from corpusmill.ingest.datasets.base import Arranged, Dataset, Members, Published
-from corpusmill.ingest.formats.base import Format, Parsed, Piece, Reading, uncut
+from corpusmill.ingest.datasets.base import Arranged, Dataset, DatasetFile, Members
+from corpusmill.ingest.formats.base import Format, Parsed, Piece, ReadOptions, uncut
 from corpusmill.ingest.formats.lines import file_texts
 from corpusmill.ingest.formats.spans import Spool
 
 _ALL = SPLITS[:3]
 _FILES = {
-    "cnn_stories.tgz": Published("85ac23a1926a831e8f46a6b8eaf57263", _ALL),
-    "dailymail_stories.tgz": Published("f9c5f565e8abe86c38bfa4ae8f96fd72", _ALL),
-    "all_train.txt": Published("c8ca98cfcb6cf3f99a404552568490bc", ("train",)),
-    "all_val.txt": Published("83a3c483b3ed38b1392285bed668bfee", ("dev",)),
-    "all_test.txt": Published("4f3ac04669934dbc746b7061e68a0258", ("test",)),
+    "cnn_stories.tgz": DatasetFile("85ac23a1926a831e8f46a6b8eaf57263", _ALL),
+    "dailymail_stories.tgz": DatasetFile("f9c5f565e8abe86c38bfa4ae8f96fd72", _ALL),
+    "all_train.txt": DatasetFile("c8ca98cfcb6cf3f99a404552568490bc", ("train",)),
+    "all_val.txt": DatasetFile("83a3c483b3ed38b1392285bed668bfee", ("dev",)),
+    "all_test.txt": DatasetFile("4f3ac04669934dbc746b7061e68a0258", ("test",)),
 }
 _ENDS = tuple(".!?'\")`\u2019\u201d")
 _MARKER = "@highlight"
@@ -30,7 +30,7 @@ def _story_id(piece: Piece) -> str:
     return piece.file.rpartition("/")[2].removesuffix(".story")
 
 
-def arrange(files: Members, reading: Reading, spool: Spool) -> Arranged:
+def arrange(files: Members, options: ReadOptions, spool: Spool) -> Arranged:
     """Give each story its split.
 
     A story is in a split if its name is the SHA-1 of a URL in that split's list.
@@ -47,7 +47,7 @@ def arrange(files: Members, reading: Reading, spool: Spool) -> Arranged:
     listed = [
         piece._replace(split=split) for piece in stories for split in splits[_story_id(piece)]
     ]
-    unlisted = [] if reading.split else [piece for piece in stories if not splits[_story_id(piece)]]
+    unlisted = [] if options.split else [piece for piece in stories if not splits[_story_id(piece)]]
     return listed, {piece.file: "in no list of URLs" for piece in unlisted}
 
 
@@ -81,7 +81,7 @@ def parse(pieces: list[Piece], known: Declared) -> Parsed:
 CNN_DAILYMAIL = Dataset(
     home="https://bj.bcebos.com/paddlenlp/datasets/cnn_dailymail/",
     files=_FILES,
-    members=lambda reading: ["*.story"],
+    members=lambda options: ["*.story"],
     arrange=arrange,
     format=Format("cnn_dailymail", (), uncut, parse),
 )

@@ -13,12 +13,12 @@ from typing import cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.infer import Declared
 from corpusmill.core.schema.types import STRING
 from corpusmill.core.splits import SPLITS
 from corpusmill.errors import DataError
-from corpusmill.ingest.datasets.base import Arranged, Dataset, Members, Published
-from corpusmill.ingest.formats.base import Format, Parsed, Piece, Reading
+from corpusmill.ingest.datasets.base import Arranged, Dataset, DatasetFile, Members
+from corpusmill.ingest.formats.base import Format, Parsed, Piece, ReadOptions
 from corpusmill.ingest.formats.delimited import plain_cells
 from corpusmill.ingest.formats.header import Header
 from corpusmill.ingest.formats.lines import cut_lines, line_texts
@@ -33,23 +33,23 @@ Layout = tuple[tuple[str, ...], bool, bool]
 """A row's languages; whether they are aligned; whether it gets a `language` column."""
 
 
-def _languages(reading: Reading) -> tuple[tuple[str, ...], bool]:
+def _languages(options: ReadOptions) -> tuple[tuple[str, ...], bool]:
     """Which, and whether they are aligned."""
-    names = [name.lower() for name in reading.languages or ["all"]]
-    aligned = "all" in names if reading.aligned is None else reading.aligned
+    names = [name.lower() for name in options.languages or ["all"]]
+    aligned = "all" in names if options.aligned is None else options.aligned
     return LANGUAGES if "all" in names else tuple(dict.fromkeys(names)), aligned
 
 
-def members(reading: Reading) -> list[str]:
+def members(options: ReadOptions) -> list[str]:
     """The archive members that the chosen languages need."""
-    train = [f"multinli.train.{language}.tsv" for language in _languages(reading)[0]]
+    train = [f"multinli.train.{language}.tsv" for language in _languages(options)[0]]
     return [*train, "xnli.dev.tsv", "xnli.test.tsv"]
 
 
-def arrange(files: Members, reading: Reading, spool: Spool) -> Arranged:
+def arrange(files: Members, options: ReadOptions, spool: Spool) -> Arranged:
     """Rewrite each split and language in the form of the train files, and cut it into pieces."""
     by_name = {piece.file.rpartition("/")[2]: piece for each in files.values() for piece in each}
-    languages, aligned = _languages(reading)
+    languages, aligned = _languages(options)
 
     def member(name: str) -> Piece:
         if name not in by_name:
@@ -57,7 +57,7 @@ def arrange(files: Members, reading: Reading, spool: Spool) -> Arranged:
         return by_name[name]
 
     pieces: list[Piece] = []
-    for split in [reading.split] if reading.split else SPLITS[:3]:
+    for split in [options.split] if options.split else SPLITS[:3]:
         for group in [languages] if aligned else [(language,) for language in languages]:
             if split == "train":
                 sources = [member(f"multinli.train.{language}.tsv") for language in group]
@@ -152,8 +152,8 @@ _FORMAT = Format("xnli", (), cut_lines, parse)
 XNLI = Dataset(
     home="https://bj.bcebos.com/paddlenlp/datasets/",
     files={
-        "XNLI-MT-1.0.zip": Published("fa3d8d6c3d1866cedc45680ba93c296e", ("train",)),
-        "XNLI-1.0.zip": Published("53393158739ec671c34f205efc7d1666", ("dev", "test")),
+        "XNLI-MT-1.0.zip": DatasetFile("fa3d8d6c3d1866cedc45680ba93c296e", ("train",)),
+        "XNLI-1.0.zip": DatasetFile("53393158739ec671c34f205efc7d1666", ("dev", "test")),
     },
     members=members,
     arrange=arrange,

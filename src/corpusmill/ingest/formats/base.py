@@ -8,8 +8,8 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt
 
 from corpusmill.core.arrays import Indices, Mask
-from corpusmill.core.schema.choose import Declared
 from corpusmill.core.schema.column import Column
+from corpusmill.core.schema.infer import Declared
 from corpusmill.core.schema.values import Row
 from corpusmill.core.settings import Names, Settings
 from corpusmill.core.splits import Split
@@ -20,7 +20,7 @@ PART_BYTES = 32 << 20
 MAX_ROW_BYTES = 128 << 20
 
 
-class Reading(Settings):
+class ReadOptions(Settings):
     """The keys of a `[[source]]` that its format or dataset reads."""
 
     delimiter: str | None = Field(None, pattern=r"^[\x01-\x09 !#-~]$")
@@ -77,7 +77,7 @@ class Parsed:
     raw: Callable[[int], bytes]
     """Gives the bytes of the row at an offset."""
     tables: list[tuple[Indices, pa.Table]] = field(default_factory=list)
-    loose: dict[int, Row] = field(default_factory=dict)
+    python_rows: dict[int, Row] = field(default_factory=dict)
     """Rows that fit none of the tables' schemas, as Python values."""
     rejects: dict[int, str] = field(default_factory=dict)
     filtered: dict[int, str] = field(default_factory=dict)
@@ -110,7 +110,7 @@ class Format:
 
     name: str
     suffixes: tuple[str, ...]
-    cut: Callable[[Piece, Reading, Spool], Iterable[Piece]]
+    cut: Callable[[Piece, ReadOptions, Spool], Iterable[Piece]]
     """Cut a whole file into pieces of about PART_BYTES, by its content alone."""
     parse: Callable[[list[Piece], Declared], Parsed]
     """Types that are already known may guide the parser. It need not apply them."""

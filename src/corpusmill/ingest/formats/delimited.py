@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from corpusmill.core.arrays import Indices, as_array, binary_array, bytes_and_offsets
-from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.infer import Declared
 from corpusmill.core.schema.sparse import check_cells
 from corpusmill.core.schema.types import STRING
-from corpusmill.ingest.formats.base import PART_BYTES, Format, Parsed, Piece, Reading
+from corpusmill.ingest.formats.base import PART_BYTES, Format, Parsed, Piece, ReadOptions
 from corpusmill.ingest.formats.header import HEAD_BYTES, Header, below_header
 from corpusmill.ingest.formats.lines import cut_lines_every, decoded, line_texts, read_joined
 from corpusmill.ingest.formats.quoted import BAD_QUOTE, LONE_CR, cut_records, scan
@@ -29,12 +29,12 @@ _FAULTS = {
 }
 
 
-def cut(file: Piece, reading: Reading, spool: Spool, usual: str) -> Iterator[Piece]:
+def cut(file: Piece, options: ReadOptions, spool: Spool, usual: str) -> Iterator[Piece]:
     """Find the header, and cut the rows below it.
 
     `usual` is the delimiter that the suffix implies.
     """
-    rows = below_header(_with_line_feeds(file, spool), reading, usual)
+    rows = below_header(_with_line_feeds(file, spool), options, usual)
     if rows and rows.size:
         yield from recut(rows, PART_BYTES)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from corpusmill.errors import DataError
-from corpusmill.ingest.formats.base import Piece, Reading
+from corpusmill.ingest.formats.base import Piece, ReadOptions
 from corpusmill.ingest.formats.lines import BOM, NOT_UTF8
 
 log = logging.getLogger(__name__)
@@ -45,16 +45,16 @@ class _Record(NamedTuple):
         return self.cells[: last + 1]
 
 
-def below_header(whole: Piece, reading: Reading, usual: str) -> Piece | None:
+def below_header(whole: Piece, options: ReadOptions, usual: str) -> Piece | None:
     """A file's rows, with its header as their layout. None for a file with no header or rows."""
     head = whole.head(HEAD_BYTES)
     start = len(BOM) if head.startswith(BOM) else 0
     lines = head[start:].split(b"\n", SAMPLE_ROWS * 20)[: SAMPLE_ROWS * 20]
     texts = [line.decode(errors="surrogateescape").removesuffix("\r") for line in lines]
-    delimiter = reading.delimiter or usual
-    if isinstance(reading.header, list):
-        quoting = delimiter != "\t" if reading.quoting is None else reading.quoting
-        header = Header(_unique(reading.header, whole.file), delimiter, quoting)
+    delimiter = options.delimiter or usual
+    if isinstance(options.header, list):
+        quoting = delimiter != "\t" if options.quoting is None else options.quoting
+        header = Header(_unique(options.header, whole.file), delimiter, quoting)
         return whole.within(start, None, 1)._replace(layout=header)
     if not any(text.strip(DELIMITERS + ' "') for text in texts):
         if whole.size <= HEAD_BYTES:
@@ -65,10 +65,10 @@ def below_header(whole: Piece, reading: Reading, usual: str) -> Piece | None:
 
     # The separator is the one that gives a header which the rows below it bear out.
     candidates = []
-    for delimiter in reading.delimiter or dict.fromkeys(usual + DELIMITERS):
-        quoting = _quoting(texts, delimiter) if reading.quoting is None else reading.quoting
-        records = _records(texts, delimiter, quoting, reading.header or 1)
-        index = 0 if reading.header else _header_index(records)
+    for delimiter in options.delimiter or dict.fromkeys(usual + DELIMITERS):
+        quoting = _quoting(texts, delimiter) if options.quoting is None else options.quoting
+        records = _records(texts, delimiter, quoting, options.header or 1)
+        index = 0 if options.header else _header_index(records)
         if records:
             record = records[index]
             rows = records[index + 1 :]
@@ -77,7 +77,7 @@ def below_header(whole: Piece, reading: Reading, usual: str) -> Piece | None:
             score = (True, *fit) if len(record.filled) > 1 else (False, False, False)
             candidates.append((score, record, width, index, delimiter, quoting))
     if not candidates:
-        raise _no_header(whole.file, reading.header or 1)
+        raise _no_header(whole.file, options.header or 1)
     _, record, width, titles, delimiter, quoting = max(candidates, key=lambda option: option[0])
 
     place = f"{whole.file}:{record.line}"
@@ -86,7 +86,7 @@ def below_header(whole: Piece, reading: Reading, usual: str) -> Piece | None:
         raise DataError(f"{place}: the header holds a lone CR. Lines must end in LF or CRLF.")
     if re.search("[\0\udc80-\udcff]", joined):
         raise DataError(f"{place}: {NOT_UTF8}")
-    if not reading.header and not _are_names(record.filled):
+    if not options.header and not _are_names(record.filled):
         raise _no_header(whole.file, record.line)
     if titles:
         log.warning("%s: taken as the header; what stands above it is a title, not rows.", place)

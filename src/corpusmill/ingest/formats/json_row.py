@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from corpusmill.core.schema.types import described
-from corpusmill.core.schema.values import Decimals, Row, json_text, kind_of_value
+from corpusmill.core.schema.types import describe_kind
+from corpusmill.core.schema.values import DecimalText, Row, json_text, kind_of_value
 from corpusmill.ingest.formats.lines import NOT_UTF8
 
 MAX_DEPTH = 32
@@ -24,7 +24,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Row:
     return row
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=Decimals)
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_float=DecimalText)
 
 
 def parse_row(raw: bytes) -> Row | None:
@@ -46,7 +46,8 @@ def parse_row(raw: bytes) -> Row | None:
     except json.JSONDecodeError as error:
         raise ValueError(_explained(error)) from None
     if not isinstance(row, dict):
-        raise ValueError(f"The row is {described(kind_of_value(row) or 'null')}, not an object.")
+        kind = describe_kind(kind_of_value(row) or "null")
+        raise ValueError(f"The row is {kind}, not an object.")
     if not row:
         raise ValueError("The row is an empty object.")
     if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _deeper(row, MAX_DEPTH):

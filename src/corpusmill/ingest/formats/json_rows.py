@@ -15,17 +15,17 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from corpusmill.core.arrays import FieldPath, Indices, Mask, bytes_and_offsets, walk_fields
-from corpusmill.core.schema.census import Census
-from corpusmill.core.schema.choose import (
+from corpusmill.core.schema.infer import (
     EXACT_IN_FLOAT,
     MAX_FIELDS,
     Declared,
-    choose,
+    infer_schema,
     opaque_paths,
     pads_to,
 )
 from corpusmill.core.schema.isolate import isolate
 from corpusmill.core.schema.sparse import check_cells, empty_cells
+from corpusmill.core.schema.stats import SchemaStats
 from corpusmill.core.schema.types import JSON, STRING, stored
 from corpusmill.ingest.formats.base import Parsed
 from corpusmill.ingest.formats.json_row import parse_row
@@ -72,29 +72,29 @@ def parse_rows(texts: pa.Array, framed: Mask, known: Declared, parsed: Parsed) -
     for offset in np.flatnonzero(left).tolist():
         try:
             if row := parse_row(parsed.raw(offset)):
-                parsed.loose[offset] = row
+                parsed.python_rows[offset] = row
         except ValueError as error:
             parsed.rejects[offset] = str(error)
 
 
 def _guess_schema(rows: pa.Array, size: int, known: Declared, before: pa.Schema) -> pa.Schema:
-    census = Census()
+    stats = SchemaStats()
     opaque = opaque_paths(known)
     for index in np.unique(np.linspace(0, len(rows) - 1, size).astype(int)).tolist():
         with suppress(ValueError):
             row = parse_row(rows[index].as_py()) or {}
-            census.add_row(row, index, opaque)
-    if len(census) > MAX_FIELDS:
+            stats.add_row(row, index, opaque)
+    if len(stats) > MAX_FIELDS:
         return pa.schema([])
     if len(rows) > size:
-        check_cells(empty_cells(census, size) * len(rows) / size)
+        check_cells(empty_cells(stats, size) * len(rows) / size)
     # Where text is wanted, a row that Arrow would respell has to fail the guess.
     fixed: dict[FieldPath, pa.DataType] = {
         path: STRING
-        for path in opaque & census.keys()
-        if known[path] in (STRING, JSON) and "float64" in census[path].kinds
+        for path in opaque & stats.keys()
+        if known[path] in (STRING, JSON) and "float64" in stats[path].kinds
     }
-    guess = choose(census, fixed, empty=pa.struct([]))[0].arrow()
+    guess = infer_schema(stats, fixed, empty=pa.struct([]))[0].arrow()
     # A sample may show a list only empty, where the declared type already says what it holds.
     for index, field in enumerate(guess):
         full = known.get((field.name,))

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from corpusmill.core.arrays import binary_array
-from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.infer import Declared
 from corpusmill.core.schema.types import STRING
-from corpusmill.ingest.formats.base import Format, Parsed, Piece, Reading
+from corpusmill.ingest.formats.base import Format, Parsed, Piece, ReadOptions
 from corpusmill.ingest.formats.json_array import as_lines
 from corpusmill.ingest.formats.json_rows import parse_rows
 from corpusmill.ingest.formats.lines import cut_lines, cut_lines_every, read_lines
@@ -17,7 +17,7 @@ from corpusmill.ingest.formats.spans import Spool
 OPEN, CLOSE = b"{}"
 
 
-def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
+def cut(whole: Piece, options: ReadOptions, spool: Spool) -> Iterator[Piece]:
     """Cut a file at the ends of lines. A JSON array is first rewritten as one row on each line."""
     return cut_lines(whole.with_span(as_lines(whole, spool) or whole.span))
 

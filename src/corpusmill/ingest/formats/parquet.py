@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.infer import Declared
 from corpusmill.core.schema.isolate import isolate
 from corpusmill.core.schema.types import stored
 from corpusmill.core.schema.values import json_text
 from corpusmill.errors import BadFileError, DataError
-from corpusmill.ingest.formats.base import PART_BYTES, Format, Parsed, Piece, Reading
+from corpusmill.ingest.formats.base import PART_BYTES, Format, Parsed, Piece, ReadOptions
 from corpusmill.ingest.formats.spans import Spool
 
 SAMPLE_ROWS = 64
@@ -37,7 +37,7 @@ def _opened(piece: Piece) -> Iterator[pq.ParquetFile]:
         raise BadFileError(piece.file, message) from error
 
 
-def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
+def cut(whole: Piece, options: ReadOptions, spool: Spool) -> Iterator[Piece]:
     """Cut a file into runs of row groups. A group too large to hold is spooled in slices."""
     with _opened(whole) as file:
         if repeats := [n for n, count in Counter(file.schema_arrow.names).items() if count > 1]:

@@ -15,11 +15,14 @@ Stamp = tuple[int, int]
 
 
 def stamp_of(descriptor: int) -> Stamp:
+    """An open file's size and modification time, by which a change is noticed."""
     status = os.fstat(descriptor)
     return status.st_size, status.st_mtime_ns
 
 
 class Span(NamedTuple):
+    """A byte range of a local file."""
+
     path: Path
     start: int
     stop: int
@@ -28,30 +31,34 @@ class Span(NamedTuple):
 
     @property
     def size(self) -> int:
+        """Its length in bytes."""
         return self.stop - self.start
 
     def within(self, start: int, stop: int | None = None) -> "Span":
-        """A stretch of this one, by offsets from its start."""
+        """A range inside this one, by offsets from its start."""
         end = self.stop if stop is None else min(self.start + stop, self.stop)
         return Span(self.path, min(self.start + start, end), end, self.stamp)
 
     def read(self) -> bytearray:
+        """Read all its bytes."""
         data = bytearray(self.size)
         read_into([(self, memoryview(data))])
         return data
 
     def open(self) -> IO[bytes]:
-        """As a file of its own."""
+        """Open it as a seekable file of its own."""
         return io.BufferedReader(_Window(self), 1 << 16)
 
     def check(self, descriptor: int) -> None:
+        """Raise DataError if the open file has changed since its checksum was taken."""
         if self.stamp and stamp_of(descriptor) != self.stamp:
             raise DataError(f"{self.path} changed during the build. Build again once it is whole.")
 
 
 class _Window(io.RawIOBase):
     def __init__(self, span: Span) -> None:
-        self._span, self._position = span, 0
+        self._span = span
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -75,6 +82,7 @@ class _Window(io.RawIOBase):
 
 
 def read_into(reads: Iterable[tuple[Span, memoryview]]) -> None:
+    """Read each span into its buffer. Consecutive spans of one file share one `open`."""
     filled = (read for read in reads if read[0].size)
     for path, group in groupby(filled, key=lambda read: read[0].path):
         try:
@@ -97,7 +105,10 @@ class Spool(ExitStack):
         self._size = 0
 
     def add(self, chunks: Iterable[bytes | memoryview]) -> Span:
-        """`chunks` must not add to this spool themselves."""
+        """Append the chunks, and return where they lie.
+
+        `chunks` must not add to this spool themselves.
+        """
         start = self._size
         for chunk in chunks:
             with writing_scratch(self._path.parent):

@@ -7,15 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.core.arrays import bytes_and_offsets
-from corpusmill.core.schema.choose import Declared
-from corpusmill.ingest.formats.base import Format, Parsed, Piece, Reading, uncut
+from corpusmill.core.schema.infer import Declared
+from corpusmill.ingest.formats.base import Format, Parsed, Piece, ReadOptions, uncut
 from corpusmill.ingest.formats.lines import NOT_UTF8, cut_lines, file_texts, find_byte, line_texts
 from corpusmill.ingest.formats.spans import Spool
 
 
-def cut(whole: Piece, reading: Reading, spool: Spool) -> Iterable[Piece]:
+def cut(whole: Piece, options: ReadOptions, spool: Spool) -> Iterable[Piece]:
     """Cut a file at the ends of lines, or keep it whole if a file is one row."""
-    return uncut(whole._replace(layout="file")) if reading.unit == "file" else cut_lines(whole)
+    return uncut(whole._replace(layout="file")) if options.unit == "file" else cut_lines(whole)
 
 
 def parse(pieces: list[Piece], known: Declared) -> Parsed:

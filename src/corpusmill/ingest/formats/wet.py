@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from corpusmill.core.arrays import Bytes, Indices, binary_array
 from corpusmill.core.kernel import kernel
-from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.infer import Declared
 from corpusmill.core.schema.types import STRING
 from corpusmill.errors import DataError
 from corpusmill.ingest.formats.base import MAX_ROW_BYTES, PART_BYTES, Format, Parsed, Piece

@@ -12,11 +12,11 @@ from typing import Any, cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.infer import Declared
 from corpusmill.core.splits import SPLITS, split_named
 from corpusmill.errors import DataError
 from corpusmill.ingest.formats import delimited
-from corpusmill.ingest.formats.base import Format, Parsed, Piece, Reading
+from corpusmill.ingest.formats.base import Format, Parsed, Piece, ReadOptions
 from corpusmill.ingest.formats.header import Header
 from corpusmill.ingest.formats.spans import Spool
 
@@ -29,31 +29,31 @@ _LINE_BREAK = "\ufdd0"
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+)(\d+)"')
 
 
-def cut(workbook: Piece, reading: Reading, spool: Spool) -> Iterator[Piece]:
+def cut(workbook: Piece, options: ReadOptions, spool: Spool) -> Iterator[Piece]:
     """Rewrite each visible sheet as CSV, and cut it. Of several, each is named like a member."""
     if workbook.file.rpartition("/")[2].startswith("~$"):  # Excel's lock on an open workbook
         return
-    spans = {name: spool.add(_as_csv(rows)) for name, rows in _sheets(workbook, reading)}
-    as_csv = reading.model_copy(update={"delimiter": ",", "quoting": True})
+    spans = {name: spool.add(_as_csv(rows)) for name, rows in _sheets(workbook, options)}
+    as_csv = options.model_copy(update={"delimiter": ",", "quoting": True})
     headers: dict[str, set[str]] = {}
     for name, span in spans.items():
         sheet = workbook.with_span(span)
         if len(spans) > 1:
             sheet = sheet._replace(file=f"{workbook.file}/{name}")
-            if not reading.split and (split := split_named(name.strip())):
+            if not options.split and (split := split_named(name.strip())):
                 sheet = sheet._replace(split=SPLITS.index(split))
         for piece in delimited.cut(sheet, as_csv, spool, ","):
             header = cast(Header, piece.layout)
             headers[name] = {column.lower() for column in header.names if column}
             yield piece._replace(layout=header._replace(spaced=False))
-    if not reading.members and len(set(map(frozenset, headers.values()))) > 1:
+    if not options.members and len(set(map(frozenset, headers.values()))) > 1:
         raise DataError(
             f"{workbook.file}: its sheets {', '.join(headers)} have different columns. Name those "
             f'to read in its [[source]], as in members = ["{next(iter(headers))}"].'
         )
 
 
-def _sheets(workbook: Piece, reading: Reading) -> Iterator[tuple[str, Iterable[list[Any]]]]:
+def _sheets(workbook: Piece, options: ReadOptions) -> Iterator[tuple[str, Iterable[list[Any]]]]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -61,7 +61,7 @@ def _sheets(workbook: Piece, reading: Reading) -> Iterator[tuple[str, Iterable[l
             _check_size(zipfile.ZipFile(file), workbook.file)
             file.seek(0)
             book = CalamineWorkbook.from_filelike(file)
-        named = [name for name in book.sheet_names if name in (reading.members or ())]
+        named = [name for name in book.sheet_names if name in (options.members or ())]
         visible = [
             each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible
         ]

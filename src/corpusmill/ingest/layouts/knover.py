@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.core.arrays import Indices, list_offsets
-from corpusmill.core.schema.choose import Declared
+from corpusmill.core.schema.infer import Declared
 from corpusmill.core.schema.types import STRING
 from corpusmill.errors import DataError
 from corpusmill.ingest.formats.base import Format, Parsed, Piece

@@ -4,7 +4,7 @@ Each URL has a folder, its *entry*:
 
     VERSION.whole    a complete and checked copy of one version of the file
     draft            a download in progress, with draft.validator to resume it by
-    lock, pulse      which build is downloading (see `turns`)
+    lock, pulse      which build is downloading (see `locking`)
     ID.draft         the download of a build that stopped waiting for a frozen one, with ID.lock
 
 A build never reads a copy in place. It *pins* the copy with a hard link in its own scratch folder,
@@ -27,7 +27,7 @@ WHOLE = ".whole"
 DIGEST = ".sha256"
 """The suffix of a file that remembers the checksum of a copy, for takedowns."""
 STAGING = ".staging"
-"""The suffix of a folder in which a library assembles a draft."""
+"""The suffix of a folder in which a library assembles a download."""
 
 # The user chooses the scratch folder, and its `downloads/` may hold other things than ours.
 _ENTRY_NAME = re.compile(r"[0-9a-f]{32}")
@@ -42,7 +42,7 @@ class CacheEntry:
 
     folder: Path
     files: dict[str, os.stat_result]
-    """The copies and drafts, by their paths."""
+    """The copies and partial downloads, by their paths."""
 
     @classmethod
     def read(cls, folder: Path) -> "CacheEntry":
@@ -55,7 +55,7 @@ class CacheEntry:
 
     @property
     def size(self) -> int:
-        """The bytes of all its copies and drafts."""
+        """The bytes of all its copies and partial downloads."""
         return sum(status.st_size for status in self.files.values())
 
     @property

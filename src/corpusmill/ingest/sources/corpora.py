@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 from corpusmill.errors import UsageError
 from corpusmill.ingest.formats.spans import Span
-from corpusmill.ingest.sources.urls import public
+from corpusmill.ingest.sources.urls import redacted
 from corpusmill.manifest import PROVENANCE
 from corpusmill.store.locations import OWN_FOLDER_NAME
 
@@ -91,7 +91,7 @@ class CorpusFinder:
     def _refusal(self, source: str, folder: str) -> UsageError:
         corpus = (self.origin + folder).rstrip("/")
         return UsageError(
-            f"{public(source)} leads to the files of the corpus {corpus}. They are no source: "
+            f"{redacted(source)} leads to the files of the corpus {corpus}. They are no source: "
             f"they mix its splits, its versions and its records. {ADVICE}"
         )
 

@@ -12,7 +12,7 @@ from corpusmill.ingest.sources.listing import Listing
 from corpusmill.ingest.sources.local import list_local
 from corpusmill.ingest.sources.remote import remote_for
 from corpusmill.ingest.sources.settings import Source
-from corpusmill.ingest.sources.urls import below, is_url, is_web, last_name, public
+from corpusmill.ingest.sources.urls import is_url, is_web, join_url, last_name, redacted
 
 SKIPS_SHOWN = 10
 
@@ -33,7 +33,7 @@ def nothing_to_read(source: Source, skipped: dict[str, str]) -> DataError:
     suffixes = " ".join(FORMAT_OF_SUFFIX)
     some = ", ".join(f"{name} ({why})" for name, why in list(skipped.items())[:SKIPS_SHOWN])
     return DataError(
-        f"{public(source.path or source.dataset or '')} has no file to read"
+        f"{redacted(source.path or source.dataset or '')} has no file to read"
         + (f" among the `members` {', '.join(source.members)}" if source.members else "")
         + (f". Skipped: {some}" if some else "")
         + f". Known suffixes: {suffixes}. For another, set `format` in a recipe's [[source]]."
@@ -50,7 +50,7 @@ def _list(source: Source, location: str, corpus: str) -> Listing:
 def _list_path(source: Source, corpus: str) -> Listing:
     location = source.path or ""
     if source.mirror and is_web(location):
-        location = below(source.mirror, public(location).rpartition("/")[2])
+        location = join_url(source.mirror, redacted(location).rpartition("/")[2])
     listing = _list(source, location, corpus)
     if source.format == "knover":
         follow_file_lists(listing, Path(corpus).resolve())
@@ -62,14 +62,14 @@ def _list_dataset(source: Source, corpus: str) -> Listing:
     listing = Listing(source, source.dataset or "")
     for name, file in dataset.files.items():
         if source.split is None or source.split in file.splits:
-            location = below(source.mirror or dataset.home, name)
-            for found in _list(source, location, corpus).files.values():
+            location = join_url(source.mirror or dataset.home, name)
+            for info in _list(source, location, corpus).files.values():
                 # The recipe's own checksums, or its `md5 = false`, replace the published one.
                 replaced = source.md5 is False or source.checksums(name)
                 checksums = () if replaced else (("md5", file.md5),)
-                listing.files[name] = found._replace(checksums=checksums)
+                listing.files[name] = info._replace(checksums=checksums)
             if name not in listing.files:
-                raise DataError(f"{public(location)} does not exist. Check the `mirror`.")
+                raise DataError(f"{redacted(location)} does not exist. Check the `mirror`.")
     return listing
 
 
@@ -83,12 +83,12 @@ def _add_checksums(listing: Listing) -> None:
             )
         if isinstance(given, dict) and (unknown := given.keys() - listing.files.keys()):
             raise UsageError(f"`{key}` names {min(unknown)}, which source {listing.name} lacks.")
-    for name, found in listing.files.items() if source.sha256 or source.md5 else ():
-        listing.files[name] = found._replace(checksums=found.checksums + source.checksums(name))
+    for name, info in listing.files.items() if source.sha256 or source.md5 else ():
+        listing.files[name] = info._replace(checksums=info.checksums + source.checksums(name))
 
 
 def _path_parts(root: str) -> list[str]:
-    folders = public(root).rstrip("/").split("/")[:-1]
+    folders = redacted(root).rstrip("/").split("/")[:-1]
     return [*filter(None, folders), last_name(root) or "root"]
 
 
@@ -105,7 +105,7 @@ def _name_sources(listings: list[Listing]) -> None:
         if seen[name] > 1 and listing.source.name:
             raise UsageError(f"Two sources are named {name!r}. Give each a `name` of its own.")
         listing.name = name if seen[name] == 1 else f"{name}-{seen[name]}"
-        if listing.source.name or seen[name] > 1 or (len(listings) > 1 and not listing.lone):
+        if listing.source.name or seen[name] > 1 or (len(listings) > 1 and not listing.is_one_file):
             listing.prefix = f"{listing.name}/"
-        elif listing.lone:
+        elif listing.is_one_file:
             listing.prefix = name.removesuffix(path[-1])

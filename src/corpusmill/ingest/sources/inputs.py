@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 BROKEN = "broken: "
 
 
-class Outline(NamedTuple):
-    """A piece without its bytes: enough to cut parts, and to name their rows."""
+class PieceInfo(NamedTuple):
+    """What is known of a piece without its bytes: enough to cut parts, and to name their rows."""
 
     file: str
     split: int
@@ -34,19 +34,22 @@ def _kind(format: Format, layout: object, salt: str) -> str:
     return repr((format.name, layout, salt))
 
 
-def outlined(pieces: list[Piece], salt: str = "") -> list[Outline]:
+def describe_pieces(pieces: list[Piece], salt: str = "") -> list[PieceInfo]:
+    """Describe pieces without their bytes. A new `salt` makes their parts' digests new too."""
     return [
-        Outline(p.file, p.split, _kind(p.format, p.layout, salt), p.size, p.line) for p in pieces
+        PieceInfo(p.file, p.split, _kind(p.format, p.layout, salt), p.size, p.line) for p in pieces
     ]
 
 
 @dataclass(frozen=True)
 class Input:
+    """A file once it has been read: its checksum, its pieces, and what was skipped in it."""
+
     source: str
     file: str
     size: int
     sha256: str
-    outlines: list[Outline]
+    piece_infos: list[PieceInfo]
     skipped: dict[str, str]
     """Members that were not read, or the file itself, each with the reason."""
     batch: Batch = field(compare=False)
@@ -56,22 +59,23 @@ class Input:
     """On a cluster, the node that has unpacked it."""
 
     def without(self, broken: dict[str, str]) -> "Input":
-        hit = {each.file: broken[each.file] for each in self.outlines if each.file in broken}
+        """The same input without the pieces of these broken files, which count as skipped."""
+        hit = {each.file: broken[each.file] for each in self.piece_infos if each.file in broken}
         if not hit:
             return self
-        others = [each for each in self.outlines if each.file not in hit]
-        return replace(self, outlines=others, skipped=self.skipped | hit)
+        others = [each for each in self.piece_infos if each.file not in hit]
+        return replace(self, piece_infos=others, skipped=self.skipped | hit)
 
 
-_Record = tuple[str | None, int, str, list[Outline], dict[str, str]]
+_Record = tuple[str | None, int, str, list[PieceInfo], dict[str, str]]
 
 
 def inputs_key(listing: Listing) -> str:
     """The key under which the build cache has a source's inputs."""
-    return cache_key("inputs", listing.name, listing.prefix, listing.source.treatment())
+    return cache_key("inputs", listing.name, listing.prefix, listing.source.cache_key())
 
 
-def recall_inputs(listing: Listing, cache: BuildCache) -> dict[str, Input]:
+def load_inputs(listing: Listing, cache: BuildCache) -> dict[str, Input]:
     """The files that have not changed since a build read them, by their labels."""
     blobs = cache.get(inputs_key(listing))
     records = msgspec.msgpack.decode(blobs[0], type=dict[str, _Record]) if blobs else {}
@@ -79,18 +83,19 @@ def recall_inputs(listing: Listing, cache: BuildCache) -> dict[str, Input]:
         listing.prefix + name: Input(
             listing.name, listing.prefix + name, *records[name][1:], listing.batch([name])
         )
-        for name, found in listing.files.items()
-        if name in records and found.version and records[name][0] == found.version
+        for name, info in listing.files.items()
+        if name in records and info.version and records[name][0] == info.version
     }
     # A dataset's files make sense only together.
     return {} if listing.source.dataset and len(known) < len(listing.files) else known
 
 
-def keep_inputs(listing: Listing, inputs: dict[str, Input], cache: BuildCache) -> None:
+def save_inputs(listing: Listing, inputs: dict[str, Input], cache: BuildCache) -> None:
+    """Save a source's inputs in the build cache, for `load_inputs`."""
     records: dict[str, _Record] = {}
-    for name, found in listing.files.items():
+    for name, info in listing.files.items():
         if each := inputs.get(listing.prefix + name):
-            records[name] = (found.version, each.size, each.sha256, each.outlines, each.skipped)
+            records[name] = (info.version, each.size, each.sha256, each.piece_infos, each.skipped)
     cache.put(inputs_key(listing), msgspec.msgpack.encode(records))
 
 
@@ -104,10 +109,11 @@ def all_skipped(listing: Listing, inputs: list[Input]) -> dict[str, str]:
 
 
 def report_skipped(listings: list[Listing], inputs: list[Input]) -> None:
+    """Log the files that were skipped. Raises DataError for a source that has no others."""
     for listing in listings:
         skipped = all_skipped(listing, inputs)
         own = (each for each in inputs if each.source == listing.name)
-        if all(each.skipped and not each.outlines for each in own):
+        if all(each.skipped and not each.piece_infos for each in own):
             raise nothing_to_read(listing.source, skipped)
         for name, reason in list(skipped.items())[:SKIPS_SHOWN]:
             log.warning("Skipped %s: %s.", name, reason)
@@ -116,4 +122,5 @@ def report_skipped(listings: list[Listing], inputs: list[Input]) -> None:
 
 
 def as_broken(cause: object) -> str:
+    """The reason to give for a file that is skipped because of this error."""
     return BROKEN + str(cause).rstrip(".")

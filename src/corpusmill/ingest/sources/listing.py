@@ -21,7 +21,9 @@ _ABOUT = re.compile(
 )
 
 
-class Found(NamedTuple):
+class FileInfo(NamedTuple):
+    """A file as a listing shows it, before it is downloaded or read."""
+
     location: str
     """A path or a URL. Show it through `public`."""
     size: int | None
@@ -34,7 +36,7 @@ class Found(NamedTuple):
 
     @property
     def version(self) -> str | None:
-        """The same only for the same file with the same content. None if that is unknown."""
+        """A string that is equal only for the same file with the same content. None if unknown."""
         if self.checksums and is_url(self.location):
             return repr(self.checksums)
         place = self.hub_path or without_user(self.location)
@@ -49,22 +51,23 @@ class Listing:
     source: Source
     root: str
     """The folder or the lone file that the source names."""
-    lone: bool = False
-    files: dict[str, Found] = field(default_factory=dict)
+    is_one_file: bool = False
+    files: dict[str, FileInfo] = field(default_factory=dict)
     """By their paths below the root."""
     skipped: dict[str, str] = field(default_factory=dict)
     name: str = ""
     prefix: str = ""
     """What tells its files from those of other sources in `_file`."""
 
-    def add(self, name: str, found: Found) -> None:
-        if reason := reason_to_skip(name, self.source, self.lone):
+    def add(self, name: str, info: FileInfo) -> None:
+        """Add a file, or note why it is skipped."""
+        if reason := reason_to_skip(name, self.source, self.is_one_file):
             self.skipped[name] = reason
         else:
-            self.files[name] = found
+            self.files[name] = info
 
     def batch(self, names: Iterable[str]) -> "Batch":
-        """A dataset's files make sense only together."""
+        """These files as a batch. A dataset's make sense only together, so it has them all."""
         files = self.files if self.source.dataset else {name: self.files[name] for name in names}
         return Batch(self.source, self.name, self.prefix, files)
 
@@ -76,7 +79,7 @@ class Batch:
     source: Source
     name: str
     prefix: str
-    files: dict[str, Found]
+    files: dict[str, FileInfo]
 
 
 def in_folder_order(name: str) -> list[str]:
@@ -85,11 +88,12 @@ def in_folder_order(name: str) -> list[str]:
 
 
 def is_hidden(name: str) -> bool:
+    """Whether a path has a part that starts with a dot, or is macOS's `__MACOSX`."""
     return bool(_HIDDEN.search(name))
 
 
 def reason_to_skip(name: str, source: Source, asked_for: bool = False) -> str | None:
-    """A file that was `asked_for` by name only has to be readable."""
+    """Why a file is not read, or None. One that was `asked_for` by name only has to be readable."""
     if not asked_for and is_hidden(name):
         return "hidden"
     if not asked_for and _ABOUT.search(name):

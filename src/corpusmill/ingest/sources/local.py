@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from corpusmill.errors import DataError, UsageError
 from corpusmill.ingest.sources.corpora import SKIP_REASON, CorpusFinder
-from corpusmill.ingest.sources.listing import Found, Listing, is_hidden
+from corpusmill.ingest.sources.listing import FileInfo, Listing, is_hidden
 from corpusmill.ingest.sources.names import matches, may_hold, printable, split_glob
 from corpusmill.ingest.sources.settings import Source
 
@@ -31,8 +31,8 @@ def list_local(source: Source, location: str, corpus: Path) -> Listing:
     refuse_corpus_version(location)
     finder = CorpusFinder(_names_in)
     real_root = Path(root).resolve()
-    listing = Listing(source, root, lone=pattern is None and not path.is_dir())
-    if listing.lone:
+    listing = Listing(source, root, is_one_file=pattern is None and not path.is_dir())
+    if listing.is_one_file:
         files: Iterable[_File] = [_File(path.name, location, str(real_root))]
     else:
         files = _Walker(listing, pattern, corpus, finder).walk("", [real_root])
@@ -42,7 +42,8 @@ def list_local(source: Source, location: str, corpus: Path) -> Listing:
             finder.refuse_own_files((file.real_path, file.path), location)
             status = os.stat(file.path)  # noqa: PTH116
             if stat.S_ISREG(status.st_mode):
-                listing.add(printable(file.name), Found(file.path, status.st_size, _stamp(status)))
+                info = FileInfo(file.path, status.st_size, _stamp(status))
+                listing.add(printable(file.name), info)
             else:
                 listing.skipped[printable(file.name)] = "not a regular file"
     except OSError as error:
@@ -81,8 +82,8 @@ class _Walker:
 
     def walk(self, below: str, real_folders: list[Path]) -> Iterator[_File]:
         """`real_folders` are the resolved paths of the folders from the root down to this one."""
-        with os.scandir(Path(self.listing.root, below)) as found:
-            entries = sorted(found, key=lambda entry: entry.name)
+        with os.scandir(Path(self.listing.root, below)) as info:
+            entries = sorted(info, key=lambda entry: entry.name)
         skipped = self.listing.skipped
         for entry in entries:
             name = below + entry.name

@@ -11,10 +11,10 @@ from corpusmill.core.chat import Shape
 from corpusmill.core.settings import Names
 from corpusmill.core.splits import SPLITS, Split, split_named
 from corpusmill.ingest.datasets import DATASETS
-from corpusmill.ingest.formats.base import Reading
+from corpusmill.ingest.formats.base import ReadOptions
 from corpusmill.ingest.layouts import FORMATS
 from corpusmill.ingest.sources.names import matches_anywhere
-from corpusmill.ingest.sources.urls import public
+from corpusmill.ingest.sources.urls import redacted
 
 OnBadFile = Literal["fail", "skip"]
 
@@ -28,7 +28,7 @@ def _among(name: str, known: Collection[str], what: str) -> str:
     raise ValueError(f"{name!r} is not a {what}. Use one of: {', '.join(known)}")
 
 
-class Source(Reading):
+class Source(ReadOptions):
     """One `[[source]]` of a recipe: where its files are, and how they are read and reshaped."""
 
     path: str | None = None
@@ -46,7 +46,7 @@ class Source(Reading):
     set: dict[str, str | bool | int | float] | None = None
     on_bad_file: OnBadFile | None = None
 
-    def treatment(self) -> str:
+    def cache_key(self) -> str:
         """All the settings that decide what becomes of a file, wherever it was found."""
         return self.model_dump_json(exclude={"path", "mirror", "sha256", "md5"})
 
@@ -62,7 +62,7 @@ class Source(Reading):
 
     @field_serializer("path", "mirror", when_used="json-unless-none")
     def _without_credentials(self, location: str) -> str:
-        return public(location)
+        return redacted(location)
 
     @field_validator("split", mode="before")
     @classmethod

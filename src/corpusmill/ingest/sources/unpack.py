@@ -17,11 +17,11 @@ from corpusmill.ingest.sources.archives import archive_kind
 from corpusmill.ingest.sources.checksums import checked_sha256
 from corpusmill.ingest.sources.compression import as_utf8, chunks, strip_codec
 from corpusmill.ingest.sources.download import download
+from corpusmill.ingest.sources.extract import Unpacker
 from corpusmill.ingest.sources.filelists import is_file_list
-from corpusmill.ingest.sources.inputs import Input, as_broken, outlined
+from corpusmill.ingest.sources.inputs import Input, as_broken, describe_pieces
 from corpusmill.ingest.sources.listing import Batch, Listing
 from corpusmill.ingest.sources.names import split_of
-from corpusmill.ingest.sources.peel import Peeler
 from corpusmill.ingest.sources.settings import Source
 from corpusmill.ingest.sources.urls import is_url
 from corpusmill.work.scratch import Scratch
@@ -51,7 +51,7 @@ def waves(listings: list[Listing], workers: Callable[[], int]) -> Iterator[Wave]
     worker_count = workers()
     disk_bytes = file_count = 0.0
     for listing in listings:
-        for name, found in listing.files.items():
+        for name, info in listing.files.items():
             is_full = disk_bytes > worker_count * WAVE_BYTES and file_count >= 2 * worker_count
             if is_full and not (listing.source.dataset and listing.name in wave.files):
                 yield wave
@@ -62,7 +62,7 @@ def waves(listings: list[Listing], workers: Callable[[], int]) -> Iterator[Wave]
             plain, codec = strip_codec(name)
             # A plain file is read in place, and costs only page cache.
             growth = 8 if codec or archive_kind(plain) else 0.25
-            disk_bytes += (found.size or PART_BYTES) * growth
+            disk_bytes += (info.size or PART_BYTES) * growth
             file_count += 1
     yield wave
 
@@ -76,7 +76,8 @@ def batches(listing: Listing, names: list[str]) -> Iterator[Batch]:
         full = held + size > PART_BYTES // 4 or len(some) == BATCH_FILES
         if some and full and not listing.source.dataset:
             yield listing.batch(some)
-            some, held = [], 0
+            some = []
+            held = 0
         some.append(name)
         held += size
     if some:
@@ -84,7 +85,7 @@ def batches(listing: Listing, names: list[str]) -> Iterator[Batch]:
 
 
 def unpack(batch: Batch, scratch: Scratch) -> list[Input]:
-    """Their pieces stay on this machine, for `pieces_of`."""
+    """Checksum, decompress and cut a batch's files. The pieces stay here, for `pieces_of`."""
     with Spool(scratch) as spool:
         unpacked = [_unpack(batch, name, scratch, spool) for name in batch.files]
         if batch.source.dataset:
@@ -95,7 +96,7 @@ def unpack(batch: Batch, scratch: Scratch) -> list[Input]:
 
 
 def pieces_of(inputs: list[Input], scratch: Scratch) -> Iterator[list[Piece]]:
-    """For consecutive inputs of one source. Those that this machine lacks are unpacked again."""
+    """The pieces of consecutive inputs of one source. Any that this machine lacks is unpacked."""
     batch = inputs[0].batch
     # Only the first and the last can be in other parts too.
     shared = [batch.name] if batch.source.dataset else [_key(inputs[0]), _key(inputs[-1])]
@@ -103,14 +104,14 @@ def pieces_of(inputs: list[Input], scratch: Scratch) -> Iterator[list[Piece]]:
         for name in dict.fromkeys(shared):
             stack.enter_context(scratch.locked(name))
         missing = (each.batch.files for each in inputs if not scratch.noted(_key(each)))
-        if files := {name: found for some in missing for name, found in some.items()}:
+        if files := {name: info for some in missing for name, info in some.items()}:
             unpack(replace(batch, files=files), scratch)
     for each in inputs:
         sha256, pieces = scratch.noted(_key(each))
         if sha256 != each.sha256:
             raise DataError(f"{each.file} changed during the build. Build again.")
-        if len(pieces) != len(each.outlines):
-            sound = {outline.file for outline in each.outlines}
+        if len(pieces) != len(each.piece_infos):
+            sound = {piece_info.file for piece_info in each.piece_infos}
             pieces = [piece for piece in pieces if piece.file in sound]
         yield pieces
 
@@ -127,31 +128,32 @@ def _arranged(unpacked: list[_Unpacked], batch: Batch, spool: Spool) -> Iterator
     for each, _ in unpacked:
         own = [piece for piece in pieces if piece.file.startswith(each.file)]
         left = each.skipped | {n: why for n, why in skipped.items() if n.startswith(each.file)}
-        yield replace(each, outlines=outlined(own, salt), skipped=left, batch=batch), own
+        yield replace(each, piece_infos=describe_pieces(own, salt), skipped=left, batch=batch), own
 
 
 def _unpack(batch: Batch, name: str, scratch: Scratch, spool: Spool) -> _Unpacked:
-    found = batch.files[name]
-    copy = download(found, scratch) if is_url(found.location) else None
-    path = Path(copy) if copy else scratch.local_file(found.location)
+    info = batch.files[name]
+    copy = download(info, scratch) if is_url(info.location) else None
+    path = Path(copy) if copy else scratch.local_file(info.location)
     source = batch.source
     prefix = batch.prefix
     try:
         with path.open("rb", buffering=0) as file:
             stamp = stamp_of(file.fileno())
             span = Span(path, 0, stamp[0], stamp)
-            digest = checked_sha256(file, found._replace(checksums=()) if copy else found)
+            digest = checked_sha256(file, info._replace(checksums=()) if copy else info)
             span.check(file.fileno())
     except OSError as error:
-        raise DataError(f"Cannot read {copy or found.location}: {error.strerror}.") from error
+        raise DataError(f"Cannot read {copy or info.location}: {error.strerror}.") from error
     dataset = DATASETS[source.dataset] if source.dataset else None
     members = dataset.members(source) if dataset else source.members
-    peeler, lenient = Peeler(name, span.size, source, members, spool), source.on_bad_file == "skip"
+    unpacker = Unpacker(name, span.size, source, members, spool)
+    lenient = source.on_bad_file == "skip"
     pieces: list[Piece] = []
     skipped: dict[str, str] = {}
     is_empty = True
     with _skipping(lenient and not dataset, prefix + name, skipped):
-        for member, plain in peeler.peel(name, span):
+        for member, plain in unpacker.extract(name, span):
             is_empty = False
             if dataset:
                 pieces.append(Piece(prefix + member, 0, dataset.format, plain, plain.size))
@@ -162,10 +164,10 @@ def _unpack(batch: Batch, name: str, scratch: Scratch, spool: Spool) -> _Unpacke
         pieces = []
     elif is_empty:
         skipped[prefix + name] = "no member to read"
-    skipped |= {prefix + member: why for member, why in peeler.skipped.items()}
-    alone = Batch(source, batch.name, prefix, {name: found})
-    each = Input(batch.name, prefix + name, span.size, digest, outlined(pieces), skipped, alone)
-    return each, pieces
+    skipped |= {prefix + member: why for member, why in unpacker.skipped.items()}
+    alone = Batch(source, batch.name, prefix, {name: info})
+    infos = describe_pieces(pieces)
+    return Input(batch.name, prefix + name, span.size, digest, infos, skipped, alone), pieces
 
 
 @contextmanager

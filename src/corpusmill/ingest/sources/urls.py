@@ -21,7 +21,7 @@ def without_user(location: str) -> str:
     return re.sub("(?<=://)[^/?]*@", "", location, count=1)
 
 
-def public(location: str) -> str:
+def redacted(location: str) -> str:
     """A location as logs, messages and manifests may show it: with no user, password or query."""
     if is_web(location):
         return re.split("[?#]", without_user(location))[0]
@@ -30,11 +30,11 @@ def public(location: str) -> str:
 
 def last_name(location: str) -> str:
     """The file name at the end of a path or a URL."""
-    name = public(location).rstrip("/").rpartition("/")[2]
+    name = redacted(location).rstrip("/").rpartition("/")[2]
     return unquote(name) if is_web(location) else name
 
 
-def below(folder: str, name: str) -> str:
+def join_url(folder: str, name: str) -> str:
     """The location of a file in a folder. A query that signs the folder goes with it."""
     path, mark, query = folder.partition("?") if is_web(folder) else (folder, "", "")
     return f"{path.rstrip('/')}/{name}{mark}{query}"

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.chat import READ, is_answer, is_chat, turns_of
+from corpusmill.core.chat import CHAT_COLUMNS, is_answer, is_chat, turns_of
 from corpusmill.core.schema.text import column_named
 from corpusmill.core.schema.types import STRING
 from corpusmill.errors import DataError, UsageError
@@ -99,7 +99,7 @@ class TokenColumns:
         return [pa.LargeListArray.from_arrays(offsets, values) for values in columns]
 
     def _turns(self, rows: pa.Table) -> Iterator[list[tuple[str, str]]]:
-        names = [name for name in rows.column_names if name in READ or name == "text"]
+        names = [name for name in rows.column_names if name in CHAT_COLUMNS or name == "text"]
         for index, row in enumerate(rows.select(names).to_pylist()):
             try:
                 turns = turns_of(row)

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import cast
 
 from corpusmill.errors import UsageError
-from corpusmill.ingest.sources.listing import Found
+from corpusmill.ingest.sources.listing import FileInfo
 from corpusmill.ingest.sources.remote.base import Remote, retrying
-from corpusmill.ingest.sources.urls import public
+from corpusmill.ingest.sources.urls import redacted
 
 SMALL_BYTES = 16 << 20
 
@@ -17,24 +17,25 @@ def read_small(url: str) -> bytes:
     """Read a recipe from its URL, without the cache."""
     get = getattr(remote_for(url), "get", None)
     if get is None:
-        raise UsageError(f"Cannot read a recipe from {public(url)}. Use its https:// address.")
+        raise UsageError(f"Cannot read a recipe from {redacted(url)}. Use its https:// address.")
 
     def attempt() -> bytes:
         data = b""
-        with get(Found(url, None, None), 0, "") as reply:
+        with get(FileInfo(url, None, None), 0, "") as reply:
             for chunk in reply.chunks:
                 if len(data := data + chunk) > SMALL_BYTES:
                     raise UsageError(
-                        f"{public(url)} is over the limit of {SMALL_BYTES >> 20} MiB for a recipe."
+                        f"{redacted(url)} is over the limit of {SMALL_BYTES >> 20} MiB "
+                        "for a recipe."
                     )
         return data
 
     return retrying(url, attempt)
 
 
-def remote_of(found: Found) -> Remote:
+def remote_of(info: FileInfo) -> Remote:
     """The remote that downloads a listed file. The Hub's files are listed with https:// URLs."""
-    return remote_for("hf://" if found.hub_path else found.location)
+    return remote_for("hf://" if info.hub_path else info.location)
 
 
 def remote_for(url: str) -> Remote:
@@ -42,4 +43,4 @@ def remote_for(url: str) -> Remote:
     if module := _MODULES.get(url.partition("://")[0].lower()):
         return cast(Remote, import_module(f"{__name__}.{module}"))
     known = ", ".join(f"{scheme}://" for scheme in _MODULES)
-    raise UsageError(f"Cannot read {public(url)}. A source is a path, or one of: {known}.")
+    raise UsageError(f"Cannot read {redacted(url)}. A source is a path, or one of: {known}.")

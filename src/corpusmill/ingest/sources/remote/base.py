@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar, cast
 
 from corpusmill.errors import UnavailableError
-from corpusmill.ingest.sources.draft import Draft
-from corpusmill.ingest.sources.listing import Found, Listing
+from corpusmill.ingest.sources.listing import FileInfo, Listing
+from corpusmill.ingest.sources.partial_file import PartialFile
 from corpusmill.ingest.sources.settings import Source
-from corpusmill.ingest.sources.urls import public
+from corpusmill.ingest.sources.urls import redacted
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Remote(Protocol):
     def list_files(self, source: Source, url: str, corpus: str) -> Listing:
         """List the files that a URL names. `corpus` is where this build publishes."""
 
-    def complete(self, found: Found, draft: Draft) -> None:
+    def complete(self, info: FileInfo, partial_file: PartialFile) -> None:
         """Make one attempt to download the rest of a file. May raise TransientError."""
 
 
@@ -64,12 +64,12 @@ def retrying(url: str, attempt: Callable[[], T], progress: Callable[[], int] = i
         asked = f" It asks for a wait of {fault.wait:,.0f} s." if fault.wait > LONGEST_WAIT else ""
         if asked or state.attempt_number == ATTEMPTS:
             raise UnavailableError(
-                f"Cannot download {public(url)}: {fault} (attempts: {state.attempt_number})."
+                f"Cannot download {redacted(url)}: {fault} (attempts: {state.attempt_number})."
                 f"{asked} Try again later, or name a `mirror`."
             ) from None
         usual = tenacity.wait_exponential(FIRST_WAIT)(state) * random.uniform(1, JITTER)
         seconds = max(fault.wait, usual)
-        log.warning("%s: %s. Trying again in %.1f s.", public(url), fault, seconds)
+        log.warning("%s: %s. Trying again in %.1f s.", redacted(url), fault, seconds)
         return seconds
 
     is_transient = tenacity.retry_if_exception_type(TransientError)

@@ -20,9 +20,9 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 from corpusmill.errors import UsageError
 from corpusmill.ingest.sources.cache import STAGING
 from corpusmill.ingest.sources.corpora import CorpusFinder
-from corpusmill.ingest.sources.draft import Draft
-from corpusmill.ingest.sources.listing import Found, Listing
+from corpusmill.ingest.sources.listing import FileInfo, Listing
 from corpusmill.ingest.sources.names import may_hold, split_glob
+from corpusmill.ingest.sources.partial_file import PartialFile
 from corpusmill.ingest.sources.remote import web
 from corpusmill.ingest.sources.remote.base import retrying
 from corpusmill.ingest.sources.remote.hub_client import calling_hub
@@ -74,12 +74,12 @@ class _Commit:
         info = partial(self._api.dataset_info, repo, revision=revision, expand=["sha"])
         self._sha = self._ask(lambda: info(timeout=web.TIMEOUT[1])).sha
 
-    def file_at(self, path: str) -> dict[str, Found]:
+    def file_at(self, path: str) -> dict[str, FileInfo]:
         """The file at this path, or nothing."""
         look_up = partial(self._api.get_paths_info, repo_type="dataset", revision=self._sha)
         return self._files(self._ask(lambda: look_up(self._repo, path)))
 
-    def files_below(self, folder: str, pattern: str | None) -> dict[str, Found]:
+    def files_below(self, folder: str, pattern: str | None) -> dict[str, FileInfo]:
         """The files below a folder by their paths, without subfolders that a glob rules out."""
         if pattern is None or pattern.startswith("**"):
             return self._files(self._tree(folder, recursive=True))
@@ -112,10 +112,10 @@ class _Commit:
 
         return self._ask(entries)
 
-    def _files(self, entries: _Entries) -> dict[str, Found]:
+    def _files(self, entries: _Entries) -> dict[str, FileInfo]:
         resolve = f"{self._endpoint}{_resolve_path(self._repo)}{self._sha}"
         return {
-            entry.path: Found(
+            entry.path: FileInfo(
                 f"{resolve}/{quote(entry.path)}",
                 entry.size,
                 entry.blob_id,
@@ -135,47 +135,49 @@ def _resolve_path(repo: str) -> str:
     return f"/datasets/{repo}/resolve/"
 
 
-def complete(found: Found, draft: Draft) -> None:
+def complete(info: FileInfo, partial_file: PartialFile) -> None:
     """Make one attempt to download the rest of a file. The library's own cache gets no copy."""
-    owner, name, path = (found.hub_path or "").split("/", 2)
+    owner, name, path = (info.hub_path or "").split("/", 2)
     repo = f"{owner}/{name}"
-    endpoint, _, commit_and_path = found.location.partition(_resolve_path(repo))
+    endpoint, _, commit_and_path = info.location.partition(_resolve_path(repo))
     api = _client(endpoint)
-    size = found.size or 0
-    blob_id = found.stamp or ""
+    size = info.size or 0
+    blob_id = info.stamp or ""
     # Files without a checksum are small, and nothing would show that one was spliced wrongly.
-    if draft.validator() != blob_id or draft.size() > size or not found.checksums:
-        draft.restart(blob_id)
+    if partial_file.validator() != blob_id or partial_file.size() > size or not info.checksums:
+        partial_file.restart(blob_id)
     # Only HTTP can resume a download that another process began, so Xet is for what HTTP refuses.
     if size <= constants.MAX_HTTP_DOWNLOAD_SIZE:
-        _complete_by_http(api, found, draft)
-    elif draft.size() < size:
+        _complete_by_http(api, info, partial_file)
+    elif partial_file.size() < size:
         commit = commit_and_path.partition("/")[0]
         download = partial(api.hf_hub_download, repo, path, repo_type="dataset", revision=commit)
-        _download_by_xet(download, found, draft)
+        _download_by_xet(download, info, partial_file)
 
 
-def _complete_by_http(api: HfApi, found: Found, draft: Draft) -> None:
+def _complete_by_http(api: HfApi, info: FileInfo, partial_file: PartialFile) -> None:
     headers = build_hf_headers(token=api.token, headers=api.headers)
-    disable_progress_bars("huggingface_hub.http_get")  # the draft logs its own progress
-    with draft.appending(found.size) as file, calling_hub("download", found.location):
+    disable_progress_bars("huggingface_hub.http_get")  # the partial file logs its own progress
+    with partial_file.appending(info.size) as file, calling_hub("download", info.location):
         http_get(
-            without_user(found.location),
+            without_user(info.location),
             cast(BinaryIO, file),
-            resume_size=draft.size(),
+            resume_size=partial_file.size(),
             headers=headers | {"Accept-Encoding": "identity"},
-            expected_size=found.size,
+            expected_size=info.size,
         )
 
 
-def _download_by_xet(download: Callable[..., str], found: Found, draft: Draft) -> None:
-    staging = draft.path.with_suffix(STAGING)
+def _download_by_xet(
+    download: Callable[..., str], info: FileInfo, partial_file: PartialFile
+) -> None:
+    staging = partial_file.path.with_suffix(STAGING)
     shutil.rmtree(staging, ignore_errors=True)  # what a killed build has left
     try:
-        with calling_hub("download", found.location):
+        with calling_hub("download", info.location):
             downloaded = download(local_dir=staging)
-        Path(downloaded).replace(draft.path)
-        with draft.appending(found.size):
+        Path(downloaded).replace(partial_file.path)
+        with partial_file.appending(info.size):
             pass  # which puts it on the disk
     finally:
         shutil.rmtree(staging, ignore_errors=True)

@@ -12,7 +12,7 @@ from huggingface_hub import errors, get_session
 from corpusmill.errors import CorpusmillError, DataError, UnavailableError, UsageError
 from corpusmill.ingest.sources.remote import web
 from corpusmill.ingest.sources.remote.base import TransientError
-from corpusmill.ingest.sources.urls import public
+from corpusmill.ingest.sources.urls import redacted
 
 _IS_OUR_CALL = ContextVar("is_our_call", default=False)
 """The library has one HTTP client for the whole process, and the user's own calls stay as usual."""
@@ -48,7 +48,7 @@ def translated(error: BaseException, verb: str, url: str) -> BaseException:
     """Our error for one of the library's. Its own messages may hold signed URLs."""
     if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
         error = error.__cause__  # why it turned to its cache
-    failed = f"Cannot {verb} {public(url)}"
+    failed = f"Cannot {verb} {redacted(url)}"
     if isinstance(error, errors.HFValidationError):
         return UsageError(f"{failed}: {error}")
     if isinstance(error, errors.OfflineModeIsEnabled):

@@ -12,9 +12,9 @@ from botocore import exceptions
 from corpusmill.errors import UsageError
 from corpusmill.ingest.sources.compression import CHUNK
 from corpusmill.ingest.sources.corpora import CorpusFinder
-from corpusmill.ingest.sources.draft import Draft
-from corpusmill.ingest.sources.listing import Found, Listing
+from corpusmill.ingest.sources.listing import FileInfo, Listing
 from corpusmill.ingest.sources.names import split_glob
+from corpusmill.ingest.sources.partial_file import PartialFile
 from corpusmill.ingest.sources.remote.base import CUT_OFF_CAUSE, TransientError
 from corpusmill.ingest.sources.remote.stream import Reply, complete_from
 from corpusmill.ingest.sources.remote.tree import list_tree
@@ -39,12 +39,12 @@ def list_files(source: Source, url: str, corpus: str) -> Listing:
     return listing
 
 
-def _objects(bucket: str, prefix: str, url: str) -> dict[str, Found]:
+def _objects(bucket: str, prefix: str, url: str) -> dict[str, FileInfo]:
     """By their keys, without the markers that stand for folders."""
     with explained("list", url):
         pages = connect().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
         return {
-            key: Found(f"s3://{bucket}/{key}", entry["Size"], f"{entry['ETag']} {entry['Size']}")
+            key: FileInfo(f"s3://{bucket}/{key}", entry["Size"], f"{entry['ETag']} {entry['Size']}")
             for page in pages
             for entry in page.get("Contents", [])
             if not (key := entry["Key"]).endswith("/")
@@ -65,16 +65,16 @@ def _names_in(bucket: str, folder: str) -> list[str]:
     return [key.removeprefix(folder).rstrip("/") for key in keys]
 
 
-def complete(found: Found, draft: Draft) -> None:
+def complete(info: FileInfo, partial_file: PartialFile) -> None:
     """Make one attempt to download the rest of an object."""
-    complete_from(get, found, draft)
+    complete_from(get, info, partial_file)
 
 
 @contextmanager
-def get(found: Found, offset: int, validator: str) -> Iterator[Reply]:
+def get(info: FileInfo, offset: int, validator: str) -> Iterator[Reply]:
     """Request an object from `offset` on if it still has this ETag, and else from its start."""
-    bucket, key = split_url(found.location)
-    with explained("download", found.location):
+    bucket, key = split_url(info.location)
+    with explained("download", info.location):
         get_object = partial(connect().get_object, Bucket=bucket, Key=key)
         reply = None
         if offset and validator:

@@ -1,11 +1,11 @@
-"""Complete a draft from a server that sends a file as one stream of bytes."""
+"""Complete a partial file from a server that sends a file as one stream of bytes."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from corpusmill.ingest.sources.draft import Draft
-from corpusmill.ingest.sources.listing import Found
+from corpusmill.ingest.sources.listing import FileInfo
+from corpusmill.ingest.sources.partial_file import PartialFile
 from corpusmill.ingest.sources.remote.base import CUT_OFF_CAUSE, TransientError
 
 
@@ -23,36 +23,36 @@ class Reply(NamedTuple):
     """Whether a cut in the body can be told from its end."""
 
 
-Get = Callable[[Found, int, str], AbstractContextManager[Reply]]
+Get = Callable[[FileInfo, int, str], AbstractContextManager[Reply]]
 """Requests a file from an offset on if it still has the validator, and else from its start."""
 
 
-def complete_from(get: Get, found: Found, draft: Draft) -> None:
-    """Make one attempt to complete the draft. Raises TransientError if the body is cut off."""
-    end_is_certain = _receive(get, found, draft)
-    if end_is_certain or found.checksums or draft.size() == found.size:
+def complete_from(get: Get, info: FileInfo, partial_file: PartialFile) -> None:
+    """Make one attempt to complete the download. Raises TransientError if the body is cut off."""
+    end_is_certain = _receive(get, info, partial_file)
+    if end_is_certain or info.checksums or partial_file.size() == info.size:
         return
-    if found.size is not None:
-        if draft.size() > found.size:  # the file has changed since it was listed
-            draft.discard()
+    if info.size is not None:
+        if partial_file.size() > info.size:  # the file has changed since it was listed
+            partial_file.discard()
         raise TransientError(CUT_OFF_CAUSE)
     # The body ended with its connection, as a cut one would. Only a second copy can tell.
-    first_copy = draft.sha256()
-    draft.discard()
-    if not _receive(get, found, draft) and draft.sha256() != first_copy:
+    first_copy = partial_file.sha256()
+    partial_file.discard()
+    if not _receive(get, info, partial_file) and partial_file.sha256() != first_copy:
         raise TransientError(CUT_OFF_CAUSE)
 
 
-def _receive(get: Get, found: Found, draft: Draft) -> bool:
-    """Write one reply to the draft, and return whether the end of its body was certain."""
-    with get(found, draft.size(), draft.validator()) as reply:
+def _receive(get: Get, info: FileInfo, partial_file: PartialFile) -> bool:
+    """Write one reply to the partial file, and return whether the end of its body was certain."""
+    with get(info, partial_file.size(), partial_file.validator()) as reply:
         head = next(reply.chunks, b"")
         if not reply.start:
-            draft.restart(reply.validator, head)
-        with draft.appending(reply.size) as file:
+            partial_file.restart(reply.validator, head)
+        with partial_file.appending(reply.size) as file:
             file.write(head)
             for chunk in reply.chunks:
                 file.write(chunk)
-    if reply.size not in (None, draft.size()):
+    if reply.size not in (None, partial_file.size()):
         raise TransientError(CUT_OFF_CAUSE)
     return reply.framed

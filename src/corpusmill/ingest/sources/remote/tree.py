@@ -1,7 +1,7 @@
 """List a source in a tree of remote files: an S3 bucket, or a repository on the Hub."""
 
 from corpusmill.ingest.sources.corpora import SKIP_REASON, CorpusFinder, corpora_among
-from corpusmill.ingest.sources.listing import Found, Listing, in_folder_order
+from corpusmill.ingest.sources.listing import FileInfo, Listing, in_folder_order
 from corpusmill.ingest.sources.names import matches, split_glob
 from corpusmill.ingest.sources.settings import Source
 
@@ -12,7 +12,12 @@ def as_folder(path: str) -> str:
 
 
 def list_tree(
-    source: Source, url: str, path: str, files: dict[str, Found], finder: CorpusFinder, corpus: str
+    source: Source,
+    url: str,
+    path: str,
+    files: dict[str, FileInfo],
+    finder: CorpusFinder,
+    corpus: str,
 ) -> Listing:
     """Pick from `files` those that `path` names: one file, a folder or a glob.
 
@@ -22,7 +27,7 @@ def list_tree(
     root, pattern = split_glob(path)
     if path in files:
         folder = path[: path.rfind("/") + 1]
-        listing = Listing(source, url, lone=True)
+        listing = Listing(source, url, is_one_file=True)
         listing.add(path.removeprefix(folder), files[path])
     else:
         folder = as_folder(root)

@@ -12,12 +12,12 @@ import urllib3
 
 from corpusmill.errors import TRANSIENT_STATUSES, DataError
 from corpusmill.ingest.sources.compression import CHUNK, strip_codec
-from corpusmill.ingest.sources.draft import Draft
-from corpusmill.ingest.sources.listing import Found, Listing
+from corpusmill.ingest.sources.listing import FileInfo, Listing
+from corpusmill.ingest.sources.partial_file import PartialFile
 from corpusmill.ingest.sources.remote.base import CUT_OFF_CAUSE, TransientError, retrying
 from corpusmill.ingest.sources.remote.stream import Reply, complete_from
 from corpusmill.ingest.sources.settings import Source
-from corpusmill.ingest.sources.urls import last_name, public
+from corpusmill.ingest.sources.urls import last_name, redacted
 
 TIMEOUT = (10, 60)
 """Seconds to connect, and seconds of silence."""
@@ -34,15 +34,15 @@ _ADVICE = {
 
 def list_files(source: Source, url: str, corpus: str) -> Listing:
     """List the one file that a URL names."""
-    listing = Listing(source, url, lone=True)
+    listing = Listing(source, url, is_one_file=True)
     pinned = source.checksums(last_name(url)) or (source.dataset and source.md5 is not False)
     # A checksum says what the file is, so a cached copy needs no request at all.
-    found = Found(url, None, None) if pinned else retrying(url, partial(_look_at, url))
-    listing.add(last_name(url), found)
+    info = FileInfo(url, None, None) if pinned else retrying(url, partial(_look_at, url))
+    listing.add(last_name(url), info)
     return listing
 
 
-def _look_at(url: str) -> Found:
+def _look_at(url: str) -> FileInfo:
     with _request("HEAD", url, {}) as response:
         size = _length(response.headers)
     if response.status_code in (403, 405):  # as S3 answers for a URL that was signed for GET
@@ -50,20 +50,20 @@ def _look_at(url: str) -> Found:
             total = response.headers.get("Content-Range", "").rpartition("/")[2]
             size = int(total) if total.isdecimal() else None
     if response.status_code not in (200, 206):
-        return Found(url, None, None)
+        return FileInfo(url, None, None)
     version = response.headers.get("ETag") or _validator(response.headers)
-    return Found(url, size, f"{version} {size}" if version else None)
+    return FileInfo(url, size, f"{version} {size}" if version else None)
 
 
-def complete(found: Found, draft: Draft) -> None:
+def complete(info: FileInfo, partial_file: PartialFile) -> None:
     """Make one attempt to download the rest of a file."""
-    complete_from(get, found, draft)
+    complete_from(get, info, partial_file)
 
 
 @contextmanager
-def get(found: Found, offset: int, validator: str) -> Iterator[Reply]:
+def get(info: FileInfo, offset: int, validator: str) -> Iterator[Reply]:
     """Request a file from `offset` on if it still has this validator, and else from its start."""
-    url = found.location
+    url = info.location
     if offset and validator:
         ranged = {"Range": f"bytes={offset}-", "If-Range": validator}
         with _request("GET", url, ranged) as response:
@@ -79,7 +79,7 @@ def get(found: Found, offset: int, validator: str) -> Iterator[Reply]:
     with _request("GET", url, {}) as response:
         if (status := response.status_code) != 200:
             cause = f"HTTP {status} {response.reason}. {_ADVICE.get(status, '')}"
-            raise DataError(f"Cannot download {public(url)}: {cause}".strip())
+            raise DataError(f"Cannot download {redacted(url)}: {cause}".strip())
         yield _reply(url, response)
 
 
@@ -144,7 +144,7 @@ def _request(method: str, url: str, headers: dict[str, str]) -> Iterator[request
             yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         if isinstance(error, requests.TooManyRedirects | ValueError):
-            raise DataError(f"Cannot download {public(url)}: {root_cause(error)}.") from None
+            raise DataError(f"Cannot download {redacted(url)}: {root_cause(error)}.") from None
         raise connection_fault(url, error, "REQUESTS_CA_BUNDLE") from None
 
 
@@ -169,7 +169,7 @@ def connection_fault(url: str, error: BaseException, ca_variable: str) -> Except
         if isinstance(cause, ssl.SSLCertVerificationError):
             reason = str(getattr(cause, "verify_message", cause)).rstrip(".")
             return DataError(
-                f"Cannot download {public(url)}: its certificate does not verify ({reason}). "
+                f"Cannot download {redacted(url)}: its certificate does not verify ({reason}). "
                 f"If a private authority signs it, name that one's certificate in {ca_variable}."
             )
     return TransientError(root_cause(error))

@@ -12,7 +12,7 @@ from corpusmill.core.kernel import kernel
 from corpusmill.curate.edits.fold import TYPESET_DASH, TYPESET_SPACE, WIDE_DOT, WIDE_HYPHEN
 
 
-class Suspect(IntEnum):
+class Candidate(IntEnum):
     """What a stretch could hold."""
 
     EMAIL = 0
@@ -23,7 +23,7 @@ class Suspect(IntEnum):
 
 
 Stretch = tuple[int, int, int, int]
-"""A `Suspect`, the row, and the start and the stop in that row."""
+"""A `Candidate`, the row, and the start and the stop in that row."""
 
 _EMAIL_REACH = 600
 """The most bytes of an address on either side of its @."""
@@ -67,7 +67,7 @@ _PAIR_MASK = 0xFFFF
 
 
 @kernel
-def suspects(data: Bytes, offsets: Indices) -> list[Stretch]:
+def find_candidates(data: Bytes, offsets: Indices) -> list[Stretch]:
     """The stretches of all rows. They may overlap."""
     found = [(0, 0, 0, 0)][:0]
     for row in range(len(offsets) - 1):
@@ -127,11 +127,11 @@ def _run_start(text: Bytes, position: int, members: Mask, reach: int) -> int:
 
 
 @kernel
-def _add(found: list[Stretch], suspect: Suspect, row: int, start: int, stop: int) -> None:
+def _add(found: list[Stretch], candidate: Candidate, row: int, start: int, stop: int) -> None:
     """A stretch that overlaps the last one, and is of its kind, extends it."""
-    if found and found[-1][:2] == (suspect.value, row) and start < found[-1][3]:
+    if found and found[-1][:2] == (candidate.value, row) and start < found[-1][3]:
         start = found.pop()[2]
-    found.append((suspect.value, row, start, stop))
+    found.append((candidate.value, row, start, stop))
 
 
 @kernel
@@ -144,7 +144,7 @@ def _add_email(found: list[Stretch], row: int, text: Bytes, at_sign: int) -> Non
         stop += 1
     start = _run_start(text, at_sign, _IN_WORD, _EMAIL_REACH)
     if has_dot and start < at_sign:
-        _add(found, Suspect.EMAIL, row, start, stop)
+        _add(found, Candidate.EMAIL, row, start, stop)
 
 
 @kernel
@@ -164,7 +164,7 @@ def _add_spelled_email(found: list[Stretch], row: int, text: Bytes, last: int) -
     while position < stop and _AROUND_AT[text[position]]:
         position += 1
     if has_dot or _starts_with(text, position, _SPELLED_DOT):
-        _add(found, Suspect.SPELLED_EMAIL, row, max(0, last - _SPELLED_REACH), stop)
+        _add(found, Candidate.SPELLED_EMAIL, row, max(0, last - _SPELLED_REACH), stop)
 
 
 @kernel
@@ -180,9 +180,9 @@ def _add_number(found: list[Stretch], row: int, text: Bytes, first: int) -> int:
         start = _run_start(text, first, _IN_NUMBER, _MOST_BYTES_BEFORE_DIGITS)
         stop = min(len(text), end + _LOOKAHEAD)
         if dots >= _IPV4_PARTS - 1:
-            _add(found, Suspect.IPV4, row, first, stop)
+            _add(found, Candidate.IPV4, row, first, stop)
         if digits >= _FEWEST_PHONE_DIGITS:
-            found.append((Suspect.PHONE.value, row, start, stop))
+            found.append((Candidate.PHONE.value, row, start, stop))
     return end
 
 
@@ -199,5 +199,5 @@ def _add_ipv6(found: list[Stretch], row: int, text: Bytes, colon: int) -> int:
             shortened |= end > colon and text[end - 1] == _COLON
         end += 1
     if end - start >= _SHORTEST_IPV6 and (shortened or colons >= _FEWEST_IPV6_COLONS):
-        _add(found, Suspect.IPV6, row, start, min(len(text), end + _LOOKAHEAD))
+        _add(found, Candidate.IPV6, row, start, min(len(text), end + _LOOKAHEAD))
     return end

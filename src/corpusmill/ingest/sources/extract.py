@@ -1,4 +1,4 @@
-"""Peel the compression and archives off a file, down to the plain files inside."""
+"""Decompress a file and open its archives, down to the plain files inside."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -18,7 +18,7 @@ FREE_BYTES = 1 << 30
 """Any file may unpack to this much. Text shrinks some 3 to 30 times."""
 
 
-class Peeler:
+class Unpacker:
     """Decompresses one file and opens the archives in it, within a limit on the unpacked size.
 
     Names start at that file, as in `dump.zip/en/a.tsv`.
@@ -34,7 +34,7 @@ class Peeler:
         self._spool = spool
         self._limit = self._bytes_left = max(FREE_BYTES, MAX_EXPANSION * size)
 
-    def peel(self, name: str, span: Span, depth: int = 0) -> Iterator[tuple[str, Span]]:
+    def extract(self, name: str, span: Span, depth: int = 0) -> Iterator[tuple[str, Span]]:
         """Yield the name and the bytes of each plain file inside. Others are noted in `skipped`."""
         plain, codec = strip_codec(name)
         try:
@@ -81,7 +81,7 @@ class Peeler:
                 self.skipped[name] = reason
             else:
                 span = content if isinstance(content, Span) else self._spool_within_limit(content())
-                yield from self.peel(name, span, depth)
+                yield from self.extract(name, span, depth)
 
     def _is_wanted(self, name: str) -> bool:
         path = name[len(self._file) + 1 :]

@@ -12,8 +12,8 @@ from corpusmill.work.scratch import clear_abandoned
 
 
 @dataclass
-class Forgotten:
-    """The outcome of `forget_downloads`."""
+class DeletedDownloads:
+    """The outcome of `delete_downloads`."""
 
     deleted: dict[Path, int] = field(default_factory=dict)
     """The files that were deleted, or would be, with their sizes."""
@@ -21,8 +21,10 @@ class Forgotten:
     """The files that stay, and the folders that could not be searched, with the reasons."""
 
 
-def forget_downloads(cache_folder: Path, files: Mapping[str, int], *, apply: bool) -> Forgotten:
-    """Delete every cached copy of these files, with all other versions and drafts of its URL.
+def delete_downloads(
+    cache_folder: Path, files: Mapping[str, int], *, apply: bool
+) -> DeletedDownloads:
+    """Delete every cached copy of these files, with all else that is cached for its URL.
 
     `cache_folder` is `downloads/` in a scratch folder, and `files` maps each file's SHA-256 to its
     size. Without `apply`, it only reports. Only copies of a listed size are read, and each of them
@@ -31,14 +33,14 @@ def forget_downloads(cache_folder: Path, files: Mapping[str, int], *, apply: boo
     A URL that is in use keeps all its files, so that a later call finds them again. That goes for
     the caller's own build too, until it has released its work.
     """
-    outcome = Forgotten()
+    outcome = DeletedDownloads()
     if not files:
         return outcome
     sizes = set(files.values())
     try:
         folders = entry_folders(cache_folder)
     except OSError as error:
-        return Forgotten(remaining={cache_folder: error.strerror or str(error)})
+        return DeletedDownloads(remaining={cache_folder: error.strerror or str(error)})
     for folder in folders:
         entry = CacheEntry(folder, {})
         try:

@@ -1,4 +1,4 @@
-"""Choose each column's type from a census. docs/validation.md states the rules."""
+"""Infer each column's type from its statistics. docs/validation.md states the rules."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from corpusmill.core.arrays import FieldPath
-from corpusmill.core.schema.census import Census, Tally
+from corpusmill.core.schema.stats import SchemaStats, TypeStats
 from corpusmill.core.schema.types import (
     JSON,
     STRING,
@@ -37,7 +37,7 @@ class Conflict(NamedTuple):
     """A field whose values have types that cannot share a column."""
 
     path: FieldPath
-    sides: list[tuple[str, Tally]]
+    sides: list[tuple[str, TypeStats]]
     """The kinds that disagree, the most common first."""
 
 
@@ -82,8 +82,8 @@ def opaque_paths(declared: Declared) -> frozenset[FieldPath]:
     return frozenset(path for path, kind in declared.items() if not pa.types.is_nested(kind))
 
 
-def choose(
-    census: Census, declared: Declared, *, empty: pa.DataType = JSON
+def infer_schema(
+    stats: SchemaStats, declared: Declared, *, empty: pa.DataType = JSON
 ) -> tuple[Schema, list[Conflict]]:
     """Infer a schema from the statistics. Declared types win.
 
@@ -94,12 +94,12 @@ def choose(
     conflicts: list[Conflict] = []
     lenient = {str(path[0]) for path in declared}
     children: dict[FieldPath, dict[str, int]] = defaultdict(dict)
-    for path, slot in census.items():
+    for path, field_stats in stats.items():
         if path[-1] is not None:
-            children[path[:-1]][path[-1]] = slot.position
+            children[path[:-1]][path[-1]] = field_stats.position
     for index, path in enumerate(declared):
         if len(path) == 1:
-            children[()].setdefault(str(path[0]), len(census) + index)
+            children[()].setdefault(str(path[0]), len(stats) + index)
         elif path[-1] is not None:
             children[path[:-1]][path[-1]] = index - len(declared)
 
@@ -117,7 +117,7 @@ def choose(
         return kind
 
     def inferred(path: FieldPath) -> pa.DataType:
-        kinds = census[path].kinds if path in census else {}
+        kinds = stats[path].kinds if path in stats else {}
         usual = _usual_families(kinds)
         if "string" in usual and "number" in usual:
             del usual["number"]
@@ -133,11 +133,11 @@ def choose(
     return Schema(columns, frozenset(lenient)), conflicts
 
 
-def _usual_families(kinds: dict[str, Tally]) -> dict[str, dict[str, Tally]]:
+def _usual_families(kinds: dict[str, TypeStats]) -> dict[str, dict[str, TypeStats]]:
     """The families that are not rare, the most common first."""
-    families: dict[str, dict[str, Tally]] = defaultdict(dict)
-    for kind, tally in sorted(kinds.items()):
-        families[family(kind)][kind] = tally
+    families: dict[str, dict[str, TypeStats]] = defaultdict(dict)
+    for kind, type_stats in sorted(kinds.items()):
+        families[family(kind)][kind] = type_stats
     counts = {name: sum(t.count for t in members.values()) for name, members in families.items()}
     total = sum(counts.values())
     rare = max(RARE_SHARE * total, 1 if total >= LONE_AMONG else 0)
@@ -145,11 +145,13 @@ def _usual_families(kinds: dict[str, Tally]) -> dict[str, dict[str, Tally]]:
     return {
         name: families[name]
         for name in ranked
-        if name == ranked[0] or counts[name] > rare or any(t.leads for t in families[name].values())
+        if name == ranked[0]
+        or counts[name] > rare
+        or any(t.dominates for t in families[name].values())
     }
 
 
-def _widest(kinds: dict[str, Tally]) -> pa.DataType:
+def _widest(kinds: dict[str, TypeStats]) -> pa.DataType:
     """The type that holds every value of one family exactly. Text always can."""
     if "struct" in kinds or "list" in kinds:
         return _NO_FIELDS if "struct" in kinds else pa.large_list(pa.null())

@@ -12,8 +12,8 @@ from typing import Any
 
 from corpusmill.errors import DataError
 from corpusmill.ingest.sources.checksums import checked_sha256
-from corpusmill.ingest.sources.listing import Found
-from corpusmill.ingest.sources.urls import last_name, public
+from corpusmill.ingest.sources.listing import FileInfo
+from corpusmill.ingest.sources.urls import last_name, redacted
 
 log = logging.getLogger(__name__)
 
@@ -28,15 +28,15 @@ _PAGE = re.compile(
 _PAGE_SUFFIX = re.compile(r"\.(x?html?|xml)$", re.IGNORECASE)
 
 
-class Draft:
+class PartialFile:
     """The first bytes of one version of a remote file.
 
     They are deleted only when they prove to be wrong or out of date, and survive any other fault.
     """
 
-    def __init__(self, path: Path, found: Found) -> None:
+    def __init__(self, path: Path, info: FileInfo) -> None:
         self.path = path
-        self._found = found
+        self._info = info
         self._validator_path = path.with_suffix(".validator")
 
     def size(self) -> int:
@@ -52,17 +52,17 @@ class Draft:
     def sha256(self) -> str:
         """Compute its SHA-256. Raises DataError unless it has the checksums that are expected."""
         with self.path.open("rb") as file:
-            return checked_sha256(file, self._found)
+            return checked_sha256(file, self._info)
 
     def discard(self) -> None:
-        """Delete the draft."""
+        """Delete the partial file."""
         self._validator_path.unlink(missing_ok=True)
         self.path.unlink(missing_ok=True)
 
     def restart(self, validator: str, head: bytes = b"") -> None:
         """Begin again with another version, whose body starts with `head`.
 
-        A proxy's error page is no new version, so it leaves the draft as it is.
+        A proxy's error page is no new version, so it leaves the partial file as it is.
         """
         if self.size() and self._is_page(head) and not self._is_page(self._head()):
             raise self._page_error()
@@ -72,14 +72,14 @@ class Draft:
     @contextmanager
     def appending(self, total: int | None) -> Iterator[io.BufferedWriter]:
         """Open it for the next bytes, and log the progress towards `total` bytes."""
-        with _ReportingWriter(self.path, public(self._found.location), total) as file:
+        with _ReportingWriter(self.path, redacted(self._info.location), total) as file:
             yield file
             os.fsync(file.fileno())
 
     def check(self) -> None:
-        """Discard a complete draft and raise DataError, if it is not the file that was wanted."""
+        """Once it is complete, discard it and raise DataError if it is not the wanted file."""
         error = self._page_error() if self._is_page(self._head()) else None
-        if self._found.checksums:
+        if self._info.checksums:
             try:
                 self.sha256()
                 return
@@ -95,12 +95,12 @@ class Draft:
 
     def _is_page(self, head: bytes) -> bool:
         """Whether this is a web page where none is expected."""
-        is_expected = _PAGE_SUFFIX.search(last_name(self._found.location))
+        is_expected = _PAGE_SUFFIX.search(last_name(self._info.location))
         return not is_expected and bool(_PAGE.match(head[:PAGE_HEAD_BYTES]))
 
     def _page_error(self) -> DataError:
         return DataError(
-            f"{public(self._found.location)} gave a web page, not the file: probably an error, a "
+            f"{redacted(self._info.location)} gave a web page, not the file: probably an error, a "
             "login or a preview. Use the address of the raw file."
         )
 

@@ -9,11 +9,11 @@ from corpusmill.core.arrays import FieldPath, Indices, valid_mask, walk_fields
 from corpusmill.core.schema.types import family, kind_of
 from corpusmill.core.schema.values import Row, kind_of_value
 
-LEADS_FROM = 3
+FEWEST_TO_DOMINATE = 3
 
 
 @dataclass
-class Tally:
+class TypeStats:
     """Statistics of the values of one type in one field."""
 
     count: int
@@ -22,22 +22,22 @@ class Tally:
     low: int = 0
     high: int = 0
     """The range of the integers."""
-    leads: bool = False
+    dominates: bool = False
     """Whether it is the usual kind in some part, and so no accident."""
 
 
 @dataclass
-class Slot:
+class FieldStats:
     """Statistics of one column or nested field, by the type of its values."""
 
     position: int
     """The earliest that the key comes among its siblings."""
-    kinds: dict[str, Tally] = field(default_factory=dict)
+    kinds: dict[str, TypeStats] = field(default_factory=dict)
 
     @property
     def count(self) -> int:
         """The number of values that are not null."""
-        return sum(tally.count for tally in self.kinds.values())
+        return sum(counts.count for counts in self.kinds.values())
 
 
 def path_name(path: FieldPath) -> str:
@@ -45,7 +45,7 @@ def path_name(path: FieldPath) -> str:
     return "".join("[]" if key is None else f".{key}" for key in path).removeprefix(".")
 
 
-class Census(dict[FieldPath, Slot]):
+class SchemaStats(dict[FieldPath, FieldStats]):
     """Statistics of every column and nested field of some rows, from which a schema is inferred."""
 
     def count(self, path: FieldPath) -> int:
@@ -54,18 +54,18 @@ class Census(dict[FieldPath, Slot]):
 
     def columns(self) -> set[str]:
         """The columns that hold a value."""
-        return {str(path[0]) for path, slot in self.items() if len(path) == 1 and slot.kinds}
+        return {str(path[0]) for path, entry in self.items() if len(path) == 1 and entry.kinds}
 
     def add_table(self, table: pa.Table, offsets: Indices) -> None:
         """Count the values of a table whose rows have these line offsets."""
         for path, position, array, row_of in walk_fields(table):
-            slot = self._slot(path, position)
+            entry = self._entry(path, position)
             if count := len(array) - array.null_count:
                 first = valid_mask(array).argmax(axis=0, keepdims=True)
-                tally = Tally(count, int(offsets[row_of(first)[0]]))
+                counts = TypeStats(count, int(offsets[row_of(first)[0]]))
                 if pa.types.is_integer(array.type):
-                    tally.low, tally.high = pc.min_max(array).as_py().values()
-                _add(slot, kind_of(array.type), tally)
+                    counts.low, counts.high = pc.min_max(array).as_py().values()
+                _add(entry, kind_of(array.type), counts)
 
     def add_row(
         self, row: Row, offset: int, opaque: frozenset[FieldPath], path: FieldPath = ()
@@ -82,36 +82,37 @@ class Census(dict[FieldPath, Slot]):
         offset: int,
         opaque: frozenset[FieldPath],
     ) -> None:
-        slot = self._slot(path, position)
+        entry = self._entry(path, position)
         if (kind := kind_of_value(value)) is None:
             return
-        _add(slot, kind, Tally(1, offset, value, value) if type(value) is int else Tally(1, offset))
+        number = value if type(value) is int else 0
+        _add(entry, kind, TypeStats(1, offset, low=number, high=number))
         if isinstance(value, dict) and path not in opaque:
             self.add_row(value, offset, opaque, path)
         elif isinstance(value, list) and path not in opaque:
             for item in value:
                 self._add_value((*path, None), 0, item, offset, opaque)
 
-    def add_part(self, part: "Census", base: int) -> None:
+    def add_part(self, part: "SchemaStats", base: int) -> None:
         """Add a part's statistics. `base` is added to its line offsets to give row ids."""
         for path, theirs in part.items():
-            slot = self._slot(path, theirs.position)
-            for kind, tally in theirs.kinds.items():
+            entry = self._entry(path, theirs.position)
+            for kind, counts in theirs.kinds.items():
                 related = sum(t.count for k, t in theirs.kinds.items() if family(k) == family(kind))
-                leads = related >= LEADS_FROM and 2 * related > theirs.count
-                _add(slot, kind, replace(tally, first=base + tally.first, leads=leads))
+                dominates = related >= FEWEST_TO_DOMINATE and 2 * related > theirs.count
+                _add(entry, kind, replace(counts, first=base + counts.first, dominates=dominates))
 
-    def _slot(self, path: FieldPath, position: int) -> Slot:
-        slot = self.get(path) or self.setdefault(path, Slot(position))
-        slot.position = min(slot.position, position)
-        return slot
+    def _entry(self, path: FieldPath, position: int) -> FieldStats:
+        entry = self.get(path) or self.setdefault(path, FieldStats(position))
+        entry.position = min(entry.position, position)
+        return entry
 
 
-def _add(slot: Slot, kind: str, new: Tally) -> None:
-    tally = slot.kinds.setdefault(kind, new)
-    if tally is not new:
-        tally.count += new.count
-        tally.first = min(tally.first, new.first)
-        tally.low = min(tally.low, new.low)
-        tally.high = max(tally.high, new.high)
-        tally.leads |= new.leads
+def _add(entry: FieldStats, kind: str, new: TypeStats) -> None:
+    counts = entry.kinds.setdefault(kind, new)
+    if counts is not new:
+        counts.count += new.count
+        counts.first = min(counts.first, new.first)
+        counts.low = min(counts.low, new.low)
+        counts.high = max(counts.high, new.high)
+        counts.dominates |= new.dominates

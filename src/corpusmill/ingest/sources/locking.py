@@ -14,7 +14,7 @@ PATIENCE = 60.0
 
 
 @contextmanager
-def turn(folder: Path, on_wait: Callable[[], object]) -> Iterator[bool]:
+def lock_folder(folder: Path, on_wait: Callable[[], object]) -> Iterator[bool]:
     """Lock a folder. Yields True once this process has it, or False if a frozen one still does.
 
     The system frees the lock of a process that dies. One that is stopped or swapped out keeps its
