@@ -95,3 +95,13 @@ def test_a_small_change_does_not_excuse_a_source_that_broke_that_day(mill, befor
     broken = [{"id": n, "text": text} for n in range(10, 100)] if text else []
     mill.write("a.jsonl", rows(10) + broken)
     assert "train shrinks from 100 rows" in mill.refusal(now)
+
+
+@pytest.mark.parametrize(
+    "recipe", [f'{MAIN}exclude = "dev.*"', '[[source]]\npath = "data/a.jsonl"']
+)
+def test_leaving_out_a_splits_files_excuses_its_loss(mill, recipe):
+    mill.write("a.jsonl", rows(100))
+    mill.write("dev.jsonl", [{"id": -1, "text": "held out"}])
+    mill.build()
+    assert mill.build(recipe).corpus.splits == {"train": 100}

@@ -91,14 +91,16 @@ class _Pair:
         unchanged = sum(each.bytes for each in self.new.inputs if each.sha256 in before)
         return unchanged / max(sum(each.bytes for each in self.new.inputs), 1)
 
-    def excluded_share(self) -> float:
-        """The share of its former bytes that `exclude` or `path` now leaves out."""
+    def excluded_share(self, split: str | None = None) -> float:
+        """The share of its former bytes, or of a split's, that `exclude` or `path` now leaves out."""
         if not self.changed("exclude", "path"):
             return 0
         patterns = self.new_settings.get("exclude", [])
         kept_files = {each.file for each in self.new.inputs}
         excluded = total = 0
         for each in self.old.inputs:
+            if split and split not in each.splits:
+                continue
             names = each.file, each.file.removeprefix(f"{self.old.name}/")
             is_gone = each.file not in kept_files
             is_archive = any(suffix in each.file.lower() for suffix in (".zip", ".tar", ".tgz"))
@@ -172,7 +174,7 @@ class _Change:
         if not old.read:
             return 0
         is_reshaped = pair.changed(*_SHAPING) or self._changed("convert")
-        expected_read = old.read * (1 - pair.excluded_share())
+        expected_read = old.read * (1 - pair.excluded_share(split))
         if pair.changed(*_PARSING):
             expected_read = new.read
         elif self._changed("split") or (is_reshaped and self._new.recipe.get("split")):
