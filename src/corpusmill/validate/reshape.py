@@ -15,6 +15,7 @@ from corpusmill.validate.convert import convert_rows
 
 
 def folded(name: str) -> str:
+    """A column's name without what people vary: letter case, and spaces at its ends."""
     return name.strip().lower()
 
 
@@ -31,7 +32,10 @@ def as_in_files(known: Declared, source: Source) -> Declared:
 
 
 def reshape(parsed: Parsed, source: Source, named: Collection[str]) -> frozenset[str]:
-    """Returns every name that a column had on the way. `named` ones match in any letter case."""
+    """Reshape parsed rows in place, and return every name that a column had on the way.
+
+    The `named` columns match in any letter case.
+    """
     # Rows from another corpus's shards get their new `_file` and `_line`.
     _keep(parsed, _names(parsed) - set(PROVENANCE))
     wanted = {*named, *(source.rename or ()), *(source.columns or ())}
@@ -61,11 +65,12 @@ def _names(parsed: Parsed) -> set[str]:
 def _keep(parsed: Parsed, names: set[str]) -> None:
     if names != _names(parsed):
         parsed.tables = [
-            (at, t.select([n for n in t.column_names if n in names])) for at, t in parsed.tables
+            (offsets, t.select([n for n in t.column_names if n in names]))
+            for offsets, t in parsed.tables
         ]
         parsed.python_rows = {
-            at: {n: v for n, v in row.items() if n in names}
-            for at, row in parsed.python_rows.items()
+            offset: {n: v for n, v in row.items() if n in names}
+            for offset, row in parsed.python_rows.items()
         }
 
 
@@ -79,9 +84,13 @@ def _filled(table: pa.Table, name: str) -> np.typing.NDArray[np.bool_]:
 
 def _with_both(parsed: Parsed, one: str, other: str) -> Indices:
     python_rows = [
-        at for at, row in parsed.python_rows.items() if None not in (row.get(one), row.get(other))
+        offset
+        for offset, row in parsed.python_rows.items()
+        if None not in (row.get(one), row.get(other))
     ]
-    found = (at[_filled(table, one) & _filled(table, other)] for at, table in parsed.tables)
+    found = (
+        offsets[_filled(table, one) & _filled(table, other)] for offsets, table in parsed.tables
+    )
     return np.concatenate([np.array(python_rows, np.int64), *found])
 
 
@@ -95,26 +104,30 @@ def _rename(parsed: Parsed, rename: Mapping[str, str]) -> None:
                 f"The row has both `{rival}` and `{name}`, which `rename` would both call `{new}`."
             )
             parsed.reject(_with_both(parsed, rival, name), reason)
-            parsed.tables = [each for at, t in parsed.tables for each in _apart(at, t, rival, name)]
+            parsed.tables = [
+                each for offsets, t in parsed.tables for each in _apart(offsets, t, rival, name)
+            ]
         rivals.append(name)
     parsed.tables = [
-        (at, table.rename_columns([rename.get(name, name) for name in table.column_names]))
-        for at, table in parsed.tables
+        (offsets, table.rename_columns([rename.get(name, name) for name in table.column_names]))
+        for offsets, table in parsed.tables
     ]
     parsed.python_rows = {
-        at: {rename.get(name, name): value for name, value in row.items() if value is not None}
-        for at, row in parsed.python_rows.items()
-        if at not in parsed.rejects
+        offset: {rename.get(name, name): value for name, value in row.items() if value is not None}
+        for offset, row in parsed.python_rows.items()
+        if offset not in parsed.rejects
     }
 
 
-def _apart(at: Indices, table: pa.Table, one: str, other: str) -> list[tuple[Indices, pa.Table]]:
+def _apart(
+    offsets: Indices, table: pa.Table, one: str, other: str
+) -> list[tuple[Indices, pa.Table]]:
     """Tables that have only one of the two columns. Rows that need both are left out."""
     if not {one, other} <= set(table.column_names):
-        return [(at, table)]
+        return [(offsets, table)]
     first, second = _filled(table, one), _filled(table, other)
     return [
-        (at[rows], table.drop_columns(unused).filter(rows))
+        (offsets[rows], table.drop_columns(unused).filter(rows))
         for rows, unused in ((~second, other), (second & ~first, one))
     ]
 
@@ -122,25 +135,26 @@ def _apart(at: Indices, table: pa.Table, one: str, other: str) -> list[tuple[Ind
 def _pick(parsed: Parsed, names: list[str]) -> None:
     reason = f"The row has none of the `columns` {', '.join(names)}."
     tables = []
-    for at, table in parsed.tables:
+    for offsets, table in parsed.tables:
         good = np.any([_filled(table, name) for name in names], axis=0)
-        parsed.reject(at[~good], reason)
+        parsed.reject(offsets[~good], reason)
         table = table.select([name for name in dict.fromkeys(names) if name in table.column_names])
         if good.any():
-            tables.append((at[good], table if good.all() else table.filter(good)))
+            tables.append((offsets[good], table if good.all() else table.filter(good)))
     rows = {
-        at: {n: row[n] for n in names if row.get(n) is not None}
-        for at, row in parsed.python_rows.items()
+        offset: {n: row[n] for n in names if row.get(n) is not None}
+        for offset, row in parsed.python_rows.items()
     }
-    parsed.rejects |= {at: reason for at, row in rows.items() if not row}
-    parsed.tables, parsed.python_rows = tables, {at: row for at, row in rows.items() if row}
+    parsed.rejects |= {offset: reason for offset, row in rows.items() if not row}
+    parsed.tables, parsed.python_rows = tables, {offset: row for offset, row in rows.items() if row}
 
 
 def _set(parsed: Parsed, name: str, value: object) -> None:
     _keep(parsed, _names(parsed) - {name})
     cell = pa.scalar(value, stored(pa.scalar(value).type))
     parsed.tables = [
-        (at, t.append_column(name, pa.repeat(cell, len(at)))) for at, t in parsed.tables
+        (offsets, t.append_column(name, pa.repeat(cell, len(offsets))))
+        for offsets, t in parsed.tables
     ]
     for row in parsed.python_rows.values():
         row[name] = value

@@ -92,7 +92,7 @@ class _Pair:
         return unchanged / max(sum(each.bytes for each in self.new.inputs), 1)
 
     def excluded_share(self, split: str | None = None) -> float:
-        """The share of its former bytes, or of a split's, that `exclude` or `path` now leaves out."""
+        """The share of its former bytes, or of a split's, that `exclude` or `path` leaves out."""
         if not self.changed("exclude", "path"):
             return 0
         patterns = self.new_settings.get("exclude", [])
