@@ -73,8 +73,10 @@ class DropContaminated(Step):
         for texts, row_of in strings_in(batch.rows):
             data, offsets = text_buffers(pa.chunked_array([texts]))
             hits = np.full(len(texts), -1)
-            room = max_tokens(np.diff(offsets))
-            _find_ngrams(data, offsets, self.tokens, room, character_table(), known, bits, hits)
+            token_limit = max_tokens(np.diff(offsets))
+            _find_ngrams(
+                data, offsets, self.tokens, token_limit, character_table(), known, bits, hits
+            )
             np.maximum.at(found, row_of(np.flatnonzero(hits >= 0)), hits[hits >= 0])
         is_contaminated = (found >= 0) & (batch.splits == SPLITS.index("train"))
         benchmark_rows = index["row"].take(pa.array(found, mask=found < 0))
@@ -102,12 +104,12 @@ def _list_ngrams(
     data: Bytes,
     offsets: Indices,
     length: int,
-    room: int,
+    token_limit: int,
     table: Hashes,
     out: Hashes,
     counts: Indices,
 ) -> None:
-    ngrams, written = np.empty(room, np.uint64), 0
+    ngrams, written = np.empty(token_limit, np.uint64), 0
     for row in range(len(counts)):
         counts[row] = _ngrams(data, offsets[row], offsets[row + 1], length, table, ngrams)
         for i in range(counts[row]):
@@ -120,14 +122,14 @@ def _find_ngrams(
     data: Bytes,
     offsets: Indices,
     length: int,
-    room: int,
+    token_limit: int,
     table: Hashes,
     known: Hashes,
     bits: Hashes,
     out: Indices,
 ) -> None:
     """For each text, where in `known` its first known n-gram is."""
-    ngrams, mask = np.empty(room, np.uint64), np.uint64(len(bits) - 1)
+    ngrams, mask = np.empty(token_limit, np.uint64), np.uint64(len(bits) - 1)
     for row in range(len(out)):
         for i in range(_ngrams(data, offsets[row], offsets[row + 1], length, table, ngrams)):
             ngram = ngrams[i]
@@ -161,8 +163,8 @@ def _ngrams_in(table: pa.Table, length: int) -> Iterator[tuple[Hashes, Indices]]
         data, offsets = text_buffers(pa.chunked_array([texts]))
         ngrams = np.empty(max_tokens(offsets[-1:] - offsets[0]) + len(texts), np.uint64)
         counts = np.empty(len(texts), np.int64)
-        room = max_tokens(np.diff(offsets))
-        _list_ngrams(data, offsets, length, room, character_table(), ngrams, counts)
+        token_limit = max_tokens(np.diff(offsets))
+        _list_ngrams(data, offsets, length, token_limit, character_table(), ngrams, counts)
         yield ngrams[: counts.sum()].copy(), np.repeat(row_of(np.arange(len(texts))), counts)
 
 

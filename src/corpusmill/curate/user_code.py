@@ -51,11 +51,11 @@ class UserCode:
         return watched
 
     def describe(self, error: Exception) -> str:
-        """An error in a line, with the place in the user's code that it comes from."""
+        """An error in a line, with the location in the user's code that it comes from."""
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if frame.filename.removesuffix(".py") in self._sources]
-        place = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
-        return f"{place}{type(error).__name__}: {str(error).rstrip('.')}"
+        location = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
+        return f"{location}{type(error).__name__}: {str(error).rstrip('.')}"
 
     def _module(self, name: str) -> ModuleType:
         with self._loading:

@@ -16,15 +16,9 @@ from corpusmill.core.arrays import (
 )
 from corpusmill.core.kernel import read_only
 from corpusmill.dedup import hashing, stable_hash
+from corpusmill.dedup.minhash import NUM_PERM, minhash
 from corpusmill.dedup.plan import DedupKey, DedupPlan
-from corpusmill.dedup.tokens import (
-    MIN_TOKENS,
-    NUM_PERM,
-    character_table,
-    max_tokens,
-    sketch,
-    squeeze,
-)
+from corpusmill.dedup.tokens import MIN_TOKENS, character_table, max_tokens, squeeze_spaces
 
 Sketches = NDArray[np.uint16]
 """A row of NUM_PERM MinHashes for each text."""
@@ -57,7 +51,7 @@ def sketch_texts(texts: pa.ChunkedArray) -> tuple[pa.Array, Mask]:
     has_sketch = np.zeros(len(texts), np.bool_)
     most_sketches = np.count_nonzero(sizes >= 2 * MIN_TOKENS - 1)
     minhashes = np.empty(most_sketches * NUM_PERM, np.uint16)
-    sketch(data, offsets, max_tokens(sizes), character_table(), has_sketch, minhashes)
+    minhash(data, offsets, max_tokens(sizes), character_table(), has_sketch, minhashes)
     ends = np.concatenate([[0], np.cumsum(has_sketch)]) * (NUM_PERM * minhashes.itemsize)
     return binary_array(minhashes.view(np.uint8)[: ends[-1]], ends), has_sketch
 
@@ -80,7 +74,7 @@ def hash_key(
         has_sketch = np.zeros(len(table), np.bool_)
     squeezed = np.empty(np.diff(offsets)[~has_sketch].sum() + 8, np.uint8)
     ends = np.zeros(len(offsets), np.int64)
-    squeeze(data, offsets, has_sketch, character_table(), squeezed, ends)
+    squeeze_spaces(data, offsets, has_sketch, character_table(), squeezed, ends)
     hashes = hasher.hash_spans(squeezed, ends)
     if has_sketch.any():
         hashes[has_sketch] = hasher.hash_spans(data, offsets)[has_sketch]

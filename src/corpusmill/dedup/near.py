@@ -8,9 +8,10 @@ import pyarrow as pa
 from corpusmill.core.arrays import Hashes
 from corpusmill.dedup.exact import remaining_rows
 from corpusmill.dedup.fingerprint import Sketches, sketches_of
+from corpusmill.dedup.minhash import NUM_PERM
 from corpusmill.dedup.partition import Partition, query
 from corpusmill.dedup.parts import REMOVABLE, Bundle, BundledTable, DedupPart
-from corpusmill.dedup.tokens import NUM_PERM, mix64
+from corpusmill.dedup.tokens import mix64
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.products import BAND_KEYS, CANDIDATES
 

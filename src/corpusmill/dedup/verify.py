@@ -11,9 +11,10 @@ from corpusmill.core.arrays import Bytes, Hashes, Indices, Mask, isin_sorted
 from corpusmill.core.kernel import read_only
 from corpusmill.core.row_ids import first_row_id, last_row_id, offsets_of, part_indices_of
 from corpusmill.dedup.fingerprint import sketches_of, text_buffers
+from corpusmill.dedup.minhash import jaccards
 from corpusmill.dedup.near import min_agreement
 from corpusmill.dedup.parts import REMOVABLE, BundledTable, DedupPart, row_ids_of
-from corpusmill.dedup.tokens import character_table, jaccards, max_tokens, mix64
+from corpusmill.dedup.tokens import character_table, max_tokens, mix64
 from corpusmill.work import products
 from corpusmill.work.cache import BuildCache
 from corpusmill.work.keys import cache_key

@@ -51,7 +51,7 @@ def load_recipe(
             f"{redacted(target)}: {explain(fault, Recipe)}" for fault in error.errors()
         )
         raise UsageError("\n".join(faults)) from None
-    places = {
+    locations = {
         "store": _absolute(written.store, folder),
         "work": written.work and _absolute(written.work, folder),
     }
@@ -62,7 +62,7 @@ def load_recipe(
     if written.takedown and written.takedown.file:
         written.takedown.load(_local(written.takedown.file, folder))
     recipe = written.model_copy(
-        update=places
+        update=locations
         | _with_references(written, folder)
         | {
             "sources": sources,
@@ -70,7 +70,7 @@ def load_recipe(
         }
     )
     recipe._written = written.model_dump(
-        mode="json", by_alias=True, exclude_none=True, exclude={*places}
+        mode="json", by_alias=True, exclude_none=True, exclude={*locations}
     )
     if len(recipe._written.get("edit", ())) == 1:
         (recipe._written["edit"],) = recipe._written["edit"]
@@ -92,24 +92,24 @@ def _anchored(source: Source, folder: str, recipe: Recipe) -> Source:
 
 
 def _local(path: str, folder: str) -> Path:
-    if is_url(place := _absolute(path, folder)):
+    if is_url(location := _absolute(path, folder)):
         raise UsageError(
-            f"{redacted(place)} has to be a file on this machine. Give its absolute path."
+            f"{redacted(location)} has to be a file on this machine. Give its absolute path."
         )
-    return Path(place)
+    return Path(location)
 
 
 def _with_references(recipe: Recipe, folder: str) -> dict[str, Settings]:
-    def placed(names: list[str] | None) -> list[str] | None:
+    def absolute(names: list[str] | None) -> list[str] | None:
         return names and [_absolute(name, folder) for name in names]
 
     tables: dict[str, Settings] = {
-        "dedup": recipe.dedup.model_copy(update={"against": placed(recipe.dedup.against)})
+        "dedup": recipe.dedup.model_copy(update={"against": absolute(recipe.dedup.against)})
     }
     if given := recipe.decontaminate:
         plain = Recipe.model_construct()  # a benchmark inherits nothing
         benchmarks = [_anchored(each, folder, plain) for each in given.benchmarks]
-        update = {"benchmarks": benchmarks, "corpora": placed(given.corpora)}
+        update = {"benchmarks": benchmarks, "corpora": absolute(given.corpora)}
         tables["decontaminate"] = given.model_copy(update=update)
     return tables
 

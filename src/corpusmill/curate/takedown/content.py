@@ -100,8 +100,8 @@ def similarities(left: Signatures, right: Signatures) -> NDArray[np.float64]:
 
 
 @kernel
-def _sign(data: Bytes, offsets: Indices, room: int, table: Hashes, out: Signatures) -> None:
-    shingles = np.empty(room, np.uint64)
+def _sign(data: Bytes, offsets: Indices, token_limit: int, table: Hashes, out: Signatures) -> None:
+    shingles = np.empty(token_limit, np.uint64)
     least = np.empty(BINS, np.uint64)
     for row in range(len(out)):
         for index in range(shingle(data, offsets[row], offsets[row + 1], table, shingles)):

@@ -14,8 +14,8 @@ from corpusmill.curate.takedown.content import BINS, fingerprint_texts, signatur
 from corpusmill.curate.takedown.names import RowHashes
 from corpusmill.curate.takedown.record import UNKNOWN_ENTRY, Kind, of_kind
 from corpusmill.dedup.fingerprint import Sketches, sketches_of
+from corpusmill.dedup.minhash import NUM_PERM
 from corpusmill.dedup.near import BUCKET_HEAD, bands_of, min_agreement
-from corpusmill.dedup.tokens import NUM_PERM
 
 MARGIN = 0.025
 """A signature only estimates, so a row goes from this far below the threshold on."""

@@ -87,8 +87,8 @@ def _listed_excerpts(store: Store, file: DataFile, entries: Entries) -> pa.Table
     """The `file`, `line` and `entry` of the listed rows among some excerpts."""
     excerpts = read_whole(store, file).combine_chunks()
     listed = entries.look_up(RowHashes.of_lists(excerpts["names"]))
-    places = excerpts.select(["file", "line"]).take(listed.rows)
-    return places.append_column("entry", pa.array(listed.hashes))
+    locations = excerpts.select(["file", "line"]).take(listed.rows)
+    return locations.append_column("entry", pa.array(listed.hashes))
 
 
 def _record_kept_rows(store: Store, manifest: Manifest, listed: pa.Table) -> Iterator[pa.Table]:
@@ -97,16 +97,16 @@ def _record_kept_rows(store: Store, manifest: Manifest, listed: pa.Table) -> Ite
         kept = kept.select(["entry", "kept_file", "kept_line"]).drop_null()
         for shard in _files_with(manifest.shards(), kept["kept_file"], kept["kept_line"]):
             rows = read_whole(store, shard, [*manifest.columns, *PROVENANCE]).combine_chunks()
-            places = rows.select(PROVENANCE).append_column("row", pa.array(np.arange(len(rows))))
-            found = places.join(kept, list(PROVENANCE), ["kept_file", "kept_line"], "inner")
+            locations = rows.select(PROVENANCE).append_column("row", pa.array(np.arange(len(rows))))
+            found = locations.join(kept, list(PROVENANCE), ["kept_file", "kept_line"], "inner")
             rows, plan = plan_of(rows.drop_columns(PROVENANCE), manifest.dedup_of(shard.source))
             names = RowHashes(found["row"].to_numpy(), found["entry"].to_numpy())
             yield record_listed(rows, names, plan) if len(found) else EMPTY
 
 
 def _files_with(files: list[File], names: pa.ChunkedArray, lines: pa.ChunkedArray) -> list[File]:
-    places = list(zip(names.to_pylist(), lines.to_pylist(), strict=True))
-    return [file for file in files if any(map(file.may_hold, places))]
+    locations = list(zip(names.to_pylist(), lines.to_pylist(), strict=True))
+    return [file for file in files if any(map(file.may_hold, locations))]
 
 
 def record_published(old: OldShard, entries: Entries, store: Store) -> pa.Table:
