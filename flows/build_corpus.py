@@ -16,7 +16,7 @@ from corpusmill.tasks.publish import Target, publish
 from corpusmill.tasks.shard import shard
 from corpusmill.tasks.sources import find_unchanged, list_sources
 from corpusmill.tasks.takedown import take_down
-from corpusmill.tasks.validate import Validated, resolve_schema, validate
+from corpusmill.tasks.validate import ValidatedWaves, resolve_schema, validate
 from corpusmill.work.cache import BuildCache
 
 
@@ -32,15 +32,15 @@ def build_corpus(recipe: Recipe, options: Options) -> Manifest:
 
         with Lease(corpus, "use") as lease, open_part_store(run, recipe, options) as store:
             prepared = run.call(prepare, recipe, listings, corpus, store, cache)
-            validated = Validated()
+            validated = ValidatedWaves()
             for wave in waves(listings, run.workers):
                 inputs = run.call(download, listings, wave, corpus, store.scratch, cache)
                 validated = run.call(validate, inputs, validated, prepared.rules, store, cache)
             valid = run.call(resolve_schema, listings, validated, prepared.rules, store, cache)
             curated = run.call(curate, valid, prepared.steps, prepared.takedown, store, cache)
-            tokens = run.call(check_limits, curated, recipe, store)
+            run.call(check_limits, curated, recipe, store)
             removals = run.call(take_down, curated, prepared.takedown, corpus, store, cache)
             removals = run.call(deduplicate, curated, removals, recipe, store, cache)
-            draft = run.call(shard, recipe, listings, curated, removals, tokens, store, cache)
+            draft = run.call(shard, recipe, listings, curated, removals, store, cache)
             target = Target(corpus, base_version, lease, options.accept_changes)
             return run.call(publish, recipe, listings, prepared, draft, target, cache)

@@ -15,7 +15,7 @@ from corpusmill.tasks.curate import CuratedCorpus, curate
 from corpusmill.tasks.download import download
 from corpusmill.tasks.prepare import prepare
 from corpusmill.tasks.sources import list_sources
-from corpusmill.tasks.validate import Validated, resolve_schema, validate
+from corpusmill.tasks.validate import ValidatedWaves, resolve_schema, validate
 from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import PartStore
 
@@ -49,9 +49,9 @@ class Survey:
 
     @property
     def filtered(self) -> int:
-        """The number of sound rows that a rule leaves out."""
-        sound = sum(int(part.sound.sum()) for part in self.curated.valid.parts)
-        return sound - sum(self.splits.values())
+        """The number of valid rows that a rule leaves out."""
+        accepted = sum(int(part.accepted.sum()) for part in self.curated.valid.parts)
+        return accepted - sum(self.splits.values())
 
     def rejects(self) -> Iterator[pa.Table]:
         """The rejects, a part at a time."""
@@ -67,7 +67,7 @@ def survey(target: str, format: str | None, options: Options) -> Iterator[Survey
     with open_executor(options) as run, open_part_store(run, recipe, options) as store:
         listings = run.call(list_sources, recipe)
         prepared = run.call(prepare, recipe, listings, None, store, cache)
-        validated = Validated()
+        validated = ValidatedWaves()
         for wave in waves(listings, run.workers):
             inputs = run.call(download, listings, wave, None, store.scratch, cache)
             validated = run.call(validate, inputs, validated, prepared.rules, store, cache)

@@ -51,7 +51,7 @@ def curate(
     cache: BuildCache,
 ) -> CuratedCorpus:
     """Edit and filter the rows, drop those that a takedown lists, and fingerprint the rest."""
-    if any(part.sound.any() for part in valid.parts):
+    if any(part.accepted.any() for part in valid.parts):
         check_columns(steps, takedown, valid.schema)
     curation = Curation(steps, bool(takedown), valid.rules, valid.schema)
     cache_keys = valid.cache_keys
@@ -66,7 +66,7 @@ def curate(
         run, function, valid.parts, store.scratch, _resources_of(steps), spread=True
     )
     kept = sum(part.kept_counts.sum() for part in parts)
-    if filtered := sum(part.sound.sum() for part in valid.parts) - kept:
+    if filtered := sum(part.accepted.sum() for part in valid.parts) - kept:
         log.info("Curated: %s rows kept, %s filtered.", f"{kept:,}", f"{filtered:,}")
     return CuratedCorpus(valid, parts, curation, cache_keys | {part.cache_key for part in parts})
 
@@ -81,7 +81,7 @@ def _gather_and_reduce(
     cache: BuildCache,
 ) -> tuple[str, set[str]]:
     """Show a step the whole corpus. Returns the key of its result, and the cache keys used."""
-    parts = [part for part in valid.parts if step.applies_to(part.part.source)]
+    parts = [part for part in valid.parts if step.applies_to(part.source)]
     gather = partial(gather_part, curation=curation, position=position, store=store, cache=cache)
     resources = _resources_of(curation.steps[: position + 1])
     gathered = map_in_waves(run, gather, parts, store.scratch, resources, spread=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from corpusmill.core.resources import Resources
 from corpusmill.curate.part import load_rows
 from corpusmill.dedup.exact import HashName, emit_hashes, group_hashes
 from corpusmill.dedup.near import emit_bands, pair_candidates
@@ -22,7 +23,7 @@ from corpusmill.dedup.verify import (
 from corpusmill.recipe.model import Recipe
 from corpusmill.tasks import Executor, stage
 from corpusmill.tasks.curate import CuratedCorpus
-from corpusmill.tasks.takedown import Removals
+from corpusmill.tasks.takedown import RemovalStages
 from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.products import CANDIDATES, EXACT_DUPLICATES, Product
@@ -33,11 +34,11 @@ from corpusmill.work.removals import RemovedBy
 def deduplicate(
     run: Executor,
     curated: CuratedCorpus,
-    removals: Removals,
+    removals: RemovalStages,
     recipe: Recipe,
     store: PartStore,
     cache: BuildCache,
-) -> Removals:
+) -> RemovalStages:
     """Add the duplicates and the leaks to the `removals` so far."""
     schema = curated.valid.schema
     own = [
@@ -45,7 +46,7 @@ def deduplicate(
             index=part.summary.index,
             key=part.key,
             digest=part.summary.part.digest,
-            plan=schema.plans[part.summary.part.source],
+            plan=schema.plans[part.summary.source],
             size=int(part.kept_counts.sum()),
             load_rows=partial(load_rows, part, curated.curation, store),
             node=part.node,
@@ -62,7 +63,7 @@ def deduplicate(
         parts = [replace(part, stage=current, earlier=stages) for part in own + others]
         bundles = bundle_parts(parts, run.workers())
         exact = _find_exact(run, bundles, recipe.dedup.exact, store)
-        near = _find_near(run, parts, bundles, exact, store, cache)
+        near = _find_near(run, parts, bundles, exact, curated.resources, store, cache)
         record = partial(record_duplicates, parts=parts, exact=exact, near=near, store=store)
         run.map(record, parts[: len(own)])
         stages += (current,)
@@ -90,6 +91,7 @@ def _find_near(
     parts: list[DedupPart],
     bundles: list[Bundle],
     exact: list[BundledTable],
+    resources: Resources,
     store: PartStore,
     cache: BuildCache,
 ) -> BundledTable | None:
@@ -109,7 +111,7 @@ def _find_near(
     }
     needs = run.map(partial(screen_candidates, candidates=candidates, **shared), parts)
     run.map(partial(export_texts, store=store), text_requests(parts, needs))
-    run.map(partial(verify_candidates, **shared), parts)
+    run.map(partial(verify_candidates, **shared), parts, resources)
     return resolve_matches(parts, store)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from corpusmill.ingest.sources import download as downloading
 from corpusmill.ingest.sources.cache_notes import note_downloads
 from corpusmill.ingest.sources.inputs import Input, load_inputs, save_inputs
-from corpusmill.ingest.sources.listing import Batch, Listing
+from corpusmill.ingest.sources.listing import FileBatch, Listing
 from corpusmill.ingest.sources.unpack import Wave, batches, unpack
 from corpusmill.ingest.sources.urls import is_url
 from corpusmill.store import Store
@@ -33,7 +33,7 @@ def download(
     listings = [listing for listing in listings if listing.name in wave.files]
     known = {listing.name: load_inputs(listing, cache) for listing in listings}
     files = []
-    new_batches: list[Batch] = []
+    new_batches: list[FileBatch] = []
     for listing in listings:
         names = wave.files[listing.name]
         files += [listing.files[name] for name in names]

@@ -9,29 +9,22 @@ from corpusmill.tasks import Executor, stage
 from corpusmill.tasks.curate import CuratedCorpus
 from corpusmill.validate.limits import check_reject_rates
 from corpusmill.work.part_store import PartStore
-from corpusmill.write.tokens.columns import TokenColumns
 
 
 @stage()
-def check_limits(
-    run: Executor, curated: CuratedCorpus, recipe: Recipe, store: PartStore
-) -> TokenColumns | None:
-    """Refuse too many rejects, no rows, or unfit columns. Returns how to tokenize, if at all."""
+def check_limits(run: Executor, curated: CuratedCorpus, recipe: Recipe, store: PartStore) -> None:
+    """Refuse too many rejects, no rows, or unfit columns."""
     parts = curated.valid.parts
     check_reject_rates(
         parts, recipe.limits.max_reject_rate, partial(curated.rejects_of, store=store)
     )
-    if not any(part.sound.any() for part in parts):
+    if not any(part.accepted.any() for part in parts):
         raise DataError("The sources hold no good rows. Nothing was published.")
-    return check_later_columns(curated, recipe)
+    check_later_columns(curated, recipe)
 
 
-def check_later_columns(curated: CuratedCorpus, recipe: Recipe) -> TokenColumns | None:
+def check_later_columns(curated: CuratedCorpus, recipe: Recipe) -> None:
     """Refuse columns that deduplication or the tokenizer cannot work with."""
-    schema = curated.valid.schema
     for prefix, corpus in recipe.references.against.items():
-        comparable(prefix, corpus, schema.comparisons())
-    if not recipe.tokenizer:
-        return None
-    text_columns = {source: plan.content for source, plan in schema.plans.items()}
-    return TokenColumns(recipe.tokenizer, curated.curation.schema.columns, text_columns)
+        comparable(prefix, corpus, curated.valid.schema.comparisons())
+    recipe.token_columns(curated.curation)

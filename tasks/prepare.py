@@ -1,7 +1,6 @@
 """Compile a recipe into the rules and steps of one build, and try them on a sample."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import pyarrow as pa
 from corpusmill.core.row_ids import first_row_id
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.decontaminate import index_benchmarks
+from corpusmill.curate.edits.mask import one_mask_per_source
 from corpusmill.curate.empty import DropEmpty
 from corpusmill.curate.part import load_rows
 from corpusmill.curate.step import Step
@@ -32,12 +32,11 @@ from corpusmill.tasks.curate import curate
 from corpusmill.tasks.download import download
 from corpusmill.tasks.limits import check_later_columns
 from corpusmill.tasks.validate import (
-    SkippedFilesError,
-    Validated,
-    agree_on_schema,
+    ValidatedWaves,
     resolve_schema,
     validate,
     validate_parts,
+    without_broken_files,
 )
 from corpusmill.validate.limits import MOST_OF_A_FILE, check_reject_rates
 from corpusmill.validate.settings import Validate, ValidationRules
@@ -65,8 +64,9 @@ def prepare(
     cache: BuildCache,
 ) -> Prepared:
     """Index the benchmarks and the takedown. On a large input, fail now for what a sample shows."""
-    rules = recipe.rules([listing.name for listing in listings])
-    steps = list(recipe.steps)
+    sources = [listing.name for listing in listings]
+    rules = recipe.rules(sources)
+    steps = one_mask_per_source(recipe.steps, sources)
     if recipe.decontaminate:
         files = (_benchmark_rows(run, each, store) for each in recipe.references.benchmarks)
         tables = chain(*files, recipe.references.corpus_rows())
@@ -105,19 +105,17 @@ def _try_on(
     """Validate and curate the first parts of some files. Returns the cache keys that it used."""
     rules = prepared.rules
     inputs = download.function(run, listings, files, corpus, store.scratch, cache)
-    parts = sample.sample_parts(inputs, run.workers(), spread=spread)
-    with suppress(SkippedFilesError):
-        results = validate_parts(run, parts, rules, {}, store, cache)
-        valid = agree_on_schema(run, inputs, results, rules, store, cache)
-        curated = curate.function(run, valid, prepared.steps, prepared.takedown, store, cache)
-        # Bad rows may cluster, so a sample fails only if most of it is rejected.
-        strict = [part for part in valid.parts if not rules.skips_bad_files(part.part.source)]
-        max_rate = max(rules.limits.max_reject_rate, MOST_OF_A_FILE)
-        check_reject_rates(strict, max_rate, partial(curated.rejects_of, store=store))
-        if any(part.sound.any() for part in valid.parts):
-            check_later_columns(curated, recipe)
-        return curated.cache_keys
-    return frozenset()
+    cut = partial(sample.sample_parts, workers=run.workers(), spread=spread)
+    results = validate_parts(run, cut(inputs), rules, {}, store, cache)
+    valid = without_broken_files(run, inputs, results, cut, rules, store, cache)
+    curated = curate.function(run, valid, prepared.steps, prepared.takedown, store, cache)
+    # Bad rows may cluster, so a sample fails only if most of it is rejected.
+    strict = [part for part in valid.parts if not rules.skips_bad_files(part.source)]
+    max_rate = max(rules.limits.max_reject_rate, MOST_OF_A_FILE)
+    check_reject_rates(strict, max_rate, partial(curated.rejects_of, store=store))
+    if any(part.accepted.any() for part in valid.parts):
+        check_later_columns(curated, recipe)
+    return curated.cache_keys
 
 
 def _benchmark_rows(run: Executor, listing: Listing, store: PartStore) -> Iterator[pa.Table]:
@@ -131,11 +129,11 @@ def _benchmark_rows(run: Executor, listing: Listing, store: PartStore) -> Iterat
     no_cache = BuildCache(None)
     wave = Wave(0, {listing.name: list(listing.files)})
     inputs = download.function(run, [listing], wave, None, store.scratch, no_cache)
-    validated = validate.function(run, inputs, Validated(), rules, store, no_cache)
+    validated = validate.function(run, inputs, ValidatedWaves(), rules, store, no_cache)
     valid = resolve_schema.function(run, [listing], validated, rules, store, no_cache)
     curated = curate.function(run, valid, [DropEmpty()], [], store, no_cache)
     check_reject_rates(valid.parts, MOST_OF_A_FILE, partial(curated.rejects_of, store=store))
-    if not any(part.sound.any() for part in valid.parts):
+    if not any(part.accepted.any() for part in valid.parts):
         raise DataError(f"The benchmark {listing.name} holds no good rows. Nothing was published.")
 
     for index, part in enumerate(curated.parts):

@@ -8,8 +8,8 @@ from corpusmill.history.card import put_card
 from corpusmill.ingest.sources.find import find_files
 from corpusmill.ingest.sources.listing import Listing
 from corpusmill.manifest import Manifest
-from corpusmill.recipe.fingerprint import are_current, fingerprint, remember_build
 from corpusmill.recipe.model import Recipe
+from corpusmill.recipe.unchanged import are_current, inputs_digest, remember_build
 from corpusmill.store import Store
 from corpusmill.store.commit import commit
 from corpusmill.store.leases import Lease
@@ -47,7 +47,7 @@ def publish(
     tokens = draft.manifest.tokens
     if tokens and recipe.tokenizer and corpus.size(tokens.path) != tokens.bytes:
         corpus.put(tokens.path, recipe.tokenizer.data)
-    inputs = fingerprint(recipe, listings)
+    inputs = inputs_digest(recipe, listings)
 
     def approve(newest: Manifest | None) -> None:
         # Inputs that are still current cannot be older than the winner's. No clock is needed.
@@ -75,5 +75,5 @@ def publish(
 def _is_current(recipe: Recipe, inputs: str | None, draft: Draft) -> bool:
     """Whether the recipe, its sources and what its steps read are still as the build saw them."""
     recipe = recipe.reloaded()
-    now = fingerprint(recipe, find_files(recipe.sources, recipe.corpus))
+    now = inputs_digest(recipe, find_files(recipe.sources, recipe.corpus))
     return bool(inputs) and inputs == now and are_current(recipe, draft.dependencies)

@@ -7,19 +7,18 @@ from typing import NamedTuple
 from corpusmill.dedup.plan import describe
 from corpusmill.ingest.sources.listing import Listing
 from corpusmill.manifest import Counts, DedupEntry, Manifest
-from corpusmill.recipe.fingerprint import DependenciesBySource, dependencies_of
 from corpusmill.recipe.model import Recipe
+from corpusmill.recipe.unchanged import DependenciesBySource, dependencies_of
 from corpusmill.store import open_store
 from corpusmill.tasks import Executor, map_in_waves, stage
 from corpusmill.tasks.curate import CuratedCorpus
-from corpusmill.tasks.takedown import Removals
+from corpusmill.tasks.takedown import RemovalStages
 from corpusmill.validate.resolve import CorpusSchema
 from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.removals import RemovedBy
 from corpusmill.write.manifest import source_entry, split_entries
 from corpusmill.write.shards import Output, write_part
-from corpusmill.write.tokens.columns import TokenColumns
 
 
 class Draft(NamedTuple):
@@ -36,13 +35,13 @@ def shard(
     recipe: Recipe,
     listings: list[Listing],
     curated: CuratedCorpus,
-    removals: Removals,
-    tokens: TokenColumns | None,
+    removals: RemovalStages,
     store: PartStore,
     cache: BuildCache,
 ) -> Draft:
     """Tokenize and write the rows that are left, with the rejects, removals and excerpts."""
     valid = curated.valid
+    tokens = recipe.token_columns(curated.curation)
     write = partial(
         write_part,
         curation=curated.curation,
@@ -51,12 +50,14 @@ def shard(
         store=store,
         cache=cache,
     )
-    parts = map_in_waves(run, write, curated.parts, store.scratch)
+    parts = map_in_waves(run, write, curated.parts, store.scratch, curated.resources)
 
-    usual, unusual = _dedup_entries(recipe, valid.schema)
+    dedup, dedup_by_source = _dedup_entries(recipe, valid.schema)
     has_takedowns = bool(removals.takedown_record)
     sources = [
-        source_entry(each, valid.inputs, parts, unusual.get(each.name), has_takedowns=has_takedowns)
+        source_entry(
+            each, valid.inputs, parts, dedup_by_source.get(each.name), has_takedowns=has_takedowns
+        )
         for each in listings
     ]
     manifest = Manifest(
@@ -69,7 +70,7 @@ def shard(
         rejects=[part.rejects for part in parts if part.rejects],
         removed=[part.removed for part in parts if part.removed],
         excerpts=[part.excerpts for part in parts if part.excerpts],
-        dedup=usual,
+        dedup=dedup,
         takedown=removals.takedown_record,
         sources=sources,
         recipe=recipe.resolved(),
@@ -92,5 +93,5 @@ def _dedup_entries(
         source: describe(recipe.dedup, plan, schema.source_columns[source], against)
         for source, plan in schema.plans.items()
     }
-    usual = max(entries.values(), key=lambda entry: (entry.documents, bool(entry.on)))
-    return usual, {source: entry for source, entry in entries.items() if entry != usual}
+    default = max(entries.values(), key=lambda entry: (entry.documents, bool(entry.on)))
+    return default, {source: entry for source, entry in entries.items() if entry != default}

@@ -4,8 +4,8 @@ from corpusmill.history.card import put_card
 from corpusmill.ingest.sources.find import find_files
 from corpusmill.ingest.sources.listing import Listing
 from corpusmill.manifest import Manifest
-from corpusmill.recipe.fingerprint import unchanged_version
 from corpusmill.recipe.model import Recipe
+from corpusmill.recipe.unchanged import unchanged_version
 from corpusmill.store import Store
 from corpusmill.tasks import Executor, log, stage
 from corpusmill.work.cache import BuildCache

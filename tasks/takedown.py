@@ -22,8 +22,8 @@ from corpusmill.write.parquet import put_table
 UNMATCHED_SHOWN = 5
 
 
-class Removals(NamedTuple):
-    """What has been removed since curation. The rows are in the removals table."""
+class RemovalStages(NamedTuple):
+    """The stages since curation that have added to the removals table."""
 
     stages: tuple[RemovedBy, ...] = ()
     takedown_record: DataFile | None = None
@@ -38,10 +38,10 @@ def take_down(
     corpus: Store,
     store: PartStore,
     cache: BuildCache,
-) -> Removals:
+) -> RemovalStages:
     """Remove the copies of the rows that are listed now, or were in an older version."""
     if not takedown:
-        return Removals()
+        return RemovalStages()
     entries = load_entries(store)
     previous = older_versions.previous_record(corpus)
     records = [record_entries(entries), carried_over(previous, entries)]
@@ -72,4 +72,4 @@ def take_down(
             printable(", ".join(shown)),
         )
     cache_keys = frozenset(key for _, key in found)
-    return Removals((RemovedBy.TAKEDOWN,), put_table(record, corpus), cache_keys)
+    return RemovalStages((RemovedBy.TAKEDOWN,), put_table(record, corpus), cache_keys)

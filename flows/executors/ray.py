@@ -9,12 +9,13 @@ import logging
 import math
 import sys
 import uuid
-from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import ray
+from cachetools.func import ttl_cache
 from ray import cloudpickle
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -37,8 +38,14 @@ BACKLOG_PER_CORE = 3
 _functions: dict[str, Callable[[Any], Any]] = {}
 
 
+@ttl_cache(ttl=0.5)
+def _living_nodes(address: str) -> dict[str, int]:
+    cores = {n["NodeID"]: int(n["Resources"].get("CPU", 0)) for n in ray.nodes() if n["Alive"]}
+    return {node: count for node, count in cores.items() if count}
+
+
 def _environment() -> str:
-    return digest(code_version("build"), *map(library_version, ("duckdb", "pycld2")))
+    return digest(code_version("build"), library_version("pycld2"))
 
 
 @ray.remote(max_retries=MAX_RETRIES, retry_exceptions=[UnavailableError])  # type: ignore[untyped-decorator]
@@ -93,7 +100,7 @@ class RayExecutor(ThreadExecutor):
         errors: dict[int, CorpusmillError] = {}
         running: dict[Any, int] = {}
         submitted = 0
-        with self._monitor.tracking(label, len(items)) as advance:
+        with self._monitor.tracking(label, len(items)) as advance, _cancelling(running):
             while running or (submitted < len(items) and not errors):
                 backlog = BACKLOG_PER_CORE * max(sum(nodes.values()), 1)
                 while submitted < len(items) and len(running) < backlog and not errors:
@@ -136,8 +143,7 @@ class RayExecutor(ThreadExecutor):
         """The cores of each living node that has any."""
         if not self._has_joined:
             self._join()
-        cores = {n["NodeID"]: int(n["Resources"].get("CPU", 0)) for n in ray.nodes() if n["Alive"]}
-        return {node: count for node, count in cores.items() if count}
+        return _living_nodes(self._address)
 
     def _cpus_per_task(self, nodes: dict[str, int]) -> int:
         """Ray counts cores, so `--workers` and `--memory` hold if each task claims several."""
@@ -163,6 +169,16 @@ class RayExecutor(ThreadExecutor):
             )
         else:
             log.warning("The Ray cluster has no node with a CPU yet. Waiting for one.")
+
+
+@contextmanager
+def _cancelling(running: Collection[Any]) -> Iterator[None]:
+    """If the block is interrupted, stop its tasks before their scratch is deleted."""
+    try:
+        yield
+    finally:
+        for reference in running:
+            ray.cancel(reference, force=True)
 
 
 def _is_for_idle_nodes(index: int, homes: list[str], nodes: dict[str, int]) -> bool:

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 import pytest
 
 from corpusmill.curate.step import Step, StepResult
+from corpusmill.errors import UsageError
 from corpusmill.recipe.model import Recipe
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.products import REJECTS
@@ -17,7 +18,7 @@ class Shout(Step):
     adds: ClassVar = {"length": pa.int64()}
 
     def apply(self, batch):
-        texts = batch.rows["text"].combine_chunks()
+        texts = batch.rows["text"]
         lengths = pc.utf8_length(texts)
         return StepResult(
             drop={"too short": lengths.to_numpy() < 3},
@@ -51,3 +52,17 @@ def test_a_step_drops_changes_and_adds(mill, monkeypatch, others, batch_bytes):
 def test_the_part_store_refuses_a_table_of_other_columns(tmp_path):
     with pytest.raises(TypeError, match="rejects should have the columns"):
         PartStore(Scratch(tmp_path, tmp_path)).put(REJECTS, "key", pa.table({"offset": [1]}))
+
+
+def test_a_step_may_not_add_a_column_that_a_source_has(mill, monkeypatch):
+    monkeypatch.setattr(Recipe, "steps", property(lambda recipe: [Shout()]))
+    mill.write("a.jsonl", [{"text": "one", "length": "short"}])
+    assert "adds `length`, which the data has" in mill.refusal(error=UsageError)
+
+
+def test_the_kinds_of_several_mask_tables_are_found_in_one_pass(mill):
+    mill.write(
+        "a.jsonl", [{"text": "Text 415-555-2671@txt.example.net or ann.83.12.45.67@example.com"}]
+    )
+    built = mill.build('[[edit]]\nmask = ["phone", "ip"]\n[[edit]]\nmask = "email"')
+    assert built.column("text") == ["Text <EMAIL> or <EMAIL>"]

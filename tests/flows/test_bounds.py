@@ -142,3 +142,10 @@ def test_a_column_of_later_files_is_found_or_can_be_declared(mill, large):
     assert mill.build(f'{recipe}[schema]\nscore = "int"').counts.filtered == 1
     rare.rename(rare.with_name("zz.jsonl"))
     assert mill.build(recipe).counts.filtered == 1
+
+
+def test_a_broken_file_that_is_skipped_does_not_put_off_the_failure(mill, large, parsed):
+    mill.write("00.jsonl", "{bad\n" * 9)
+    recipe = 'on_bad_file = "skip"\n[[filter]]\nwhere = "nope IS NULL"'
+    assert "nope" in mill.refusal(recipe, corpusmill.UsageError)
+    assert len(set(parsed)) < 25

@@ -33,7 +33,9 @@ def test_on_a_real_cluster():
     pytest.importorskip("ray")
     if not shutil.which("unshare") or subprocess.run(isolated(["true"])).returncode:
         pytest.skip("no network namespace can be made here")
-    command = isolated([sys.executable, "-m", "pytest", "-qxn0", __file__, "-k", "nodes"])
+    command = isolated(
+        [sys.executable, "-m", "pytest", "-q", "-x", "-n", "0", __file__, "-k", "nodes"]
+    )
     env = os.environ | {"CORPUSMILL_TEST_CLUSTER": "1"}
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0 and "6 passed" in done.stdout, done.stdout[-6000:]

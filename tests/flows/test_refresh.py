@@ -234,7 +234,7 @@ def two_sources(mill):
         ("cli", ""),
         ("reader", ""),
         ("insight", ""),
-        ("tasks", ""),
+        ("flows", ""),
         ("duckdb", "a"),
         ("pycld2", "b"),
         ("curate", "ab"),

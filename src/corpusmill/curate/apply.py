@@ -55,7 +55,8 @@ def apply_steps(steps: Sequence[Step], part: Batch, protected: Mask | None = Non
                     matches = result.matches and result.matches.filter(goes)
                     dropped.append(Dropped(reason, rows[goes], matches))
             stays = is_kept[rows]
-            for name, values in result.columns.items():
+            for name, column in result.columns.items():
+                values = as_array(column) if isinstance(column, pa.ChunkedArray) else column
                 changes[name].append((rows[stays], values if stays.all() else values.filter(stays)))
             edits.update(result.counts)
         for name, values in changes.items():

@@ -1,4 +1,4 @@
-"""Refuse curation that would pass over the rows in silence, for want of a column."""
+"""Refuse curation that would pass over rows or overwrite a column in silence."""
 
 from collections.abc import Sequence
 
@@ -14,10 +14,14 @@ from corpusmill.validate.resolve import CorpusSchema
 
 
 def check_columns(steps: Sequence[Step], entries: list[Entry], corpus: CorpusSchema) -> None:
-    """Raise UsageError if the corpus lacks a column that boilerplate or a takedown goes by."""
+    """Raise UsageError if the corpus lacks a column that is needed, or has one that is added."""
     columns = corpus.schema.columns
     listing = ", ".join(columns)
     for step in steps:
+        if taken := columns.keys() & step.adds.keys():
+            raise UsageError(
+                f"A step adds `{min(taken)}`, which the data has. `rename` that column."
+            )
         if isinstance(step, Boilerplate):
             plans = (plan for source, plan in corpus.plans.items() if step.applies_to(source))
             names = (column_named(step.column_in(plan), columns) for plan in plans)

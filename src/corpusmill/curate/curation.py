@@ -42,7 +42,7 @@ class Curation:
         """The steps that apply to a part, up to the position `stop`."""
         steps = []
         for position, step in enumerate(self.steps[:stop]):
-            if not step.applies_to(part.part.source):
+            if not step.applies_to(part.source):
                 continue
             if isinstance(step, CorpusStep):
                 gathered = store.gather(step.gathered, [gathered_key(part, position)])
@@ -52,7 +52,7 @@ class Curation:
 
     def cache_key(self, part: PartSummary, steps: list[Step], *others: object) -> str:
         """The key of what these steps make of a part."""
-        resolved = ResolvedSchema(self.schema, self.corpus_schema.plans[part.part.source])
+        resolved = ResolvedSchema(self.schema, self.corpus_schema.plans[part.source])
         step_keys = [step.cache_key() for step in steps]
         return cache_key("curate", part.key, resolved.key(), step_keys, *others)
 
@@ -63,7 +63,7 @@ class Curation:
             names = pa.array((piece_info.file for piece_info in part.part.piece_infos), STRING)
             files = names.take(piece_indices(valid.positions["offset"].to_numpy(), part.lines))
         splits = valid.positions["split"].to_numpy()
-        plan = self.corpus_schema.plans[part.part.source]
+        plan = self.corpus_schema.plans[part.source]
         return Batch(valid.rows, splits, files, self.schema, plan, store)
 
 

@@ -38,7 +38,12 @@ from corpusmill.work.keys import digest
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.removals import RemovedBy, put_removals, removal_table
 
-_SHARED = (products.FINGERPRINTS, products.REJECTS, products.CONTENTS, products.TAKEDOWN_RECORD)
+_CACHED_PRODUCTS = (
+    products.FINGERPRINTS,
+    products.REJECTS,
+    products.CONTENTS,
+    products.TAKEDOWN_RECORD,
+)
 """What is cached. Not the rows, which are as large as the input, nor their excerpts, which may yet
 be taken down."""
 
@@ -78,8 +83,8 @@ class CuratedPart:
         return self.summary.wave
 
 
-class _Run(NamedTuple):
-    """One run of the steps over a part."""
+class _CuratedRows(NamedTuple):
+    """A part's rows, before one run of the steps and after it."""
 
     valid: ValidRows
     batch: Batch
@@ -104,7 +109,7 @@ def curate_part(
     outcome = _outcome_in(tables)
     key = _key(cache_key, outcome)
     put_removals(store, key, RemovedBy.CURATION, tables[products.REMOVALS.name])
-    for product in _SHARED:
+    for product in _CACHED_PRODUCTS:
         if product.name in tables:
             store.put(product, key, tables[product.name])
     kept_counts = count_by_piece(tables[products.FINGERPRINTS.name], summary.lines)
@@ -132,14 +137,16 @@ def load_rows(part: CuratedPart, curation: Curation, store: PartStore) -> pa.Tab
 def load_contents(part: CuratedPart, curation: Curation, store: PartStore) -> pa.Table:
     """The content of each row of a part's CONTENTS, or if it has none, of its FINGERPRINTS."""
     if not store.has(products.CONTENTS, part.key):
-        plan = curation.corpus_schema.plans[part.summary.part.source]
+        plan = curation.corpus_schema.plans[part.summary.source]
         return content_of(load_rows(part, curation, store), plan)
     run = _run(part.summary, curation.steps_for(part.summary, store), curation, store)
     _, contents = both_forms(run.valid, _own_columns(run), run.batch.plan)
     return contents
 
 
-def _run(summary: PartSummary, steps: list[Step], curation: Curation, store: PartStore) -> _Run:
+def _run(
+    summary: PartSummary, steps: list[Step], curation: Curation, store: PartStore
+) -> _CuratedRows:
     valid = load_valid_rows(summary, curation.rules, store)
     batch = curation.batch(summary, valid, store)
     matches = find_matches(valid, load_entries(store)) if curation.has_takedown else None
@@ -153,10 +160,10 @@ def _run(summary: PartSummary, steps: list[Step], curation: Curation, store: Par
         raise UsageError(f"{summary.part.piece_infos[0].file}: {error}") from error
     dropped = [*applied.dropped, Dropped(TAKEDOWN, np.flatnonzero(is_listed))]
     applied = applied._replace(is_kept=applied.is_kept & ~is_listed, dropped=dropped)
-    return _Run(valid, batch, applied, matches)
+    return _CuratedRows(valid, batch, applied, matches)
 
 
-def _tables(run: _Run, steps: list[Step], curation: Curation) -> dict[str, pa.Table]:
+def _tables(run: _CuratedRows, steps: list[Step], curation: Curation) -> dict[str, pa.Table]:
     """All that the build cache keeps of a run."""
     valid, batch, applied, matches = run
     positions = valid.positions if curation.rules.carve else valid.positions.drop_columns("carved")
@@ -208,13 +215,13 @@ def _kept(table: pa.Table, applied: Applied) -> pa.Table:
     return table if applied.is_kept.all() else table.filter(applied.is_kept)
 
 
-def _own_columns(run: _Run) -> pa.Table:
+def _own_columns(run: _CuratedRows) -> pa.Table:
     """The edited rows without the columns that steps have added, which are never compared."""
     edited, valid = run.applied.rows, run.valid.rows
     return edited if edited is valid else edited.select(valid.column_names)
 
 
-def _with_unmasked_keys(run: _Run, steps: list[Step], curation: Curation) -> pa.Table:
+def _with_unmasked_keys(run: _CuratedRows, steps: list[Step], curation: Curation) -> pa.Table:
     """A key such as `url` is compared unmasked, or all rows with an address in it would be one."""
     table = _own_columns(run)
     if not any(isinstance(step, MaskValues) for step in steps):
@@ -232,7 +239,7 @@ def _with_unmasked_keys(run: _Run, steps: list[Step], curation: Curation) -> pa.
     return table
 
 
-def _removals(run: _Run) -> pa.Table:
+def _removals(run: _CuratedRows) -> pa.Table:
     tables = [run.valid.removals]
     for reason, rows, matches in run.applied.dropped:
         offsets, splits, _ = run.valid.positions.take(rows).columns
@@ -241,7 +248,7 @@ def _removals(run: _Run) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def _put_rows(run: _Run, summary: PartSummary, key: str, store: PartStore) -> None:
+def _put_rows(run: _CuratedRows, summary: PartSummary, key: str, store: PartStore) -> None:
     """Replace a part's valid rows with those that are left, and samples of the others."""
     valid, batch, applied, _ = run
     by_reason = defaultdict(list)

@@ -10,6 +10,7 @@ from pydantic import Field, PrivateAttr, field_validator
 from corpusmill.core.chat import Shape
 from corpusmill.core.schema.column import Column
 from corpusmill.core.settings import Settings
+from corpusmill.curate.curation import Curation
 from corpusmill.curate.decontaminate import Decontaminate
 from corpusmill.curate.edits import EditTable, check_overlap, edit_steps
 from corpusmill.curate.edits.mask import MaskValues
@@ -23,6 +24,7 @@ from corpusmill.ingest.sources.settings import Source
 from corpusmill.recipe.references import References
 from corpusmill.store.locations import own_location
 from corpusmill.validate.settings import Carve, Validate, ValidationRules
+from corpusmill.write.tokens.columns import TokenColumns
 from corpusmill.write.tokens.settings import Tokenize
 from corpusmill.write.tokens.tokenizer import Tokenizer
 
@@ -110,6 +112,13 @@ class Recipe(Settings):
         checks = {n: [mask.check_fields for mask in masks if mask.applies_to(n)] for n in names}
         by_name = dict(zip(names, self.sources, strict=True))
         return ValidationRules(by_name, self.columns, self.limits, self.dedup, self.carve, checks)
+
+    def token_columns(self, curation: Curation) -> TokenColumns | None:
+        """How curated rows are tokenized, if at all. Raises UsageError if they cannot be."""
+        if not self.tokenizer:
+            return None
+        texts = {source: plan.content for source, plan in curation.corpus_schema.plans.items()}
+        return TokenColumns(self.tokenizer, curation.schema.columns, texts)
 
     def resolved(self) -> dict[str, Any]:
         """The recipe as the manifest records it: the same wherever it and the corpus lie."""

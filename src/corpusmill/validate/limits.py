@@ -42,7 +42,7 @@ def check_reject_rates(
     `rejects_of` gives the rejects of the part with an index, as they would be published.
     """
     for source, file, rejected, rows in _excesses(parts, max_rate):
-        own_parts = (each for each in parts if each.part.source == source and each.rejected.any())
+        own_parts = (each for each in parts if each.source == source and each.rejected.any())
         tables = (rejects_of(summary.index) for summary in own_parts)
         if file:
             tables = (table.filter(pc.field("file") == file) for table in tables)
@@ -65,8 +65,8 @@ def _excesses(parts: list[PartSummary], max_rate: float) -> Iterator[_Excess]:
     rows: Counter[tuple[str, str | None]] = Counter()
     rejects: Counter[tuple[str, str | None]] = Counter()
     for summary in parts:
-        source = summary.part.source
-        totals = summary.sound + summary.rejected
+        source = summary.source
+        totals = summary.accepted + summary.rejected
         rows[source, None] += int(totals.sum())
         rejects[source, None] += int(summary.rejected.sum())
         if not summary.findings.one_row_per_file:

@@ -40,7 +40,7 @@ class PartSummary:
 
     part: Part
     cache_key: str
-    given: ResolvedSchema | None
+    required_schema: ResolvedSchema | None
     """The schema that it was told to use, if any."""
     findings: Findings
     counts: Indices
@@ -54,6 +54,11 @@ class PartSummary:
     def key(self) -> str:
         """Identifies its rows, in the part store and in later stages' cache keys."""
         return digest(self.cache_key, self.part.digest)
+
+    @property
+    def source(self) -> str:
+        """The name of its source."""
+        return self.part.source
 
     @property
     def wave(self) -> int:
@@ -71,8 +76,8 @@ class PartSummary:
         return self.counts[:, 1]
 
     @property
-    def sound(self) -> Indices:
-        """The rows in each piece that are no rejects."""
+    def accepted(self) -> Indices:
+        """The rows in each piece that are not rejects."""
         return self.counts[:, 2]
 
 
@@ -85,8 +90,7 @@ class _Saved(NamedTuple):
     types: dict[str, str]
     lenient: list[str]
     plan: DedupPlan
-    flags: tuple[bool, bool]
-    names: tuple[frozenset[str], frozenset[str]]
+    other_findings: tuple[bool, bool, frozenset[str], frozenset[str]]
     counts: list[list[int]]
 
 
@@ -102,13 +106,18 @@ def validate_part(
     It goes by its source's entry in `schemas`, or else by what its own rows suggest. There is more
     than one summary if the part had to be divided. A bad file that may be skipped is returned.
     """
-    given = schemas.get(part.source)
-    key = cache_key("validate", part.digest, rules.cache_key(part.source), given and given.key())
+    required_schema = schemas.get(part.source)
+    key = cache_key(
+        "validate",
+        part.digest,
+        rules.cache_key(part.source),
+        required_schema and required_schema.key(),
+    )
     if cached := cache.get(key):
         saved = msgspec.json.decode(cached[0], type=list[_Saved])
-        return [_restore(each, part, key, given) for each in saved]
+        return [_restore(each, part, key, required_schema) for each in saved]
     try:
-        summaries = list(_validate(part, key, given, rules, store))
+        summaries = list(_validate(part, key, required_schema, rules, store))
     except BadFileError as error:
         if rules.skips_bad_files(part.source):
             return error
@@ -121,7 +130,7 @@ def load_valid_rows(summary: PartSummary, rules: ValidationRules, store: PartSto
     """A part's rows. If this machine lacks them, as in a refresh, the part is parsed again."""
 
     def parse_again() -> None:
-        valid, _, _ = parse_part(summary.part, rules, summary.given, store.scratch)
+        valid, _, _ = parse_part(summary.part, rules, summary.required_schema, store.scratch)
         _put(valid, summary, store)
 
     store.ensure(products.VALID_ROWS, summary.key, parse_again)
@@ -129,18 +138,22 @@ def load_valid_rows(summary: PartSummary, rules: ValidationRules, store: PartSto
 
 
 def _validate(
-    part: Part, key: str, given: ResolvedSchema | None, rules: ValidationRules, store: PartStore
+    part: Part,
+    key: str,
+    required_schema: ResolvedSchema | None,
+    rules: ValidationRules,
+    store: PartStore,
 ) -> Iterator[PartSummary]:
     """The summary of a part, or of each of its divisions if it is too sparse to hold."""
     try:
-        valid, findings, lines = parse_part(part, rules, given, store.scratch)
+        valid, findings, lines = parse_part(part, rules, required_schema, store.scratch)
     except TooSparseError as error:
         division = plan_division(part, error.parts, store.scratch)
     else:
         rejected = count_by_piece(valid.rejects, lines).sum(axis=1)
-        sound = count_by_piece(valid.positions, lines) + count_by_piece(valid.removals, lines)
-        counts = np.stack([lines, rejected, sound.sum(axis=1)], axis=1)
-        summary = PartSummary(part, key, given, findings, counts, store.scratch.node)
+        accepted = count_by_piece(valid.positions, lines) + count_by_piece(valid.removals, lines)
+        counts = np.stack([lines, rejected, accepted.sum(axis=1)], axis=1)
+        summary = PartSummary(part, key, required_schema, findings, counts, store.scratch.node)
         _put(valid, summary, store)
         yield summary
         return
@@ -150,7 +163,7 @@ def _validate(
             'lists have. Give their column the type "json" under [schema].'
         )
     for piece_infos, cuts in division:
-        yield from _validate(part.division(piece_infos, cuts), key, given, rules, store)
+        yield from _validate(part.division(piece_infos, cuts), key, required_schema, rules, store)
 
 
 def count_by_piece(rows: pa.Table, lines: Indices) -> Indices:
@@ -162,7 +175,7 @@ def count_by_piece(rows: pa.Table, lines: Indices) -> Indices:
 def _put(valid: ValidRows, summary: PartSummary, store: PartStore) -> None:
     for product, table in zip(_PRODUCTS, valid, strict=True):
         # Near-deduplication picks single texts out of the rows, so it needs them mapped.
-        compress = product is products.VALID_ROWS and not summary.findings.used.plan.near
+        compress = product is products.VALID_ROWS and not summary.findings.schema_used.plan.near
         store.put(product, summary.key, table, compress=compress)
 
 
@@ -172,20 +185,23 @@ def _save(summary: PartSummary) -> _Saved:
         division=(part.piece_infos, list(part.cuts)) if part.cuts else None,
         digest=part.digest,
         stats=list(findings.stats.items()),
-        types=findings.used.schema.type_names(),
-        lenient=sorted(findings.used.schema.lenient),
-        plan=findings.used.plan,
-        flags=(findings.may_be_respelt, findings.one_row_per_file),
-        names=(findings.filled_columns, findings.column_names),
+        types=findings.schema_used.schema.type_names(),
+        lenient=sorted(findings.schema_used.schema.lenient),
+        plan=findings.schema_used.plan,
+        other_findings=findings[2:],
         counts=summary.counts.tolist(),
     )
 
 
-def _restore(saved: _Saved, part: Part, key: str, given: ResolvedSchema | None) -> PartSummary:
+def _restore(
+    saved: _Saved, part: Part, key: str, required_schema: ResolvedSchema | None
+) -> PartSummary:
     if saved.division:
         piece_infos, cuts = saved.division
         part = replace(part, piece_infos=piece_infos, cuts=tuple(cuts), digest=saved.digest)
     columns = {name: parse_type(kind) for name, kind in saved.types.items()}
-    used = given or ResolvedSchema(Schema(columns, frozenset(saved.lenient)), saved.plan)
-    findings = Findings(SchemaStats(saved.stats), used, *saved.flags, *saved.names)
-    return PartSummary(part, key, given, findings, np.array(saved.counts, np.int64), part.node)
+    used = required_schema or ResolvedSchema(Schema(columns, frozenset(saved.lenient)), saved.plan)
+    findings = Findings(SchemaStats(saved.stats), used, *saved.other_findings)
+    return PartSummary(
+        part, key, required_schema, findings, np.array(saved.counts, np.int64), part.node
+    )

@@ -42,8 +42,11 @@ class CorpusSchema:
     def is_stale(self, summary: PartSummary) -> bool:
         """Whether a part guessed wrong, so that its values would differ under this schema."""
         findings = summary.findings
-        guess = findings.used.schema
-        if findings.may_be_respelt or findings.used.plan != self.plans[summary.part.source]:
+        guess = findings.schema_used.schema
+        if (
+            findings.may_have_reformatted_numbers
+            or findings.schema_used.plan != self.plans[summary.source]
+        ):
             return True
         if guess == self.schema:
             return False
@@ -58,7 +61,7 @@ class CorpusSchema:
         return False
 
 
-def resolve_schema(parts: list[PartSummary], rules: ValidationRules) -> CorpusSchema:
+def merge_schemas(parts: list[PartSummary], rules: ValidationRules) -> CorpusSchema:
     """Merge what the parts have found. Raises DataError if a column has two common types."""
     stats, filled = _merged(parts)
     schema, conflicts = infer_schema(stats, rules.declared)
@@ -69,10 +72,10 @@ def resolve_schema(parts: list[PartSummary], rules: ValidationRules) -> CorpusSc
 
     plans, source_columns = {}, {}
     for source in rules.sources:
-        own_parts = [summary for summary in parts if summary.part.source == source]
+        own_parts = [summary for summary in parts if summary.source == source]
         stats, filled = _merged(own_parts)
         own = own_columns(columns, stats, filled)
-        rows = sum(int(summary.sound.sum()) for summary in own_parts)
+        rows = sum(int(summary.accepted.sum()) for summary in own_parts)
         incomplete = [name for name in own if stats.count((name,)) < rows]
         plans[source] = make_plan(rules.dedup, own, rules.constants, incomplete)
         source_columns[source] = list(own)

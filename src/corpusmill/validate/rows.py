@@ -55,8 +55,8 @@ class Findings(NamedTuple):
     """What a part shows of the corpus's schema."""
 
     stats: SchemaStats
-    used: ResolvedSchema
-    may_be_respelt: bool
+    schema_used: ResolvedSchema
+    may_have_reformatted_numbers: bool
     """Whether a number may have become text in a spelling other than its own."""
     one_row_per_file: bool
     filled_columns: frozenset[str]
@@ -104,12 +104,14 @@ def parse_part(
     named_splits = _splits(offsets, part, parsed)
     splits = carve(named_splits, table, rules.carve, plan) if rules.carve else named_splits
     positions = pa.table({"offset": offsets, "split": splits, "carved": splits != named_splits})
-    may_be_respelt = not given and any(
+    may_have_reformatted_numbers = not given and any(
         kind in (STRING, JSON) and path not in known_types and "float64" in stats[path].kinds
         for path, kind in by_path(columns).items()
     )
     valid = ValidRows(positions, _rejects(parsed, part), _removals(parsed, part), table)
-    findings = Findings(stats, used, may_be_respelt, parsed.by_file, filled, column_names)
+    findings = Findings(
+        stats, used, may_have_reformatted_numbers, parsed.by_file, filled, column_names
+    )
     return valid, findings, parsed.lines
 
 

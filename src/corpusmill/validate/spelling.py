@@ -20,7 +20,7 @@ def unify_spellings(parts: list[PartSummary], rules: ValidationRules) -> tuple[s
     spellings = defaultdict(list)
     for name in sorted(counts):
         spellings[folded(name)].append(name)
-    rows = sum(int(summary.sound.sum() + summary.rejected.sum()) for summary in parts)
+    rows = sum(int(summary.accepted.sum() + summary.rejected.sum()) for summary in parts)
     chosen, replaced = set(), set()
     for plain, names in spellings.items():
         if len(names) > 1 and sum(counts[name] for name in names) <= rows:
@@ -34,7 +34,7 @@ def unify_spellings(parts: list[PartSummary], rules: ValidationRules) -> tuple[s
 def check_names(parts: list[PartSummary], rules: ValidationRules, columns: list[str]) -> None:
     """Refuse a setting that names a column which is not there: it is probably misspelt."""
     for name, source in rules.sources.items():
-        own_parts = (summary for summary in parts if summary.part.source == name)
+        own_parts = (summary for summary in parts if summary.source == name)
         seen = frozenset().union(*(summary.findings.column_names for summary in own_parts))
         for setting, wanted in (("rename", source.rename), ("columns", source.columns)):
             for column in wanted or ():

@@ -25,7 +25,7 @@ class Code(NamedTuple):
     libraries: tuple[str, ...]
 
 
-SHARED = Code(("core", "work"), ("pyarrow", "regex"))
+SHARED = Code(("core", "manifest", "work"), ("pyarrow", "regex"))
 STAGES: dict[Kind, Code] = {
     "inputs": Code(("ingest",), ("python-calamine",)),
     "validate": Code(("ingest", "validate", "dedup"), ("python-calamine",)),
@@ -33,8 +33,8 @@ STAGES: dict[Kind, Code] = {
     "dedup": Code(("dedup",), ()),
     "shards": Code(("write", "curate"), ("tokenizers", "jinja2")),
     "build": Code(
-        ("ingest", "validate", "curate", "dedup", "write", "recipe", "tasks"),
-        ("python-calamine", "tokenizers", "jinja2"),
+        ("ingest", "validate", "curate", "dedup", "write", "recipe", "tasks", "flows"),
+        ("python-calamine", "duckdb", "tokenizers", "jinja2"),
     ),
 }
 
@@ -58,8 +58,9 @@ def code_version(kind: Kind) -> str:
 
 @cache
 def package_digest(package: str) -> str:
-    """A hash of the source files of one of this project's packages."""
-    files = sorted((Path(__file__).parents[1] / package).rglob("*.py"))
+    """A hash of the source files of one of this project's packages or modules."""
+    root = Path(__file__).parents[1]
+    files = sorted([*root.glob(f"{package}.py"), *(root / package).rglob("*.py")])
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -51,7 +51,7 @@ VALID_POSITIONS = Product("valid-positions", _ROW | {"carved": pa.bool_()}, is_l
 """Where each valid row lies, and whether its split was carved out of train."""
 RAW_REJECTS = Product("raw-rejects", _REJECT, is_local=True)
 FORMAT_REMOVALS = Product("format-removals", _REMOVAL, is_local=True)
-"""The sound rows that a format or a dataset leaves out by a rule of its own."""
+"""The valid rows that a format or a dataset leaves out by a rule of its own."""
 
 # From curation.
 ROWS = Product("rows", is_local=True)
@@ -77,7 +77,7 @@ FINGERPRINTS = Product(
 """One for each of ROWS. See `dedup.fingerprint`."""
 
 REMOVALS = Product("removals", _REMOVAL)
-"""The sound rows that are not published. Each stage that drops rows adds a table for each part."""
+"""The valid rows that are not published. Each stage that drops rows adds a table for each part."""
 
 # From takedowns.
 TAKEDOWN_ENTRIES = Product(

@@ -1,4 +1,4 @@
-"""The removals table: whatever drops a sound row adds a line to it.
+"""The removals table: whatever drops a valid row adds a line to it.
 
 The manifest's counts, `why` and the report all come from this table.
 """

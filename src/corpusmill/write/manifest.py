@@ -33,7 +33,7 @@ def source_entry(
     has_takedowns: bool,
 ) -> SourceEntry:
     """The account of one source, from the inputs and the parts of all sources."""
-    parts = [each for each in parts if each.part.summary.part.source == listing.name]
+    parts = [each for each in parts if each.part.summary.source == listing.name]
     own_inputs = [each for each in inputs if each.source == listing.name]
     splits = {
         split: sum((part.counts.get(split, Counts()) for part in parts), Counts())

@@ -85,7 +85,7 @@ def write_part(
     """
     corpus, locator, tokens = output
     index = part.summary.index
-    source = part.summary.part.source
+    source = part.summary.source
     removals = get_removals(store, part.key, stages).sort_by("offset")
     takedown_copies = np.empty(0, np.int64)
     if RemovedBy.TAKEDOWN in stages:

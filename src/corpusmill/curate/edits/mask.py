@@ -117,3 +117,20 @@ def _spliced(texts: pa.Array, cuts: Indices, fills: list[str]) -> pa.Array:
     new_offsets = offsets - offsets[0] + total_growth[np.searchsorted(cuts[::2], offsets)]
     result = binary_array(bytes_and_offsets(joined)[0], new_offsets).view(STRING)
     return pc.if_else(texts.is_valid(), result, None) if texts.null_count else result
+
+
+def one_mask_per_source(steps: Sequence[Step], sources: Iterable[str]) -> list[Step]:
+    """The steps, with all the kinds that a source masks found in one pass.
+
+    Otherwise a phone number in an e-mail address would be masked first, and hide the address.
+    """
+    masks = [step for step in steps if isinstance(step, MaskValues)]
+    if len(masks) < 2:
+        return list(steps)
+    combined = []
+    for source in sources:
+        asked_for = {kind for step in masks if step.applies_to(source) for kind in step.mask or ()}
+        if asked_for:
+            combined.append(MaskValues(mask=sorted(asked_for), sources=[source]))
+    first = steps.index(masks[0])
+    return [*steps[:first], *combined, *steps[first + len(masks) :]]

@@ -9,7 +9,7 @@ import msgspec
 
 from corpusmill.ingest.formats.base import Format, Piece
 from corpusmill.ingest.sources.find import SKIPS_SHOWN, nothing_to_read
-from corpusmill.ingest.sources.listing import Batch, Listing
+from corpusmill.ingest.sources.listing import FileBatch, Listing
 from corpusmill.work.cache import BuildCache
 from corpusmill.work.keys import cache_key
 
@@ -52,7 +52,7 @@ class Input:
     piece_infos: list[PieceInfo]
     skipped: dict[str, str]
     """Members that were not read, or the file itself, each with the reason."""
-    batch: Batch = field(compare=False)
+    batch: FileBatch = field(compare=False)
     """Where to get its bytes again."""
     wave: int = field(default=0, compare=False)
     node: str = field(default="", compare=False)

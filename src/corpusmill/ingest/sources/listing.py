@@ -66,14 +66,14 @@ class Listing:
         else:
             self.files[name] = info
 
-    def batch(self, names: Iterable[str]) -> "Batch":
+    def batch(self, names: Iterable[str]) -> "FileBatch":
         """These files as a batch. A dataset's make sense only together, so it has them all."""
         files = self.files if self.source.dataset else {name: self.files[name] for name in names}
-        return Batch(self.source, self.name, self.prefix, files)
+        return FileBatch(self.source, self.name, self.prefix, files)
 
 
 @dataclass(frozen=True)
-class Batch:
+class FileBatch:
     """Some of one source's files, with all that it takes to unpack them on any machine."""
 
     source: Source

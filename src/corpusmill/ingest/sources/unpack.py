@@ -20,7 +20,7 @@ from corpusmill.ingest.sources.download import download
 from corpusmill.ingest.sources.extract import Unpacker
 from corpusmill.ingest.sources.filelists import is_file_list
 from corpusmill.ingest.sources.inputs import Input, as_broken, describe_pieces
-from corpusmill.ingest.sources.listing import Batch, Listing
+from corpusmill.ingest.sources.listing import FileBatch, Listing
 from corpusmill.ingest.sources.names import split_of
 from corpusmill.ingest.sources.settings import Source
 from corpusmill.ingest.sources.urls import is_url
@@ -67,7 +67,7 @@ def waves(listings: list[Listing], workers: Callable[[], int]) -> Iterator[Wave]
     yield wave
 
 
-def batches(listing: Listing, names: list[str]) -> Iterator[Batch]:
+def batches(listing: Listing, names: list[str]) -> Iterator[FileBatch]:
     """These files, in batches that are each worth a task."""
     some: list[str] = []
     held = 0
@@ -84,7 +84,7 @@ def batches(listing: Listing, names: list[str]) -> Iterator[Batch]:
         yield listing.batch(some)
 
 
-def unpack(batch: Batch, scratch: Scratch) -> list[Input]:
+def unpack(batch: FileBatch, scratch: Scratch) -> list[Input]:
     """Checksum, decompress and cut a batch's files. The pieces stay here, for `pieces_of`."""
     with Spool(scratch) as spool:
         unpacked = [_unpack(batch, name, scratch, spool) for name in batch.files]
@@ -120,7 +120,7 @@ def _key(each: Input) -> str:
     return f"{each.source}\n{each.file}"
 
 
-def _arranged(unpacked: list[_Unpacked], batch: Batch, spool: Spool) -> Iterator[_Unpacked]:
+def _arranged(unpacked: list[_Unpacked], batch: FileBatch, spool: Spool) -> Iterator[_Unpacked]:
     files = {each.file: pieces for each, pieces in unpacked}
     pieces, skipped = DATASETS[batch.source.dataset or ""].arrange(files, batch.source, spool)
     # Any of its files may change what another one gives.
@@ -131,7 +131,7 @@ def _arranged(unpacked: list[_Unpacked], batch: Batch, spool: Spool) -> Iterator
         yield replace(each, piece_infos=describe_pieces(own, salt), skipped=left, batch=batch), own
 
 
-def _unpack(batch: Batch, name: str, scratch: Scratch, spool: Spool) -> _Unpacked:
+def _unpack(batch: FileBatch, name: str, scratch: Scratch, spool: Spool) -> _Unpacked:
     info = batch.files[name]
     copy = download(info, scratch) if is_url(info.location) else None
     path = Path(copy) if copy else scratch.local_file(info.location)
@@ -165,7 +165,7 @@ def _unpack(batch: Batch, name: str, scratch: Scratch, spool: Spool) -> _Unpacke
     elif is_empty:
         skipped[prefix + name] = "no member to read"
     skipped |= {prefix + member: why for member, why in unpacker.skipped.items()}
-    alone = Batch(source, batch.name, prefix, {name: info})
+    alone = FileBatch(source, batch.name, prefix, {name: info})
     infos = describe_pieces(pieces)
     return Input(batch.name, prefix + name, span.size, digest, infos, skipped, alone), pieces
 

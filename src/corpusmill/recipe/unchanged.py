@@ -18,7 +18,7 @@ DependenciesBySource = dict[str, list[Digests]]
 """For each source, and each of its steps that runs a user's code: what that has read."""
 
 
-def fingerprint(recipe: Recipe, listings: list[Listing]) -> str | None:
+def inputs_digest(recipe: Recipe, listings: list[Listing]) -> str | None:
     """A hash of all that a build is known to depend on, or None if a file would hide a change."""
     versions = [
         {name: found.version for name, found in listing.files.items()}
@@ -43,7 +43,7 @@ def dependencies_of(parts: Iterable[CuratedPart]) -> DependenciesBySource:
     by_source: DependenciesBySource = {}
     for part in parts:
         own = part.outcome.dependencies
-        merged = by_source.setdefault(part.summary.part.source, [{} for _ in own])
+        merged = by_source.setdefault(part.summary.source, [{} for _ in own])
         for digests, more in zip(merged, own, strict=True):
             digests.update(more)
     return by_source
@@ -65,7 +65,7 @@ def unchanged_version(
     """The newest version, if it is whole and was built from just what there is now."""
     version = newest_version(corpus)
     latest = cache.get(LATEST)
-    inputs = fingerprint(recipe, listings)
+    inputs = inputs_digest(recipe, listings)
     if not (version and latest and inputs):
         return None
     newest = read_manifest(corpus, version)
