@@ -9,6 +9,7 @@ import logging
 import math
 import sys
 import uuid
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
@@ -99,21 +100,21 @@ class RayExecutor(ThreadExecutor):
         results: dict[int, T] = {}
         errors: dict[int, CorpusmillError] = {}
         running: dict[Any, int] = {}
-        submitted = 0
+        waiting = deque(_interleaved(homes))
         with self._monitor.tracking(label, len(items)) as advance, _cancelling(running):
-            while running or (submitted < len(items) and not errors):
+            while running or waiting:
                 backlog = BACKLOG_PER_CORE * max(sum(nodes.values()), 1)
-                while submitted < len(items) and len(running) < backlog and not errors:
-                    moves = spread and _is_for_idle_nodes(submitted, homes, nodes)
+                while waiting and len(running) < backlog:
+                    index = waiting.popleft()
+                    moves = spread and _is_for_idle_nodes(index, homes, nodes)
                     task = _call.options(
                         name=label,
                         num_cpus=self._cpus_per_task(nodes),
                         num_gpus=resources.gpus,
                         memory=resources.memory or None,
-                        scheduling_strategy=_preferring("" if moves else homes[submitted]),
+                        scheduling_strategy=_preferring("" if moves else homes[index]),
                     )
-                    running[task.remote(*call, cloudpickle.dumps(items[submitted]))] = submitted
-                    submitted += 1
+                    running[task.remote(*call, cloudpickle.dumps(items[index]))] = index
                 finished, _ = ray.wait(list(running), timeout=1)
                 for reference in finished:
                     index = running.pop(reference)
@@ -122,6 +123,7 @@ class RayExecutor(ThreadExecutor):
                         advance(len(results))
                     except CorpusmillError as error:
                         errors[index] = error
+                        waiting.clear()
                 nodes = self._nodes()
         if errors:
             raise errors[min(errors)]
@@ -179,6 +181,17 @@ def _cancelling(running: Collection[Any]) -> Iterator[None]:
     finally:
         for reference in running:
             ray.cancel(reference, force=True)
+
+
+def _interleaved(homes: list[str]) -> list[int]:
+    """The items' indices, with each node's spread evenly, so that the backlog has work for all."""
+    totals = Counter(homes)
+    seen: Counter[str] = Counter()
+    progress = []
+    for home in homes:
+        progress.append(seen[home] / totals[home])
+        seen[home] += 1
+    return sorted(range(len(homes)), key=progress.__getitem__)
 
 
 def _is_for_idle_nodes(index: int, homes: list[str], nodes: dict[str, int]) -> bool:
