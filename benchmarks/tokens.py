@@ -51,7 +51,7 @@ def packed(corpus: corpusmill.Corpus) -> float:
 def train(folder: Path, steps: int) -> str:
     corpus = corpusmill.open(folder)
     counts = np.zeros(corpus.vocab_size)
-    for batch in corpus.stream(batch_size=4096, seq_len=1024):
+    for batch in corpus.stream(batch_size=4096, seq_len=1024, as_bytes=True):
         counts += np.bincount(batch["input_ids"][batch["loss_mask"]], minlength=len(counts))
     shares = counts[counts > 0] / counts.sum()
     with minio() as env, tempfile.TemporaryDirectory() as out:

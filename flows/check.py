@@ -45,17 +45,16 @@ class Survey:
     @property
     def rejected(self) -> int:
         """The number of rejects."""
-        return sum(int(part.rejected.sum()) for part in self.curated.valid.parts)
+        return sum(part.rejected for part in self.curated.parts)
 
     @property
     def filtered(self) -> int:
         """The number of valid rows that a rule leaves out."""
-        accepted = sum(int(part.accepted.sum()) for part in self.curated.valid.parts)
-        return accepted - sum(self.splits.values())
+        return sum(part.filtered for part in self.curated.parts)
 
     def rejects(self) -> Iterator[pa.Table]:
         """The rejects, a part at a time."""
-        parts = (part for part in self.curated.valid.parts if part.rejected.any())
+        parts = (part.summary for part in self.curated.parts if part.rejected)
         return (self.curated.rejects_of(part.index, self.store) for part in parts)
 
 

@@ -16,6 +16,8 @@ from corpusmill.curate.takedown.settings import Entry
 from corpusmill.dedup.partition import partitions
 from corpusmill.tasks import Executor, log, map_in_waves, stage
 from corpusmill.tasks.validate import ValidCorpus
+from corpusmill.validate.limits import check_reject_rates
+from corpusmill.validate.part import PartSummary
 from corpusmill.work.cache import BuildCache
 from corpusmill.work.keys import digest
 from corpusmill.work.part_store import PartStore
@@ -40,6 +42,11 @@ class CuratedCorpus(NamedTuple):
         rejects = store.get(REJECTS, self.parts[index].key).drop_columns("split")
         return self.valid.locator.with_locations(rejects, index)
 
+    def check_reject_rates(self, parts: list[PartSummary], rate: float, store: PartStore) -> None:
+        """Raise DataError if these of its parts have too many rejects."""
+        by_steps = [part.outcome.rejected for part in self.parts]
+        check_reject_rates(parts, by_steps, rate, partial(self.rejects_of, store=store))
+
 
 @stage()
 def curate(
@@ -53,6 +60,7 @@ def curate(
     """Edit and filter the rows, drop those that a takedown lists, and fingerprint the rest."""
     if any(part.accepted.any() for part in valid.parts):
         check_columns(steps, takedown, valid.schema)
+    steps = [own for step in steps if (own := step.for_corpus(valid.schema))]
     curation = Curation(steps, bool(takedown), valid.rules, valid.schema)
     cache_keys = valid.cache_keys
     for position, step in enumerate(steps):
@@ -66,7 +74,7 @@ def curate(
         run, function, valid.parts, store.scratch, _resources_of(steps), spread=True
     )
     kept = sum(part.kept_counts.sum() for part in parts)
-    if filtered := sum(part.accepted.sum() for part in valid.parts) - kept:
+    if filtered := sum(part.filtered for part in parts):
         log.info("Curated: %s rows kept, %s filtered.", f"{kept:,}", f"{filtered:,}")
     return CuratedCorpus(valid, parts, curation, cache_keys | {part.cache_key for part in parts})
 

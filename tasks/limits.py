@@ -1,13 +1,10 @@
 """Stop a build that could not be published, before the costly stages."""
 
-from functools import partial
-
 from corpusmill.dedup.reference import comparable
 from corpusmill.errors import DataError
 from corpusmill.recipe.model import Recipe
 from corpusmill.tasks import Executor, stage
 from corpusmill.tasks.curate import CuratedCorpus
-from corpusmill.validate.limits import check_reject_rates
 from corpusmill.work.part_store import PartStore
 
 
@@ -15,9 +12,7 @@ from corpusmill.work.part_store import PartStore
 def check_limits(run: Executor, curated: CuratedCorpus, recipe: Recipe, store: PartStore) -> None:
     """Refuse too many rejects, no rows, or unfit columns."""
     parts = curated.valid.parts
-    check_reject_rates(
-        parts, recipe.limits.max_reject_rate, partial(curated.rejects_of, store=store)
-    )
+    curated.check_reject_rates(parts, recipe.limits.max_reject_rate, store)
     if not any(part.accepted.any() for part in parts):
         raise DataError("The sources hold no good rows. Nothing was published.")
     check_later_columns(curated, recipe)

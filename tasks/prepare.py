@@ -38,11 +38,12 @@ from corpusmill.tasks.validate import (
     validate_parts,
     without_broken_files,
 )
-from corpusmill.validate.limits import MOST_OF_A_FILE, check_reject_rates
+from corpusmill.validate.limits import MOST_OF_A_FILE
 from corpusmill.validate.settings import Validate, ValidationRules
 from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.products import FINGERPRINTS
+from corpusmill.write.tokens.dialogues import TokenizeDialogues
 
 
 class Prepared(NamedTuple):
@@ -71,6 +72,8 @@ def prepare(
         files = (_benchmark_rows(run, each, store) for each in recipe.references.benchmarks)
         tables = chain(*files, recipe.references.corpus_rows())
         steps.append(index_benchmarks(tables, recipe.decontaminate.tokens, store))
+    if recipe.tokenizer:
+        steps.append(TokenizeDialogues(tokenizer=recipe.tokenizer))
     takedown = recipe.takedown.entries() if recipe.takedown else []
     if takedown:
         put_entries(Entries.of(takedown), store)
@@ -112,7 +115,7 @@ def _try_on(
     # Bad rows may cluster, so a sample fails only if most of it is rejected.
     strict = [part for part in valid.parts if not rules.skips_bad_files(part.source)]
     max_rate = max(rules.limits.max_reject_rate, MOST_OF_A_FILE)
-    check_reject_rates(strict, max_rate, partial(curated.rejects_of, store=store))
+    curated.check_reject_rates(strict, max_rate, store)
     if any(part.accepted.any() for part in valid.parts):
         check_later_columns(curated, recipe)
     return curated.cache_keys
@@ -132,7 +135,7 @@ def _benchmark_rows(run: Executor, listing: Listing, store: PartStore) -> Iterat
     validated = validate.function(run, inputs, ValidatedWaves(), rules, store, no_cache)
     valid = resolve_schema.function(run, [listing], validated, rules, store, no_cache)
     curated = curate.function(run, valid, [DropEmpty()], [], store, no_cache)
-    check_reject_rates(valid.parts, MOST_OF_A_FILE, partial(curated.rejects_of, store=store))
+    curated.check_reject_rates(valid.parts, MOST_OF_A_FILE, store)
     if not any(part.accepted.any() for part in valid.parts):
         raise DataError(f"The benchmark {listing.name} holds no good rows. Nothing was published.")
 

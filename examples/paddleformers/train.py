@@ -65,6 +65,8 @@ def main(ref: str, out: str, steps: str) -> None:
         batch_size=args.per_device_train_batch_size,
         seq_len=64,
         pad=corpus.has_dialogues,
+        too_long="cut",
+        as_bytes=not corpus.manifest.tokens,
         epochs=None,
         rank=args.dataset_rank,
         world_size=args.dataset_world_size,

@@ -9,6 +9,9 @@ FORMAT_VERSION = 1
 PROVENANCE = ("_file", "_line")
 """The columns that every shard has beside the user's own."""
 TOKEN_COLUMNS = ("input_ids", "loss_mask")
+PAIR_TOKEN_COLUMNS = tuple(
+    f"{side}_{name}" for side in ("chosen", "rejected") for name in TOKEN_COLUMNS
+)
 
 
 class Entry(BaseModel):
@@ -45,8 +48,17 @@ class TokensEntry(File):
     vocab_size: int
     eos: int
     masked: bool
-    """Whether the rows are dialogues, with a `loss_mask` and their own end tokens."""
+    """Whether there are dialogues, so that every row has a `loss_mask` and its own end tokens."""
+    pairs: bool = False
+    """Whether the rows are preference pairs, with ids and a mask for each side."""
     chat_template: str | None
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that tokenizing added to the shards."""
+        if self.pairs:
+            return list(PAIR_TOKEN_COLUMNS)
+        return list(TOKEN_COLUMNS) if self.masked else ["input_ids"]
 
 
 Location = tuple[str, int]
@@ -94,6 +106,9 @@ class Shard(DataFile):
     """Of the file's last `footer_bytes`: the checksums of its chunks, and its footer."""
     tokens: list[int] | None = None
     """For each row group: the length of its `input_ids`, or else the bytes of its `text`."""
+    index_bytes: int | None = None
+    index_sha256: str | None = None
+    """Of the index of its tokens, which lies just before the last `footer_bytes`."""
 
 
 class SplitEntry(Entry):
@@ -171,9 +186,7 @@ class Manifest(Entry):
     @property
     def token_columns(self) -> list[str]:
         """The columns that tokenizing added to the shards."""
-        if not self.tokens:
-            return []
-        return list(TOKEN_COLUMNS) if self.tokens.masked else ["input_ids"]
+        return self.tokens.columns if self.tokens else []
 
     def dedup_of(self, source: str) -> DedupEntry:
         """How a source's rows were compared."""

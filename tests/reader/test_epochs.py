@@ -124,7 +124,7 @@ def test_no_two_passes_over_a_source_share_an_order_in_any_loop_over_a_mix(corpu
 
 def test_blocks_come_in_a_new_order_too(mill):
     mill.write("a.txt", "".join(f"line {n}\n" for n in range(200)))
-    stream = mill.build(KEEP_ALL).corpus.stream(batch_size=BATCH, seq_len=16)
+    stream = mill.build(KEEP_ALL).corpus.stream(batch_size=BATCH, seq_len=16, as_bytes=True)
     first, second = ([row for b in stream for row in b["input_ids"].tolist()] for _ in range(2))
     assert first != second
     assert sorted(first) == sorted(second)

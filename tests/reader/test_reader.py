@@ -20,6 +20,7 @@ from corpusmill.manifest import Shard
 from corpusmill.reader import interleave, prefetch
 from corpusmill.reader.lanes import LANES, plain_lanes
 from corpusmill.reader.order import Order, Share
+from corpusmill.reader.rows import Rows
 from corpusmill.store import open_store
 from corpusmill.store.versions import manifest_key
 from mill import quick
@@ -104,10 +105,12 @@ def planned(shards: list[Shard], seed: int | None, epoch: int, lanes: int) -> li
     """Each position with the row that goes there."""
     placed: list[tuple[int, int]] = []
     everything = Share(0, sum(shard.rows for shard in shards))
-    for visit in Order(shards, plain_lanes(lanes), seed).visits(everything, epoch):
+    for visit in Order(Rows.of(shards), plain_lanes(lanes), seed).visits(everything, epoch):
         first = sum(shard.rows for shard in shards[: visit.shard])
         first += sum(shards[visit.shard].row_groups[: visit.group])
-        placed += zip(visit.positions.tolist(), (first + visit.rows()).tolist(), strict=True)
+        group = pa.table({"n": range(shards[visit.shard].row_groups[visit.group])})
+        rows = visit.pick(group)["n"].to_numpy()
+        placed += zip(visit.positions.tolist(), (first + rows).tolist(), strict=True)
     return sorted(placed)
 
 

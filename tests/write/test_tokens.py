@@ -4,27 +4,16 @@ import struct
 import duckdb
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-import corpusmill
 from corpusmill import UsageError
 from corpusmill.export import export
 from corpusmill.history.gc import collect
 from corpusmill.history.verify import faults
 from corpusmill.write.tokens.tokenizer import Tokenizer
-from letters import END, TOKENIZE, TURN, with_tokenizer
-from mill import KEEP_ALL, SAMPLES, Mill, needs_samples, quick, run
+from letters import TOKENIZE, spelt, with_tokenizer
+from mill import SAMPLES, needs_samples, run
 
 TEMPLATE = "{% for m in messages %}<|turn|>{{ m.role }}:{{ m.content }}<|endoftext|>;{% endfor %}"
-
-
-def spelt(ids, mask=None):
-    """With $ for an end, and ^ for a turn. What the mask leaves out becomes _."""
-    letters = [{END: "$", 255: "$", TURN: "^"}.get(n) or chr(n) for n in map(int, ids)]
-    return "".join(
-        letters if mask is None else (c if m else "_" for c, m in zip(letters, mask, strict=True))
-    )
 
 
 def test_documents_get_their_tokens_and_the_corpus_its_tokenizer(mill):
@@ -84,7 +73,8 @@ def test_the_mask_covers_every_answer_and_no_prompt(mill, row):
             "_" * 20 + "aa$" + "_" * 28 + "b$_",
         ),
     ):
-        (batch,) = mill.build(recipe).corpus.stream(batch_size=1, seq_len=60, pad=True)
+        corpus = mill.build(recipe).corpus
+        (batch,) = corpus.stream(batch_size=1, seq_len=60, pad=True, as_bytes=not recipe)
         assert spelt(batch["input_ids"][0]) == text.ljust(60, "$")
         assert spelt(batch["input_ids"][0], batch["loss_mask"][0]) == learnt.ljust(60, "_")
 
@@ -95,73 +85,13 @@ def test_the_mask_covers_every_answer_and_no_prompt(mill, row):
         (f"{TOKENIZE}eos = '</s>'", "has no token '</s>'"),
         (f"{TOKENIZE}column = 'body'", "no string column `body`"),
         (f"{TOKENIZE}chat_template = '{{% if'", "not valid Jinja"),
+        (f"{TOKENIZE}chat_template = '{{{{ 1 }}}}'", "does not write the assistant's answers"),
         ("[tokenize]\ntokenizer = 'none.json'", "has no tokenizer.json"),
     ],
 )
 def test_a_wrong_tokenizer_is_explained(mill, recipe, message):
-    with_tokenizer(mill).write("a.txt", "one")
+    with_tokenizer(mill).write("a.jsonl", [{"src": "q", "tgt": "a"}])
     assert message in mill.refusal(recipe, UsageError)
-
-
-@pytest.fixture(scope="module", params=["", TOKENIZE], ids=["bytes", "tokens"])
-def packed(request, tmp_path_factory):
-    mill = with_tokenizer(Mill(tmp_path_factory.mktemp("packed")))
-    texts = [f"{n}" + "x" * (n * 7 % 90) for n in range(300)]
-    mill.write("a.txt", "\n".join(texts))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("corpusmill.write.parquet.ROW_GROUP_BYTES", 8000)
-        return mill.build(request.param + KEEP_ALL).corpus, texts
-
-
-@quick
-@given(st.integers(1, 300))
-def test_blocks_hold_every_token_with_ends_and_boundaries(packed, seq_len):
-    corpus, texts = packed
-    stream = corpus.stream(batch_size=64, seq_len=seq_len, shuffle=False)
-    batches = list(stream)
-    ids, positions, mask = (np.concatenate([b[name] for b in batches]) for name in batches[0])
-    assert (len(batches), ids.dtype, ids.shape[1]) == (len(stream), np.int32, seq_len)
-    assert spelt(ids[mask]) == "".join(f"{text}$" for text in texts)
-    assert (~mask).any(axis=1).sum() <= len(corpus.manifest.splits["train"].shards[0].row_groups)
-    after_end = np.isin(ids[:, :-1], (END, 255))
-    expected = np.where(after_end, 0, positions[:, :-1] + 1)
-    assert not positions[:, 0].any()
-    assert (positions[:, 1:] == expected)[mask[:, 1:]].all()
-
-
-def test_a_padded_row_that_is_cut_off_is_reported(packed):
-    with pytest.warns(UserWarning, match="are cut off"):
-        batch = next(iter(packed[0].stream(batch_size=2, seq_len=4, pad=True, shuffle=False)))
-    assert list(map(spelt, batch["input_ids"])) == ["0$$$", "1xxx"]
-
-
-def test_blocks_are_elastic_and_resume_exactly(packed):
-    def steps(world_size, state=None):
-        streams = [
-            packed[0].stream(
-                global_batch_size=30,
-                seq_len=32,
-                epochs=2,
-                drop_last=True,
-                rank=r,
-                world_size=world_size,
-            )
-            for r in range(world_size)
-        ]
-        for stream in streams if state else ():
-            stream.load_state_dict(state)
-        return [
-            sorted(spelt(row) for b in step for row in b["input_ids"])
-            for step in zip(*streams, strict=True)
-        ]
-
-    stream = packed[0].stream(batch_size=30, seq_len=32)
-    stream.skip(7)
-    assert steps(4, stream.state_dict()) == steps(1)[7:]
-    with pytest.raises(UsageError, match=r"blocks of 32, and this stream reads .* blocks of 16"):
-        packed[0].stream(batch_size=30, seq_len=16).load_state_dict(stream.state_dict())
-    mixed = corpusmill.mix({packed[0].stream(batch_size=4, seq_len=8, seed=n): 1 for n in (0, 1)})
-    assert next(iter(mixed))["input_ids"].shape == (4, 8)
 
 
 def test_mmap_has_a_sequence_and_an_end_for_each_document(mill):

@@ -27,21 +27,36 @@ def show(corpus: str, /, *, card: bool = False, json: bool = False) -> None:
         print_summary(corpusmill.open(corpus), json)
 
 
-def head(corpus: str, /, *, split: str | None = None, rows: Count = 10, json: bool = False) -> None:
+def head(
+    corpus: str,
+    /,
+    *,
+    split: str | None = None,
+    rows: Count = 10,
+    tokens: bool = False,
+    json: bool = False,
+) -> None:
     """Print the first rows of a split.
 
     Args:
         corpus: STORE/NAME, STORE/NAME@VERSION or a manifest's path.
         split: Default: train, or the first that the corpus has.
         rows: How many.
+        tokens: Show them as the model sees them, with the learnt part between ⟦ and ⟧.
         json: Print them whole, as JSON Lines.
     """
     from corpusmill.cli.rows import json_lines, readable_lines
 
     opened = corpusmill.open(corpus)
-    columns = [*opened.manifest.columns, "_file", "_line"]
-    table = opened.head(split or next(iter(opened.splits)), rows, columns)
-    for line in json_lines(table) if json else readable_lines(table):
+    split = split or next(iter(opened.splits))
+    if tokens:
+        from corpusmill.cli.tokens import token_lines
+
+        lines = token_lines(opened, split, rows, as_json=json)
+    else:
+        table = opened.head(split, rows, [*opened.manifest.columns, "_file", "_line"])
+        lines = json_lines(table) if json else readable_lines(table)
+    for line in lines:
         print(line)
 
 

@@ -30,6 +30,11 @@ def as_array(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
+def filtered_by(table: pa.Table, mask: Mask) -> pa.Table:
+    """The rows that a mask marks, with no copy if that is all of them."""
+    return table if mask.all() else table.filter(mask)
+
+
 def valid_mask(array: pa.Array) -> Mask:
     """Which values are not null."""
     return np.asarray(array.is_valid())

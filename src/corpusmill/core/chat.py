@@ -1,10 +1,11 @@
-"""The shapes of fine-tuning rows, and how each becomes `messages` or `src` and `tgt`."""
+"""The shapes of fine-tuning rows, and how each is read as a list of messages."""
 
-import json
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import zip_longest
-from typing import Any, Literal, TypeGuard
+from typing import Any, Literal, NamedTuple, TypeGuard
+
+import msgspec
 
 from corpusmill.core.schema.values import DecimalText, Row, json_text
 
@@ -16,30 +17,84 @@ CHAT_COLUMNS = frozenset(
     query response system history context is_system
     """.split()  # noqa: SIM905
 )
-"""The columns that a conversion may use up."""
+"""The columns that a conversion may use up. Takedowns store hashes of them, so add none."""
 
-_ROLES = {"human": "user", "gpt": "assistant", "bot": "assistant", "observation": "tool"}
+NO_SHAPE = (
+    "The row has no known shape of dialogue: src/tgt, messages, conversations, "
+    "instruction/output or prompt/completion."
+)
+
+_ROLES = {
+    "human": "user",
+    "gpt": "assistant",
+    "bot": "assistant",
+    "model": "assistant",
+    "observation": "tool",
+    "function": "tool",
+    "tool_response": "tool",
+}
+_CALL_ROLES = ("function_call", "tool_call")
+"""Of ShareGPT and ms-swift: turns whose text is the JSON of the assistant's calls."""
+_WEIGHT_KEYS = ("weight", "loss_weight", "loss", "train")
 
 
-def convert(row: Row, shape: Shape) -> Row:
-    """The row in that shape, with its unused columns. Raises ValueError, with a reason."""
-    rest = {name: value for name, value in row.items() if value is not None}
-    for required, read in _READERS:
-        if required <= rest.keys():
-            messages = list(read(rest))
+def without_nulls(row: Row) -> Row:
+    """A copy of a row or a turn, without the keys that it has only because others do."""
+    return {name: value for name, value in row.items() if value is not None}
+
+
+def pop_messages(row: Row, *, is_prompt: bool = False) -> list[Row]:
+    """Take the dialogue out of a row that has no nulls. Raises ValueError, with a reason.
+
+    With `is_prompt`, its last answer lies in other columns, as in a preference pair.
+    """
+    for required, read in _PROMPT_READERS if is_prompt else _READERS:
+        if required <= row.keys():
+            messages = list(read(row))
             break
     else:
-        raise ValueError(
-            "The row has no shape that `convert` knows: src/tgt, messages, conversations, "
-            "instruction/output or prompt/completion."
-        )
+        raise ValueError(NO_SHAPE)
     if not messages:
         raise ValueError("The row has no turns.")
-    earlier = list(_preamble(rest))
+    if not row:
+        return messages
+    earlier = list(_preamble(row))
     if messages[0]["role"] == "system":  # its own prompt outranks a column's
         earlier = [messages.pop(0), *(each for each in earlier if each["role"] != "system")]
-    messages = earlier + messages
-    return ({"messages": messages} if shape == "messages" else _rounds(messages)) | rest
+    return earlier + messages
+
+
+def has_prompt(columns: Collection[str]) -> bool:
+    """Whether these columns hold the prompt of a preference pair."""
+    return any(required <= set(columns) for required, _ in _PROMPT_READERS)
+
+
+def messages_in(value: object, role: str, name: str) -> list[Row]:
+    """The messages in a column that holds several turns, one turn, or the text of one by `role`."""
+    turns = [value] if isinstance(value, dict) else value
+    if _is_list_of(turns, dict) and not any(turn.get("type") == "text" for turn in turns):
+        return _messages(turns, name)
+    return [_message(role, value, name)]
+
+
+def is_learnt(message: Row) -> bool:
+    """Whether a model is trained on a message: an answer that has no weight of 0."""
+    return message["role"] == "assistant" and (
+        len(message) == 2 or all(message.get(key) != 0 for key in _WEIGHT_KEYS)
+    )
+
+
+def as_prompt(messages: list[Row]) -> list[Row]:
+    """The same messages, with a weight of 0 for each answer."""
+    return [each | {"weight": 0} if is_learnt(each) else each for each in messages]
+
+
+def parse_json(text: str, name: str) -> Any:
+    """The value of a field that holds JSON text. Raises ValueError, with a reason."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(f"`{name}` is not valid JSON: {error}.") from None
 
 
 def _text(value: object, name: str) -> str:
@@ -70,7 +125,7 @@ def _preamble(row: Row) -> Iterator[Row]:
     """The system prompt and the earlier rounds, which any shape may have beside it."""
     system = row.pop("system", "")
     if isinstance(context := row.get("context"), dict):
-        others = {key: value for key, value in row.pop("context").items() if value is not None}
+        others = without_nulls(row.pop("context"))
         system = system or others.pop("system", "")
         row |= {"context": others} if others and context else {}
     if system:
@@ -82,32 +137,77 @@ def _preamble(row: Row) -> Iterator[Row]:
         yield _message("assistant", pair[1], "history")
 
 
-def _turns(name: str, row: Row) -> Iterator[Row]:
-    for turn in _list_of(row.pop(name), name, dict):
-        extra = {key: value for key, value in turn.items() if value is not None}
-        if "human" in extra:
-            yield _message("user", extra["human"], name)
-            yield _message("assistant", extra.get("assistant", ""), name)
+def _turns(name: str, row: Row) -> list[Row]:
+    return _messages(_list_of(row.pop(name), name, dict), name)
+
+
+def _messages(turns: list[Row], name: str) -> list[Row]:
+    """Turns as `role`, `content` and their other keys. A tool call may have no `content`."""
+    messages: list[Row] = []
+    for turn in turns:
+        rest = without_nulls(turn)
+        if "human" in rest:
+            messages.append(_message("user", rest["human"], name))
+            messages.append(_message("assistant", rest.get("assistant", ""), name))
             continue
-        role = extra.pop("role", None) or extra.pop("from", None)
+        role = rest.pop("role", None) or rest.pop("from", None)
         if not isinstance(role, str):
             raise ValueError(f"A turn of `{name}` has no `role` or `from`.")
-        content = extra.pop("content", None) if "content" in extra else extra.pop("value", None)
-        if content is None and "tool_calls" in extra:
-            content = ""
-        yield _message(_ROLES.get(role.lower(), role.lower()), content, name) | _extra_keys(extra)
+        role = role.lower()
+        role = _ROLES.get(role, role)
+        content = rest.pop("content") if "content" in rest else rest.pop("value", None)
+        if "function_call" in rest:  # OpenAI's older spelling
+            rest["tool_calls"] = _tool_calls(rest.pop("function_call"))
+        if role in _CALL_ROLES:
+            _add_calls(messages, _tool_calls(content), rest)
+        elif content is None and "tool_calls" in rest:
+            messages.append({"role": role, **rest})
+        else:
+            messages.append({"role": role, "content": _content(content, role, name), **rest})
+    return messages
 
 
-def _extra_keys(extra: Row) -> Row:
-    """A turn's other keys. Tool calls differ in shape from row to row, so they become JSON text."""
-    nested = {k: json_text(v).decode() for k, v in extra.items() if isinstance(v, list | dict)}
-    return json.loads(json_text(extra | nested)) if extra else {}
+def _content(value: object, role: str, name: str) -> str:
+    """A turn's text. A tool's result may be any JSON."""
+    try:
+        return _text(value, name)
+    except ValueError:
+        if role != "tool" or value is None:
+            raise
+        return msgspec.json.format(json_text(value), indent=0).decode()
 
 
-def _pair(prompts: tuple[str, ...], answer: str, row: Row) -> Iterator[Row]:
-    parts = (_text(row.pop(name, ""), name) for name in prompts)
-    yield _message("user", "\n".join(filter(None, parts)), prompts[0])
+def _tool_calls(value: object) -> list[Row]:
+    """One `{"name": …, "arguments": …}` or several, or their JSON, in OpenAI's shape."""
+    parsed = parse_json(value, "function_call") if isinstance(value, str) else value
+    functions = _list_of(parsed if isinstance(parsed, list) else [parsed], "function_call", dict)
+    return [{"type": "function", "function": function} for function in functions]
+
+
+def _add_calls(messages: list[Row], calls: list[Row], other_keys: Row) -> None:
+    """Calls that follow the assistant's text, or its other calls, belong to that turn."""
+    if not messages or messages[-1]["role"] != "assistant":
+        messages.append({"role": "assistant", "content": ""})
+    earlier = messages[-1].get("tool_calls", [])
+    messages[-1] |= other_keys | {"tool_calls": [*_list_of(earlier, "tool_calls", dict), *calls]}
+
+
+def _question(names: tuple[str, ...], row: Row) -> Iterator[Row]:
+    parts = (_text(row.pop(name, ""), name) for name in names)
+    yield _message("user", "\n".join(filter(None, parts)), names[0])
+
+
+def _round(prompts: tuple[str, ...], answer: str, row: Row) -> Iterator[Row]:
+    yield from _question(prompts, row)
     yield _message("assistant", row.pop(answer), answer)
+
+
+def _prompt(row: Row) -> list[Row]:
+    return as_prompt(messages_in(row.pop("prompt"), "user", "prompt"))
+
+
+def _prompt_completion(row: Row) -> list[Row]:
+    return _prompt(row) + messages_in(row.pop("completion"), "assistant", "completion")
 
 
 def _src_tgt(row: Row) -> Iterator[Row]:
@@ -132,27 +232,25 @@ def _src_tgt(row: Row) -> Iterator[Row]:
             yield _message("assistant", answer, "tgt")
 
 
-def _rounds(messages: list[Row]) -> Row:
-    system = {"system": messages.pop(0)["content"]} if messages[0]["role"] == "system" else {}
-    if messages and messages[0]["role"] == "assistant":
-        messages.insert(0, {"role": "user", "content": ""})
-    for index, message in enumerate(messages):
-        if message["role"] != ("user", "assistant")[index % 2] or "tool_calls" in message:
-            raise ValueError(
-                f"Turn {index + 1} is by `{message['role']}` or calls a tool, but src and tgt hold "
-                'only a user and an assistant in turn. Use convert = "messages".'
-            )
-    texts = [message["content"] for message in messages]
-    return {"src": texts[::2], "tgt": texts[1::2], **system}
+_Readers = list[tuple[set[str], Callable[[Row], Iterator[Row] | list[Row]]]]
+"""Shapes, each with the columns that it needs. A row has the first that it can."""
 
-
-_READERS: list[tuple[set[str], Callable[[Row], Iterator[Row]]]] = [
+_TURN_READERS: _Readers = [
     *(({name}, partial(_turns, name)) for name in ("messages", "conversations", "conversation")),
     ({"src"}, _src_tgt),
-    ({"instruction", "output"}, partial(_pair, ("instruction", "input"), "output")),
-    ({"input", "output"}, partial(_pair, ("input",), "output")),
-    ({"prompt", "completion"}, partial(_pair, ("prompt",), "completion")),
-    ({"query", "response"}, partial(_pair, ("query",), "response")),
+]
+_READERS: _Readers = [
+    *_TURN_READERS,
+    ({"instruction", "output"}, partial(_round, ("instruction", "input"), "output")),
+    ({"input", "output"}, partial(_round, ("input",), "output")),
+    ({"prompt", "completion"}, _prompt_completion),
+    ({"query", "response"}, partial(_round, ("query",), "response")),
+]
+_PROMPT_READERS: _Readers = [
+    ({"prompt"}, _prompt),
+    *_TURN_READERS,
+    ({"instruction"}, partial(_question, ("instruction", "input"))),
+    *(({name}, partial(_question, (name,))) for name in ("input", "query", "question")),
 ]
 
 
@@ -161,23 +259,30 @@ def is_chat(columns: Collection[str]) -> bool:
 
     A `src` with no `tgt` more often says where a document came from.
     """
+    names = set(columns)
     return any(
-        required <= set(columns)
-        for required, _ in _READERS
-        if "src" not in required or "tgt" in columns
+        required <= names for required, _ in _READERS if "src" not in required or "tgt" in names
     )
 
 
-def turns_of(row: Row) -> list[tuple[str, str]]:
-    """The roles and texts to train on. In a corpus of dialogues, a plain `text` is all answer."""
-    if isinstance(row.get("text"), str) and not is_chat([n for n in row if row[n] is not None]):
-        return [("text", row["text"])]
-    return [
-        (turn["role"], turn["content"] + turn.get("tool_calls", ""))
-        for turn in convert(row, "messages")["messages"]
-    ]
+class PlainTurn(NamedTuple):
+    """A turn for a reader that has no chat template."""
+
+    text: str
+    """With its calls, as JSON."""
+    is_answer: bool
+    is_learnt: bool
 
 
-def is_answer(role: str) -> bool:
-    """Whether a model is trained on the turns of this role."""
-    return role in ("assistant", "text")
+def plain_turns(row: Row) -> list[PlainTurn]:
+    """A row's turns. In a corpus of dialogues, a plain `text` is all answer."""
+    row = without_nulls(row)
+    if isinstance(row.get("text"), str) and not is_chat(row):
+        return [PlainTurn(row["text"], is_answer=True, is_learnt=True)]
+    turns = []
+    for message in pop_messages(row):
+        calls = message.get("tool_calls") or ""
+        calls = calls if isinstance(calls, str) else json_text(calls).decode()
+        is_answer = message["role"] == "assistant"
+        turns.append(PlainTurn(message.get("content", "") + calls, is_answer, is_learnt(message)))
+    return turns

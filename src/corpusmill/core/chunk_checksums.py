@@ -18,8 +18,11 @@ def _span(chunk: pq.ColumnChunkMetaData) -> tuple[int, int]:
     return start, start + chunk.total_compressed_size
 
 
-def add_checksums(parquet: pa.Buffer) -> tuple[bytes, bytes]:
-    """Add the checksums to a Parquet file. Returns the file, and its tail: they and the footer."""
+def add_checksums(parquet: pa.Buffer, index: bytes = b"") -> tuple[bytes, bytes]:
+    """Add the checksums to a Parquet file, behind any `index`.
+
+    Returns the file, and its tail: the checksums and the footer.
+    """
     data = memoryview(parquet)
     metadata = pq.read_metadata(pa.BufferReader(parquet))
     groups = map(metadata.row_group, range(metadata.num_row_groups))
@@ -27,7 +30,7 @@ def add_checksums(parquet: pa.Buffer) -> tuple[bytes, bytes]:
     sums = np.array([checksum(data[start:stop]) for start, stop in spans], "<u8")
     cut = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
     tail = sums.tobytes() + data[cut:]
-    return b"".join((data[:cut], tail)), tail
+    return b"".join((data[:cut], index, tail)), tail
 
 
 class Tail:

@@ -1,7 +1,7 @@
 """Apply steps to a part's rows, in order."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,6 +15,9 @@ from corpusmill.curate.step import Batch, Step
 
 BATCH_BYTES = 4 << 20
 """Some filters hold several numbers for each word, so steps are given little at a time."""
+
+_Changes = list[tuple[Indices, pa.Array]]
+"""New values of one column, a batch at a time, with their rows."""
 
 
 class Dropped(NamedTuple):
@@ -33,6 +36,9 @@ class Applied(NamedTuple):
     is_kept: Mask
     dropped: list[Dropped]
     edits: Counter[str]
+    rejects: dict[int, str]
+    tokens: pa.Table | None
+    """For all rows, with nulls for those that are not kept."""
 
 
 def apply_steps(steps: Sequence[Step], part: Batch, protected: Mask | None = None) -> Applied:
@@ -44,8 +50,11 @@ def apply_steps(steps: Sequence[Step], part: Batch, protected: Mask | None = Non
     may_drop = is_kept.copy() if protected is None else ~protected
     dropped = []
     edits: Counter[str] = Counter()
+    rejects = {}
+    tokens = None
     for step in steps:
-        changes = defaultdict(list)
+        changes: dict[str, _Changes] = defaultdict(list)
+        token_changes: dict[str, _Changes] = defaultdict(list)
         for rows, batch in _batches(part, is_kept):
             result = step.apply(batch)
             for reason, mask in result.drop.items():
@@ -54,14 +63,18 @@ def apply_steps(steps: Sequence[Step], part: Batch, protected: Mask | None = Non
                     is_kept[rows[goes]] = False
                     matches = result.matches and result.matches.filter(goes)
                     dropped.append(Dropped(reason, rows[goes], matches))
-            stays = is_kept[rows]
-            for name, column in result.columns.items():
-                values = as_array(column) if isinstance(column, pa.ChunkedArray) else column
-                changes[name].append((rows[stays], values if stays.all() else values.filter(stays)))
+            for index, reason in result.rejects.items():
+                if may_drop[row := int(rows[index])]:
+                    is_kept[row] = False
+                    rejects[row] = reason
+            _note_changes(changes, result.columns, rows, is_kept[rows])
+            _note_changes(token_changes, result.tokens, rows, is_kept[rows])
             edits.update(result.counts)
         for name, values in changes.items():
             part = replace(part, rows=_with_values(part.rows, name, values))
-    return Applied(part.rows, is_kept, dropped, +edits)
+        for name, values in token_changes.items():
+            tokens = _with_values(tokens or part.rows.select([]), name, values)
+    return Applied(part.rows, is_kept, dropped, +edits, rejects, tokens)
 
 
 def select_rows(batch: Batch, start: int, mask: Mask) -> Batch:
@@ -86,7 +99,15 @@ def _batches(part: Batch, is_kept: Mask) -> Iterator[tuple[Indices, Batch]]:
             yield start + np.flatnonzero(mask), select_rows(part, start, mask)
 
 
-def _with_values(table: pa.Table, name: str, changes: list[tuple[Indices, pa.Array]]) -> pa.Table:
+def _note_changes(
+    changes: Mapping[str, _Changes], columns: Mapping[str, pa.Array], rows: Indices, stays: Mask
+) -> None:
+    for name, column in columns.items():
+        values = as_array(column) if isinstance(column, pa.ChunkedArray) else column
+        changes[name].append((rows[stays], values if stays.all() else values.filter(stays)))
+
+
+def _with_values(table: pa.Table, name: str, changes: _Changes) -> pa.Table:
     """A table with new values in some rows of a column. A new column has nulls in the others."""
     rows = np.concatenate([some for some, _ in changes])
     column = pa.concat_arrays([values for _, values in changes])

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.arrays import Indices
+from corpusmill.core.arrays import Indices, filtered_by
 from corpusmill.curate import excerpts
 from corpusmill.curate.apply import Applied, Dropped, apply_steps
 from corpusmill.curate.curation import Curation
@@ -16,7 +16,7 @@ from corpusmill.curate.dependencies import Digests
 from corpusmill.curate.edits.mask import MaskValues
 from corpusmill.curate.edits.normalize import Normalize
 from corpusmill.curate.empty import EMPTY, DropEmpty
-from corpusmill.curate.rejects import publishable_rejects
+from corpusmill.curate.rejects import publishable_rejects, with_rejects_of_steps
 from corpusmill.curate.step import Batch, Step, StepError
 from corpusmill.curate.takedown.content import content_of
 from corpusmill.curate.takedown.matches import (
@@ -52,6 +52,8 @@ class Outcome(NamedTuple):
     """What curation has found in a part, beside its tables."""
 
     edits: dict[str, int]
+    rejected: int
+    """The valid rows that a step has rejected."""
     takedown_entries: list[int]
     """The entries of the takedown that could match its rows. No other bears on it."""
     takedown_rejects: list[int]
@@ -76,6 +78,16 @@ class CuratedPart:
     def key(self) -> str:
         """Identifies its tables, in the part store and in later stages' cache keys."""
         return _key(self.cache_key, self.outcome)
+
+    @property
+    def rejected(self) -> int:
+        """The number of its rejects."""
+        return int(self.summary.rejected.sum()) + self.outcome.rejected
+
+    @property
+    def filtered(self) -> int:
+        """The number of its valid rows that a rule leaves out."""
+        return int(self.summary.accepted.sum() - self.kept_counts.sum()) - self.outcome.rejected
 
     @property
     def wave(self) -> int:
@@ -172,17 +184,19 @@ def _tables(run: _CuratedRows, steps: list[Step], curation: Curation) -> dict[st
     positions = _kept(positions, applied)
     outcome = Outcome(
         edits=dict(applied.edits),
+        rejected=len(applied.rejects),
         takedown_entries=matches.entries if matches else [],
         takedown_rejects=matches.rejects if matches else [],
         dependencies=[step.dependencies.seen() for step in steps if step.dependencies],
     )
+    rejects = with_rejects_of_steps(valid, applied.rejects, batch.schema)
     tables = {
         "outcome": pa.table({"json": [msgspec.json.encode(outcome)]}),
         products.FINGERPRINTS.name: pa.table(
             dict(zip(positions.column_names, positions.columns, strict=True)) | columns
         ),
         products.REMOVALS.name: _removals(run),
-        products.REJECTS.name: publishable_rejects(valid.rejects, steps, outcome.takedown_rejects),
+        products.REJECTS.name: publishable_rejects(rejects, steps, outcome.takedown_rejects),
     }
     if matches:
         has_steps = not all(isinstance(step, DropEmpty) for step in steps)
@@ -212,7 +226,7 @@ def _key(cache_key: str, outcome: Outcome) -> str:
 
 
 def _kept(table: pa.Table, applied: Applied) -> pa.Table:
-    return table if applied.is_kept.all() else table.filter(applied.is_kept)
+    return filtered_by(table, applied.is_kept)
 
 
 def _own_columns(run: _CuratedRows) -> pa.Table:
@@ -260,6 +274,8 @@ def _put_rows(run: _CuratedRows, summary: PartSummary, key: str, store: PartStor
     size = excerpts.FILTERED_CHARACTERS
     table = excerpts.excerpts(applied.rows, samples, offsets, batch.plan, size, valid.rows)
     store.put(products.EXCERPTS, key, table)
+    if applied.tokens:
+        store.put(products.TOKENS, key, _kept(applied.tokens, applied), compress=True)
     if applied.rows is valid.rows and applied.is_kept.all():
         store.move(products.VALID_ROWS, summary.key, products.ROWS, key)
     else:

@@ -1,19 +1,33 @@
-"""Keep what is masked or taken down out of the published rejects."""
+"""Gather a part's rejects, and keep what is masked or taken down out of them."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.core.arrays import Indices, as_array
+from corpusmill.core.schema.infer import Schema
+from corpusmill.core.schema.json_fields import json_rows
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.edits.mask import MaskValues, masked
 from corpusmill.curate.step import Step
+from corpusmill.validate.rows import ValidRows
 
 _QUOTED_VALUE = re.compile(r"""(?<= is )(?:"(?:[^"\\]|\\.)*(?:"|…)|[\[{].*…|[\d+-][\d.]{7,})""")
+
+
+def with_rejects_of_steps(valid: ValidRows, reasons: Mapping[int, str], schema: Schema) -> pa.Table:
+    """The rejects of validation and those of the steps, whose bytes are the rows as JSON."""
+    if not reasons:
+        return valid.rejects
+    indices = np.fromiter(reasons, np.int64)
+    offsets, splits, _ = valid.positions.take(indices).columns
+    raws = list(json_rows(valid.rows.take(indices), schema.columns))
+    later = pa.table([offsets, splits, list(reasons.values()), raws], schema=valid.rejects.schema)
+    return pa.concat_tables([valid.rejects, later]).sort_by("offset")
 
 
 def publishable_rejects(rejects: pa.Table, steps: Sequence[Step], listed: list[int]) -> pa.Table:

@@ -16,6 +16,7 @@ from corpusmill.core.settings import ForSources
 from corpusmill.curate.dependencies import Dependencies
 from corpusmill.dedup.partition import Partition
 from corpusmill.dedup.plan import DedupPlan
+from corpusmill.validate.resolve import CorpusSchema
 from corpusmill.work.keys import library_version
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.products import Product
@@ -56,6 +57,10 @@ class StepResult(NamedTuple):
     """What it has changed, for the manifest's `edits`."""
     matches: pa.Table | None = None
     """If it drops rows for matching others: the `kept_file` and `kept_line` of those."""
+    rejects: Mapping[int, str] = {}
+    """The rows that are faulty and not just unwanted, by their indices, each with the reason."""
+    tokens: Mapping[str, pa.Array] = {}
+    """Token columns. They are kept apart from the rows until those are written."""
 
 
 class StepError(Exception):
@@ -77,6 +82,10 @@ class Step(ForSources):
     def apply(self, batch: Batch) -> StepResult:
         """Decide what becomes of a batch of rows. May raise StepError."""
         raise NotImplementedError
+
+    def for_corpus(self, corpus: CorpusSchema) -> Self | None:
+        """This step once the corpus's columns are known, or None if it has nothing to do there."""
+        return self
 
     def cache_key(self) -> list[object]:
         """All that its results depend on, beside the rows and this package's source."""

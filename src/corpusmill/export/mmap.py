@@ -20,6 +20,8 @@ _NARROW_BELOW = 65_500
 def _dtype(corpus: Corpus) -> str:
     """The data's own `input_ids` keep a declared type, and are otherwise int32."""
     if tokens := corpus.manifest.tokens:
+        if tokens.pairs:
+            raise UsageError(f"{corpus.name} holds preference pairs, which mmap cannot. Use jsonl.")
         return "<u2" if tokens.vocab_size < _NARROW_BELOW else "<i4"
     kind = corpus.manifest.columns.get("input_ids", "")
     if not re.fullmatch(r"(list<){1,2}u?int\d+>+", kind):

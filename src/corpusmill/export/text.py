@@ -3,8 +3,10 @@
 import logging
 import re
 
-from corpusmill.core.chat import is_chat, turns_of
-from corpusmill.core.schema.values import Row, json_text
+from corpusmill.core.chat import is_chat, plain_turns
+from corpusmill.core.schema.json_fields import json_rows
+from corpusmill.core.schema.types import parse_type
+from corpusmill.core.schema.values import Row
 from corpusmill.errors import DataError, UsageError
 from corpusmill.export.files import Files, tables
 from corpusmill.reader import Corpus
@@ -15,18 +17,12 @@ _NUMERICAL = ("token_ids", "type_ids", "pos_ids", "role_ids")
 _UNSAFE = re.compile(r"[\t\r\n\x01]+|\[SEP\]")
 
 
-def _present(value: object) -> object:
-    """Without the keys that a row had only because others have them."""
-    if isinstance(value, dict):
-        return {key: _present(each) for key, each in value.items() if each is not None}
-    return [_present(each) for each in value] if isinstance(value, list) else value
-
-
 def write_jsonl(corpus: Corpus, split: str, files: Files) -> None:
     """Write a split as JSON Lines, without its nulls."""
     file = files.open(f"{split}.json")
+    types = {name: parse_type(kind) for name, kind in corpus.manifest.columns.items()}
     for table in tables(corpus, split):
-        file.writelines(json_text(_present(row)) + b"\n" for row in table.to_pylist())
+        file.writelines(line + b"\n" for line in json_rows(table, types))
 
 
 def write_knover(corpus: Corpus, split: str, files: Files) -> None:
@@ -61,14 +57,14 @@ def write_knover(corpus: Corpus, split: str, files: Files) -> None:
 
 def _cells(row: Row) -> dict[str, list[str]]:
     try:
-        turns = turns_of(row)
+        turns = plain_turns(row)
     except ValueError as error:
         raise DataError(f"{row['_file']}:{row['_line']}: {error}") from error
-    answer = turns.pop()[1] if turns[-1][0] == "assistant" else ""
+    answer = turns.pop().text if turns[-1].is_answer else ""
     knowledge = row.get("knowledge") or []
     knowledge = knowledge if isinstance(knowledge, list) else [knowledge]
     return {
-        "src": [text for _, text in turns],
+        "src": [turn.text for turn in turns],
         "tgt": [answer],
         "knowledge": list(map(str, knowledge)),
     }

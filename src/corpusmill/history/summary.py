@@ -47,10 +47,14 @@ def summary_lines(manifest: Manifest) -> Iterator[str]:
     rows = [(source.name, source.counts) for source in manifest.sources]
     if len(rows) > 1:
         rows.append(("total", manifest.counts))
-    yield from table(
-        ["source", *Counts.model_fields],
-        [[name, *(f"{count:,}" for _, count in counts)] for name, counts in rows],
-    )
+    heads = ["source", *Counts.model_fields]
+    cells = [[name, *(f"{count:,}" for _, count in counts)] for name, counts in rows]
+    if manifest.tokens:
+        heads.append("tokens")
+        tokens = _tokens_by_source(manifest)
+        for row, count in zip(cells, [*tokens, sum(tokens)], strict=False):
+            row.append(f"{count:,}")
+    yield from table(heads, cells)
     yield ""
     splits = []
     for name, split in manifest.splits.items():
@@ -78,6 +82,13 @@ def summary_lines(manifest: Manifest) -> Iterator[str]:
     skipped = [f"{file} ({why})" for s in manifest.sources for file, why in s.skipped.items()]
     if skipped:
         yield f"Skipped: {_first_few(skipped)}"
+
+
+def _tokens_by_source(manifest: Manifest) -> list[int]:
+    totals: Counter[str] = Counter()
+    for shard in manifest.shards():
+        totals[shard.source] += sum(shard.tokens or ())
+    return [totals[source.name] for source in manifest.sources]
 
 
 def total_of(manifest: Manifest, aspect: str) -> Counter[str]:

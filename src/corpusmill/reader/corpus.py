@@ -11,16 +11,18 @@ import pyarrow as pa
 from corpusmill.core.chat import is_chat
 from corpusmill.core.splits import split_named
 from corpusmill.errors import UsageError
-from corpusmill.manifest import PROVENANCE, DataFile, Manifest
+from corpusmill.manifest import PAIR_TOKEN_COLUMNS, PROVENANCE, TOKEN_COLUMNS, DataFile, Manifest
 from corpusmill.reader.arguments import positive_weights, whole_number
+from corpusmill.reader.blocks.cells import BYTE_END
+from corpusmill.reader.blocks.choose import Blocks, Pack, TooLong
 from corpusmill.reader.cache import DiskCache
 from corpusmill.reader.feed import Feed
 from corpusmill.reader.fetch import read_checked, read_whole
 from corpusmill.reader.locate import locate
 from corpusmill.reader.order import Share
-from corpusmill.reader.packing import BYTE_END, packing_for
 from corpusmill.reader.plan import Plan, Source
 from corpusmill.reader.ranks import resolve_rank
+from corpusmill.reader.rows import Rows
 from corpusmill.reader.stream import FORMATS, Batching, Format, Stream, global_size
 from corpusmill.store import Store
 from corpusmill.store.leases import ReadLease
@@ -30,8 +32,10 @@ log = logging.getLogger(__name__)
 _ADDED_COLUMNS = {
     "_file": "string",
     "_line": "int64",
-    "input_ids": "list<int32>",
-    "loss_mask": "list<bool>",
+    **{
+        name: "list<int32>" if name.endswith("input_ids") else "list<bool>"
+        for name in TOKEN_COLUMNS + PAIR_TOKEN_COLUMNS
+    },
 }
 """The types of the columns that a build adds to the user's own."""
 
@@ -93,6 +97,11 @@ class Corpus:
         tokens = self.manifest.tokens
         return tokens.masked if tokens else is_chat(self.manifest.columns)
 
+    @property
+    def has_pairs(self) -> bool:
+        """Whether the rows are tokenized preference pairs, which stream as padded pairs."""
+        return bool(self.manifest.tokens and self.manifest.tokens.pairs)
+
     def tokenizer_json(self) -> str | None:
         """The version's tokenizer, for `tokenizers.Tokenizer.from_str`, or None if it has none."""
         tokens = self.manifest.tokens
@@ -118,40 +127,49 @@ class Corpus:
         world_size: int | None = None,
         format: Format = "python",
         seq_len: int | None = None,
+        pack: Pack | None = None,
         pad: bool = False,
+        too_long: TooLong | None = None,
+        as_bytes: bool = False,
     ) -> Stream:
         """This rank's batches. The ranks together get every row once an epoch.
 
         Each loop gives the next epoch, or as many as `epochs` says; with None it never ends.
         For one version, seed and global batch size, each step holds the same rows on any number of
         ranks. Rank and world size are the launcher's unless they are given. `sources` mixes the
-        recipe's sources by weight, as `mix` does. With `seq_len`, it gives blocks of tokens in the
-        place of rows: packed, or one row each if `pad` is set.
+        recipe's sources by weight, as `mix` does.
+
+        With `seq_len`, it gives blocks of tokens in the place of rows. `pack` is "whole", which
+        cuts no row that fits and is the default for dialogues, or "cut"; with `pad`, each row has a
+        block of its own. `too_long` says whether to "skip" or "cut" a dialogue that does not fit.
+        `as_bytes` takes the UTF-8 bytes of a corpus that has no tokens.
         """
+        blocks = None
         if seq_len is not None:
             if columns is not None or format == "arrow":
                 raise UsageError(
                     "With seq_len, batches are NumPy blocks: leave out columns and format."
                 )
-            source = self._blocks(split, whole_number("seq_len", seq_len, least=1), pad)
+            seq_len = whole_number("seq_len", seq_len, least=1)
+            blocks = Blocks(self.manifest, seq_len, bool(pad), pack, too_long, bool(as_bytes))
+            columns = blocks.columns
             format = "numpy"
-        elif pad:
-            raise UsageError("pad=True needs a seq_len to pad to.")
-        else:
-            source = self._source(split, columns)
+        elif pad or pack or too_long or as_bytes:
+            raise UsageError("pad, pack, too_long and as_bytes are for blocks, and need a seq_len.")
         is_open_ended = epochs == "per_loop"
         epochs = 1 if epochs == "per_loop" else epochs
         whole = replace(
-            source,
+            self._source(split, columns),
             seed=whole_number("seed", seed) if shuffle else None,
             epochs=None if epochs is None else whole_number("epochs", epochs, least=1),
             is_open_ended=is_open_ended,
         )
-        plan = Plan([whole] if sources is None else _by_weight(whole, sources))
+        chosen = [whole] if sources is None else _by_weight(whole, sources)
         if format not in FORMATS:
             raise UsageError(f"format is {format!r}, but must be one of: {', '.join(FORMATS)}.")
         rank, world_size = resolve_rank(rank, world_size)
         size = global_size(batch_size, global_batch_size, world_size)
+        plan = Plan(blocks.lay_out(chosen) if blocks else chosen)
         return Stream(plan, Batching(size, rank, world_size, bool(drop_last), format))
 
     def head(
@@ -195,15 +213,8 @@ class Corpus:
             )
         known = _ADDED_COLUMNS | self.manifest.columns
         types = {name: known[name] for name in self._columns(columns)}
-        return Source(
-            self.store, self._cache, self.name, self.version, name, entry.shards, types, None, 1
-        )
-
-    def _blocks(self, split: str, seq_len: int, pad: bool) -> Source:
-        packing, columns = packing_for(self.manifest, seq_len, bool(pad))
-        source = self._source(split, columns)
-        shards = [packing.in_blocks(shard, not self.has_dialogues) for shard in source.shards]
-        return replace(source, shards=shards, packing=packing)
+        where = self.store, self._cache, self.name, self.version, name
+        return Source(*where, entry.shards, types, Rows.of(entry.shards), seed=None, epochs=1)
 
     def _columns(self, columns: Sequence[str] | None) -> list[str]:
         if columns is None:
@@ -229,13 +240,18 @@ def _by_weight(whole: Source, weights: Mapping[str, float]) -> list[Source]:
             f"{whole.corpus}@{whole.version} has no {whole.label} rows from {unknown[0]!r}. "
             f"Its sources, as the recipe names them: {', '.join(known)}."
         )
+    by_source = {
+        name: [shard for shard in whole.shards if shard.source == name]
+        for name in known
+        if name in weights
+    }
     return [
         replace(
             whole,
             label=f"{whole.label} of {name}",
-            shards=[shard for shard in whole.shards if shard.source == name],
+            shards=shards,
+            layout=Rows.of(shards),
             weight=weights[name] / sum(weights.values()),
         )
-        for name in known
-        if name in weights
+        for name, shards in by_source.items()
     ]

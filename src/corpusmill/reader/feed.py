@@ -23,7 +23,7 @@ class Feed(ExitStack):
             sum(shard.arrow_bytes for shard in source.shards) >= LONG_ROW * source.rows
             for source in plan.sources
         )
-        views = bool(plan.packing) or (for_python and has_long_rows)
+        views = not plan.has_fragments if plan.blocks else for_python and has_long_rows
         self._makes_long_strings = views and for_python
         fetcher = self.enter_context(closing(Fetcher(plan.sources, plan.columns, views)))
         loaded = self.enter_context(closing(prefetch(fetcher, plan.visits(epoch, share))))

@@ -19,7 +19,7 @@ from corpusmill.manifest import DataFile, File, Shard
 from corpusmill.reader.lanes import LANES
 from corpusmill.reader.order import Visit
 from corpusmill.reader.plan import Source
-from corpusmill.reader.views import as_views, take
+from corpusmill.reader.views import as_views
 from corpusmill.store import Store
 
 SHARED_GROUPS = 16
@@ -68,8 +68,7 @@ class Fetcher:
     def cost(self, visit: Visit) -> int:
         """About how many bytes a visit holds: first as it was fetched, then decoded."""
         shard = self._shard(visit)
-        # Row groups are alike in bytes, not in rows.
-        share = len(visit.positions) / shard.row_groups[visit.group]
+        share = self._sources[visit.source].layout.share_of_group(visit)
         if self._views and visit.whole:
             share = 1  # The views keep the whole row group alive.
         size = max(shard.bytes if visit.whole else 0, shard.arrow_bytes * share) / len(
@@ -108,7 +107,7 @@ class Fetcher:
             present = dict(zip(table.column_names, table.columns, strict=True))
             nulls = pa.nulls(table.num_rows)
             table = pa.table({name: present.get(name, nulls) for name in self._columns})
-        return take(as_views(table) if self._views else table, visit.rows())
+        return visit.pick(as_views(table) if self._views else table)
 
     def _shard(self, visit: Visit) -> Shard:
         return self._sources[visit.source].shards[visit.shard]
@@ -166,13 +165,12 @@ class Fetcher:
         for other in others:
             for field, column in zip(other.schema, other.columns, strict=True):
                 table = table.append_column(field, column)
-        packing = self._sources[visit.source].packing
-        return packing.blocks(table) if packing else table
+        source = self._sources[visit.source]
+        table = source.blocks.cells(table) if source.blocks else table
+        return source.layout.items(visit.shard, visit.group, table)
 
     def _footer(self, source: Source, shard: Shard) -> _Footer:
-        def matches(data: bytes) -> bool:
-            return sha256(data).hexdigest() == shard.footer_sha256
-
+        matches = partial(_has_sha256, shard.footer_sha256)
         data = _get(source, shard, shard.bytes - shard.footer_bytes, shard.bytes, matches)
         tail = self._parser.submit(Tail, data).result()
         return _Footer(tail, [n for n, name in enumerate(tail.columns) if name in source.columns])
@@ -202,6 +200,10 @@ def _matches(chunks: list[_Chunk], data: bytes) -> bool:
     return all(checksum(view[start - base : stop - base]) == sum for start, stop, sum in chunks)
 
 
+def _has_sha256(digest: str | None, data: bytes) -> bool:
+    return sha256(data).hexdigest() == digest
+
+
 def _get(
     source: Source, shard: Shard, start: int, stop: int, matches: Callable[[bytes], bool]
 ) -> bytes:
@@ -215,6 +217,14 @@ def _get(
                 cache.put(key, data)
             return data
     raise ValueError(f"bytes {start:,} to {stop:,} are missing, or fail their checksum")
+
+
+def read_index(source: Source, shard: Shard) -> bytes:
+    """The index of a shard's tokens, checked against the manifest's SHA-256."""
+    stop = shard.bytes - shard.footer_bytes
+    start = stop - (shard.index_bytes or 0)
+    with _reported_as_damage(source.store, shard):
+        return _get(source, shard, start, stop, partial(_has_sha256, shard.index_sha256))
 
 
 def read_checked(store: Store, file: File) -> bytes:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.arrays import Indices
+from corpusmill.core.arrays import Indices, as_array, binary_array, bytes_and_offsets
+from corpusmill.reader.blocks.spans import run_edges
 from corpusmill.reader.prefetch import Loaded
 from corpusmill.reader.views import size_of, take
 
@@ -36,7 +37,7 @@ def interleave(loaded: Iterable[Loaded], views: bool) -> Generator[pa.Table, Non
         start = start if runs else visit.position
         # Every row before this visit's first is at hand. Counting the new bytes as well keeps few
         # spent row groups alive where the rows suddenly grow.
-        while runs and (visit.position - start >= width or fresh_bytes >= 2 * size):
+        while runs and visit.position - start >= (1 if fresh_bytes >= 2 * size else width):
             stop = min(start + width, visit.position)
             window, runs, width = _cut(runs, start, stop, size)
             yield from window
@@ -68,7 +69,18 @@ def _cut(
         return [], rest, 4 * (stop - start)
     window = pa.concat_tables(pieces, promote_options="default")
     if len(pieces) > 1:
-        window = take(window, np.argsort(np.concatenate(positions)))
+        window = _by_position(window, np.concatenate(positions))
     # Widths start small and adapt, which also lets the first batch out early.
     growth = min(4, size / max(size_of(window), 1), WINDOW_ROWS / window.num_rows)
     return [window], rest, max(1, int((stop - start) * growth))
+
+
+def _by_position(rows: pa.Table, positions: Indices) -> pa.Table:
+    """Sort rows by position. Those that share one are fragments of a block, and are joined."""
+    order = np.argsort(positions, kind="stable")
+    rows = take(rows, order)
+    edges = run_edges(positions[order])
+    if len(edges) > len(rows):
+        return rows
+    cells = (bytes_and_offsets(as_array(column)) for column in rows.columns)
+    return pa.table([binary_array(data, ends[edges]) for data, ends in cells], rows.column_names)

@@ -1,23 +1,20 @@
-"""The order of rows: a pure function of the manifest, the seed and the epoch's number.
+"""The order of a stream: a pure function of the manifest, the seed and the epoch's number.
 
-For each epoch a split is cut, in file order, into one stretch for each lane. A lane walks its
-stretch with the shards, their pairs of row groups and each group's rows permuted. Nothing here
-reads a shard, and nothing is sized by the number of rows.
+For each epoch a split's items, which are rows or blocks, are cut into one stretch for each lane.
+A `Layout` says how a lane walks its stretch.
 """
 
 import heapq
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from corpusmill.core.arrays import Indices
-from corpusmill.manifest import Shard
 from corpusmill.reader.lanes import Lane, joined
-from corpusmill.reader.permute import derive, permutation
+from corpusmill.reader.permute import derive, permutation, subkey
 
 
 class Share(NamedTuple):
@@ -30,14 +27,14 @@ class Share(NamedTuple):
 
 
 class Visit(NamedTuple):
-    """The rows that one lane takes from one row group."""
+    """The items, or the fragments of blocks, that one lane takes from one row group."""
 
     position: int
-    """The first of `positions`. No two visits share it, so visits sort by it."""
+    """None of `positions` is lower. No two lanes share it, so their visits merge by it."""
     positions: Indices
-    """Where each row goes, ascending."""
-    rows: Callable[[], Indices]
-    """Which they are in the row group. Left to be worked out on a decoder's thread."""
+    """Where each goes, ascending."""
+    pick: Callable[[pa.Table], pa.Table]
+    """Takes them from the row group. It runs on a decoder's thread."""
     source: int
     shard: int
     group: int
@@ -47,26 +44,79 @@ class Visit(NamedTuple):
     """Whether the lane also takes all of the group's neighbour, `group ^ 1`, next to this."""
 
 
+class Walk(NamedTuple):
+    """One lane's part in one pass. A *place* counts the items that it has taken in that pass."""
+
+    source: int
+    lane_number: int
+    lane: Lane
+    stretch: range
+    """The items that it takes."""
+    first_row: int
+    """How many it has taken in earlier passes."""
+    share: Share
+    key: int | None
+
+    def wanted(self, places: range) -> range:
+        """Those of these places that lie between the share's start and its stop."""
+        low = max(places.start, self.lane.rows_before(self.share.start) - self.first_row)
+        high = min(places.stop, self.lane.rows_before(self.share.stop) - self.first_row)
+        return range(low, max(low, high))
+
+    def own_positions(self, places: range) -> tuple[Indices, Indices]:
+        """Which of these places are the share's, counted from the first, and their positions."""
+        wanted = self.wanted(places)
+        positions = self.lane.positions(self.first_row + wanted.start, self.first_row + wanted.stop)
+        mine = np.flatnonzero(positions % self.share.world_size == self.share.rank)
+        return mine + (wanted.start - places.start), positions[mine]
+
+
+class Layout:
+    """How the row groups of some shards make up a stream's items."""
+
+    count: int
+    """The items in one pass."""
+    label = ""
+    """Tells it from the other layouts of the same shards, in a state."""
+    has_fragments = True
+    """Whether an item may come from several row groups."""
+
+    def lanes(self, lanes: Sequence[Lane]) -> Sequence[Lane]:
+        """The lanes that it fills, which together have the positions of these."""
+        return lanes
+
+    def walk(self, walk: Walk) -> Iterator[Visit]:
+        """One lane's visits to its stretch, by position."""
+        raise NotImplementedError
+
+    def items(self, shard: int, group: int, table: pa.Table) -> pa.Table:
+        """A row group as its visits `pick` from it."""
+        return table
+
+    def share_of_group(self, visit: Visit) -> float:
+        """About how much of its row group a visit takes, at most."""
+        return 1
+
+
 class Order:
-    """Pass after pass over some shards, laid into lanes. Without a seed nothing is permuted."""
+    """Pass after pass over a layout's items, in lanes. Without a seed nothing is permuted."""
 
     def __init__(
-        self, shards: Sequence[Shard], lanes: Sequence[Lane], seed: int | None, source: int = 0
+        self, layout: Layout, lanes: Sequence[Lane], seed: int | None, source: int = 0
     ) -> None:
-        self._shards = shards
-        self._lanes = lanes
+        self._layout = layout
+        self._lanes = layout.lanes(lanes)
         self._seed = seed
         self._source = source
-        self._edges = list(accumulate((shard.rows for shard in shards), initial=0))
         self._all = joined(lanes)
 
     def end_of(self, passes: int) -> int:
         """The position at which this many passes are over."""
-        return self._all.position(passes * self._edges[-1])
+        return self._all.position(passes * self._layout.count)
 
     def visits(self, share: Share, epoch: int = 0) -> Iterator[Visit]:
         """Yield a share's visits as they are first needed. The first pass is keyed as `epoch`."""
-        number = self._all.rows_before(share.start) // self._edges[-1]
+        number = self._all.rows_before(share.start) // self._layout.count
         while self.end_of(number) < share.stop:
             span = range(self.end_of(number), self.end_of(number + 1))
             key = None if self._seed is None else derive(self._seed, epoch + number)
@@ -74,59 +124,18 @@ class Order:
             # the lanes would come from one end of the split, and a tiny split not be shuffled.
             walks = []
             stretch = range(0)
-            for index in permutation(len(self._lanes), _subkey(key, "lanes")).tolist():
+            for index in permutation(len(self._lanes), subkey(key, "lanes")).tolist():
                 lane = self._lanes[index]
                 first, last = lane.rows_before(span.start), lane.rows_before(span.stop)
                 stretch = range(stretch.stop, stretch.stop + last - first)
                 if stretch and lane.serves(share.rank, share.world_size):
-                    walks.append(self._walk(index, stretch, first, share, key))
+                    walk = Walk(self._source, index, lane, stretch, first, share, key)
+                    walks.append(self._layout.walk(walk))
             yield from heapq.merge(*walks)
             number += 1
 
-    def _walk(
-        self, index: int, stretch: range, row: int, share: Share, key: int | None
-    ) -> Iterator[Visit]:
-        """One lane's visits to its stretch. `row` counts the lane's rows from position 0."""
-        lane = self._lanes[index]
-        done = lane.rows_before(share.start)
-        end = lane.rows_before(share.stop)
-        for shard, within in _pieces(self._edges, stretch, _subkey(key, index)):
-            if row + len(within) <= done:
-                row += len(within)
-                continue
-            groups = self._shards[shard].row_groups
-            edges = list(accumulate(groups, initial=0))
-            # Neighbours are walked in turn, so that one request can fetch both.
-            pairs = [*edges[:-1:2], edges[-1]]
-            for pair, span in _pieces(pairs, within, _subkey(key, index, shard)):
-                visits = []
-                inside = range(pairs[pair] + span.start, pairs[pair] + span.stop)
-                for group, rows in _pieces(edges, inside, None):
-                    first = row
-                    row += len(rows)
-                    low, high = max(first, done), min(row, end)
-                    positions = lane.positions(low, max(low, high))
-                    mine = np.flatnonzero(positions % share.world_size == share.rank)
-                    if len(mine):
-                        group_key = _subkey(key, index, shard, group)
-                        pick = partial(_rows, rows, group_key, mine, low - first)
-                        where = self._source, shard, group, len(rows) == groups[group]
-                        visits.append(Visit(int(positions[mine[0]]), positions[mine], pick, *where))
-                paired = len(visits) == 2 and all(visit.whole for visit in visits)
-                yield from (visit._replace(paired=paired) for visit in visits)
-                if row >= end:
-                    return
 
-
-def _rows(rows: range, key: int | None, mine: Indices, skipped: int) -> Indices:
-    return permutation(len(rows), key)[mine + skipped] + rows.start
-
-
-def _subkey(key: int | None, *path: int | str) -> int | None:
-    return None if key is None else derive(key, *path)
-
-
-def _pieces(edges: list[int], span: range, key: int | None) -> Iterator[tuple[int, range]]:
+def pieces_in(edges: list[int], span: range, key: int | None) -> Iterator[tuple[int, range]]:
     """The pieces that `span` touches, permuted, each with the rows of its own that are in it.
 
     Piece `i` reaches from `edges[i]` to `edges[i + 1]`.

@@ -17,6 +17,11 @@ def derive(*path: int | str) -> int:
     return int.from_bytes(digest, "little")
 
 
+def subkey(key: int | None, *path: int | str) -> int | None:
+    """A key of its own for each path, or None where nothing is to be permuted."""
+    return None if key is None else derive(key, *path)
+
+
 def permutation(size: int, key: int | None) -> Indices:
     """The numbers below `size` in an order that `key` picks, or ascending if it is None."""
     if key is None:

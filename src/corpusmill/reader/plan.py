@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from typing import Any
 
@@ -11,10 +11,10 @@ import pyarrow as pa
 from corpusmill.core.schema.types import parse_type, stored
 from corpusmill.errors import UsageError
 from corpusmill.manifest import Shard
+from corpusmill.reader.blocks.cells import BlockFormat
 from corpusmill.reader.cache import DiskCache
 from corpusmill.reader.lanes import LANES, mixed_lanes, plain_lanes
-from corpusmill.reader.order import Order, Share, Visit
-from corpusmill.reader.packing import COLUMNS, Packing
+from corpusmill.reader.order import Layout, Order, Share, Visit
 from corpusmill.reader.steps import ENDLESS
 from corpusmill.store import Store
 
@@ -35,28 +35,30 @@ class Source:
     shards: Sequence[Shard]
     columns: Mapping[str, str]
     """Those to read, with their types."""
+    layout: Layout
     seed: int | None
     epochs: int | None
     weight: float = 1
-    packing: Packing | None = None
-    """With this, `shards` count blocks and not rows."""
+    blocks: BlockFormat | None = None
+    """With this, its items are blocks and not rows."""
+    warns_of_cuts: bool = False
+    earlier: "Source | None" = None
+    """The same blocks in the order of corpusmill 0.1.0, for the states that it saved."""
     is_open_ended: bool = False
     """Whether no `epochs` were given, so that the caller's loops decide how many there are."""
 
     @property
     def rows(self) -> int:
         """The rows, or blocks, in one pass."""
-        return sum(shard.rows for shard in self.shards)
+        return self.layout.count
 
     def describe(self) -> dict[str, Any]:
         """All that the source's order depends on, as a state records it."""
-        packing = self.packing
-        blocks = f" in blocks of {packing.seq_len}" if packing and not packing.pad else ""
-        contents = "".join(shard.sha256 for shard in self.shards) + blocks
+        contents = "".join(shard.sha256 for shard in self.shards) + self.layout.label
         return {
             "corpus": self.corpus,
             "version": self.version,
-            "split": self.label + blocks,
+            "split": self.label + self.layout.label,
             "shards": sha256(contents.encode()).hexdigest()[:16],
             "seed": self.seed,
             "weight": round(self.weight, 9),
@@ -71,13 +73,14 @@ class Plan:
 
     def __init__(self, sources: Sequence[Source]) -> None:
         first = sources[0]
-        if any(source.packing != first.packing for source in sources):
-            raise UsageError("Streams of a mix need one seq_len, one pad and one tokenizer.")
+        if any(source.blocks != first.blocks for source in sources):
+            raise UsageError("Streams of a mix need one seq_len and one tokenizer.")
         self.sources = sources
-        self.packing = first.packing
+        self.blocks = first.blocks
+        self.has_fragments = any(source.layout.has_fragments for source in sources)
         self.is_open_ended = any(source.is_open_ended for source in sources)
-        types = {} if self.packing else _joined_columns(sources)
-        self.columns = COLUMNS if self.packing else list(types)
+        types = {} if self.blocks else _joined_columns(sources)
+        self.columns = self.blocks.columns if self.blocks else list(types)
         self._partial_columns = {
             name: stored(parse_type(kind))
             for name, kind in types.items()
@@ -87,7 +90,7 @@ class Plan:
             lanes = [plain_lanes(1 if first.seed is None else LANES)]
         else:
             lanes = mixed_lanes([source.weight for source in sources])
-        self._orders = [Order(s.shards, lanes[n], s.seed, n) for n, s in enumerate(sources)]
+        self._orders = [Order(s.layout, lanes[n], s.seed, n) for n, s in enumerate(sources)]
         if len(sources) == 1:
             self.rows = first.rows
             self.epochs = first.epochs or ENDLESS
@@ -101,6 +104,10 @@ class Plan:
         """The row groups that hold a share of an epoch, in the order in which they are needed."""
         first_pass = epoch if len(self.sources) == 1 else epoch * _PASSES_PER_MIX_EPOCH
         return heapq.merge(*(order.visits(share, first_pass) for order in self._orders))
+
+    def in_earlier_order(self) -> "Plan":
+        """The plan with which corpusmill 0.1.0 would have read these sources."""
+        return Plan([replace(s.earlier or s, weight=s.weight) for s in self.sources])
 
     def with_column_types(self, rows: pa.Table) -> pa.Table:
         """Give a mix's column its type where all of these rows are from sources that lack it."""

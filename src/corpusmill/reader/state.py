@@ -62,6 +62,14 @@ def _parse(state: Mapping[str, Any]) -> _State:
     return parsed
 
 
+def plan_for(plan: Plan, state: Mapping[str, Any]) -> Plan:
+    """The plan, in the earlier order of blocks if that is the one that a state counts in."""
+    theirs = [source.shards for source in _parse(state).sources]
+    earlier = [(source.earlier or source).describe()["shards"] for source in plan.sources]
+    has_earlier = any(source.earlier for source in plan.sources)
+    return plan.in_earlier_order() if has_earlier and theirs == earlier else plan
+
+
 def restore(plan: Plan, state: Mapping[str, Any]) -> Bookmark:
     """The bookmark that a state records, once it is checked against the plan.
 

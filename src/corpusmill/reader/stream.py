@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
 import pyarrow as pa
@@ -59,18 +60,20 @@ class Stream:
     """
 
     def __init__(self, plan: Plan, batching: Batching) -> None:
-        self._plan = plan
         self._batching = batching
         self.rank = batching.rank
         self.world_size = batching.world_size
         self.global_batch_size = batching.global_batch_size
         self.repeated = 0
         """The rows that this rank has handed over a second time, so as not to miss a step."""
-        steps = Steps(
-            plan.rows, plan.epochs, self.global_batch_size, self.world_size, batching.drop_last
-        )
-        self._progress = Progress(steps)
+        self._follow(plan)
         self._leases = [ReadLease(source.store, source.version).start() for source in plan.sources]
+
+    def _follow(self, plan: Plan) -> None:
+        drop_last = self._batching.drop_last
+        steps = Steps(plan.rows, plan.epochs, self.global_batch_size, self.world_size, drop_last)
+        self._plan = plan
+        self._progress = Progress(steps)
 
     def __len__(self) -> int:
         if ENDLESS in (self._plan.rows, self._plan.epochs):
@@ -119,7 +122,10 @@ class Stream:
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Go on from a state, on any number of ranks and with any batch size."""
-        bookmark = state.restore(self._plan, saved)
+        plan = state.plan_for(self._plan, saved)
+        bookmark = state.restore(plan, saved)
+        if plan is not self._plan:
+            self._follow(plan)
         if not self._plan.is_open_ended:
             # `epochs` is the job's length, so a finished job that is started again does nothing.
             bookmark = bookmark._replace(loop_ended=False)
@@ -167,9 +173,12 @@ class Stream:
         """Of several workers, each makes every `workers`-th batch."""
         feed = None
         reached = None
-        packing = self._plan.packing
+        blocks = self._plan.blocks
         for_python = self._batching.format == "python"
-        convert = packing.batch if packing else FORMATS[self._batching.format]
+        warns = any(source.warns_of_cuts for source in self._plan.sources)
+        convert = (
+            partial(blocks.batch, warns_of_cuts=warns) if blocks else FORMATS[self._batching.format]
+        )
         try:
             for number, (epoch, step) in enumerate(self._progress.advance()):
                 try:

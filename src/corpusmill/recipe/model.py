@@ -117,8 +117,9 @@ class Recipe(Settings):
         """How curated rows are tokenized, if at all. Raises UsageError if they cannot be."""
         if not self.tokenizer:
             return None
-        texts = {source: plan.content for source, plan in curation.corpus_schema.plans.items()}
-        return TokenColumns(self.tokenizer, curation.schema.columns, texts)
+        columns = TokenColumns(self.tokenizer, curation.schema, curation.corpus_schema)
+        columns.check(curation.schema)
+        return columns
 
     def resolved(self) -> dict[str, Any]:
         """The recipe as the manifest records it: the same wherever it and the corpus lie."""

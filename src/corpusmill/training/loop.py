@@ -42,16 +42,17 @@ def train(ref: str, out: Path, options: Training) -> dict[str, Any]:
     # As long as the job runs, and no longer, its streams keep gc from the version.
     with ExitStack() as streams:
         size = options.size(corpus.has_dialogues)
+        packing = choose_packing(corpus, saved)
         blocks = partial(
             corpus.stream,
             global_batch_size=size.batch_size,
             seq_len=size.seq_len,
-            pad=corpus.has_dialogues,
             rank=machine.rank,
             world_size=machine.world_size,
+            **packing,
         )
-        stream = streams.enter_context(blocks("train", seed=options.seed, epochs=None))
-        dev = streams.enter_context(blocks("dev")) if "dev" in corpus.splits else None
+        stream = streams.enter_context(blocks(split="train", seed=options.seed, epochs=None))
+        dev = streams.enter_context(blocks(split="dev")) if "dev" in corpus.splits else None
         job = run_steps(corpus, stream, dev, out, options, machine, saved)
     if job["step"] < options.steps:
         raise StoppedError(
@@ -60,6 +61,35 @@ def train(ref: str, out: Path, options: Training) -> dict[str, Any]:
         )
     remove_old_pin(corpus, out)
     return job
+
+
+def choose_packing(corpus: Corpus, saved: dict[str, Any] | None) -> dict[str, Any]:
+    """The arguments that say how rows become blocks. It logs them, with what they mean."""
+    chosen: dict[str, Any] = {}
+    if not corpus.manifest.tokens:
+        chosen["as_bytes"] = True
+        log.info("The corpus has no [tokenize], so its UTF-8 bytes are the tokens: as_bytes=True.")
+    if corpus.has_pairs:
+        log.info("The corpus holds preference pairs. Only the chosen answers are learnt.")
+    elif corpus.has_dialogues and saved and not saved.get("packs_dialogues"):
+        chosen["pad"] = True
+        log.info("Each dialogue has a block of its own, as when this job began: pad=True.")
+    elif corpus.has_dialogues:
+        chosen["pack"] = "whole"
+        log.info('Dialogues are packed whole: pack="whole".')
+    if corpus.has_dialogues:
+        chosen["too_long"] = "cut"
+        log.info('A dialogue longer than --seq-len loses its end: too_long="cut".')
+    return chosen
+
+
+def chosen_side(batch: Batch) -> Batch:
+    """Of a batch of preference pairs, the chosen answers as blocks. Any other stays as it is."""
+    if "input_ids" in batch:
+        return batch
+    ids = batch["chosen_input_ids"]
+    positions = np.broadcast_to(np.arange(ids.shape[1]), ids.shape)
+    return {"input_ids": ids, "position_ids": positions, "loss_mask": batch["chosen_loss_mask"]}
 
 
 def run_steps(
@@ -87,6 +117,7 @@ def run_steps(
     )
     ref = f"{corpus.store.url()}@{corpus.version}"
     job: dict[str, Any] = {"corpus": ref, "step": 0, "seed": options.seed}
+    job["packs_dialogues"] = not saved or bool(saved.get("packs_dialogues"))
     if start := saved or (options.init and load_checkpoint(Path(options.init))):
         load_weights(model, start["model"])
     elif options.init:
@@ -113,7 +144,7 @@ def run_steps(
     with stop_signal() as stop_asked, paddle.utils.unique_name.guard():
         for step in range(job["step"] + 1, options.steps + 1):
             step_began = time.perf_counter()
-            batch = next(batches)
+            batch = chosen_side(next(batches))
             waited += time.perf_counter() - step_began
             paddle.seed(options.seed + step)  # so the seed and the step are all the random state
             # The rate does not depend on --steps, so that a job can be taken further.
@@ -210,7 +241,7 @@ def evaluate(model: Any, dev: Stream, micro_batch_size: int, machine: Machine) -
     targets = 0
     with paddle.no_grad(), machine.mixed_precision():
         repeated = dev.repeated
-        for batch in islice(dev, DEV_STEPS):
+        for batch in map(chosen_side, islice(dev, DEV_STEPS)):
             if dev.repeated == repeated:
                 loss += sum(
                     float(model(*inputs)) for inputs in micro_batches(batch, micro_batch_size)

@@ -1,18 +1,57 @@
 """Apply `convert` to a part's rows."""
 
+import json
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.arrays import Indices
-from corpusmill.core.chat import CHAT_COLUMNS, Shape, convert
+from corpusmill.core.arrays import Indices, walk_fields
+from corpusmill.core.chat import CHAT_COLUMNS, Shape, pop_messages, without_nulls
+from corpusmill.core.preference import PAIR_COLUMNS, is_pair, is_transcript_pair, pop_pair
 from corpusmill.core.schema.isolate import isolate
+from corpusmill.core.schema.json_fields import without_padding
+from corpusmill.core.schema.tool_data import is_tool_path
 from corpusmill.core.schema.types import stored
-from corpusmill.core.schema.values import Row
+from corpusmill.core.schema.values import Row, json_text
 from corpusmill.ingest.formats.base import Parsed
 
 ROWS_AT_ONCE = 1 << 14
+
+
+def convert(row: Row, shape: Shape) -> Row:
+    """The row in that shape, with its unused columns. Raises ValueError, with a reason."""
+    rest = without_nulls(row)
+    if shape == "src_tgt":
+        return _rounds(pop_messages(rest, is_prompt=is_pair(rest))) | rest
+    if not is_pair(rest) or is_transcript_pair(rest):
+        return {"messages": list(map(_storable, pop_messages(rest)))} | rest
+    sides = ([_storable(message) for message in side] for side in pop_pair(rest))
+    converted = dict(zip(("messages", "chosen", "rejected"), sides, strict=True))
+    return converted | {name: value for name, value in rest.items() if name not in converted}
+
+
+def _storable(message: Row) -> Row:
+    """Tool calls differ in shape from row to row, so what is nested becomes JSON text."""
+    turn = {"role": message["role"], "content": ""} | message
+    if len(turn) == 2:
+        return turn
+    nested = {k: json_text(v).decode() for k, v in turn.items() if isinstance(v, list | dict)}
+    return dict(json.loads(json_text(turn | nested)))
+
+
+def _rounds(messages: list[Row]) -> Row:
+    system = {"system": messages.pop(0)["content"]} if messages[0]["role"] == "system" else {}
+    if messages and messages[0]["role"] == "assistant":
+        messages.insert(0, {"role": "user", "content": ""})
+    for index, message in enumerate(messages):
+        if message["role"] != ("user", "assistant")[index % 2] or "tool_calls" in message:
+            raise ValueError(
+                f"Turn {index + 1} is by `{message['role']}` or calls a tool, but src and tgt hold "
+                'only a user and an assistant in turn. Use convert = "messages".'
+            )
+    texts = [message["content"] for message in messages]
+    return {"src": texts[::2], "tgt": texts[1::2], **system}
 
 
 def convert_rows(parsed: Parsed, shape: Shape) -> None:
@@ -42,8 +81,11 @@ def _convert_table(
     offsets: Indices, table: pa.Table, shape: Shape, parsed: Parsed
 ) -> Iterator[tuple[Indices, pa.Table]]:
     """Only the columns of the dialogue leave Arrow, so the others keep their types."""
-    names = [name for name in table.column_names if name in CHAT_COLUMNS]
+    wanted = PAIR_COLUMNS if is_pair(table.column_names) else CHAT_COLUMNS
+    names = [name for name in table.column_names if name in wanted]
     values = table.select(names).to_pylist() if names else [{}] * len(offsets)
+    if any(is_tool_path(path) for path, *_ in walk_fields(table.slice(0, 0))):
+        values = without_padding(values)
     good = _converted(dict(zip(offsets.tolist(), values, strict=True)), shape, parsed)
     kept_offsets, rows = np.fromiter(good, np.int64), list(good.values())
     others = table.drop_columns(names)

@@ -1,7 +1,7 @@
 """Tell whether a corpus has too many rejects to be published."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -29,20 +29,27 @@ def mostly_rejected(parts: list[PartSummary], max_rate: float) -> dict[str, str]
     """The files whose rows are mostly rejects, each with a sentence that says so."""
     return {
         file: f"{rejected:,} of its {rows:,} rows are rejects"
-        for _, file, rejected, rows in _excesses(parts, max_rate)
+        for _, file, rejected, rows in _excesses(parts, max_rate, {})
         if file
     }
 
 
 def check_reject_rates(
-    parts: list[PartSummary], max_rate: float, rejects_of: Callable[[int], pa.Table]
+    parts: list[PartSummary],
+    by_steps: Sequence[int],
+    max_rate: float,
+    rejects_of: Callable[[int], pa.Table],
 ) -> None:
     """Raise DataError, with the first rejects, for a source or a file that has too many.
 
-    `rejects_of` gives the rejects of the part with an index, as they would be published.
+    For the part with an index, `by_steps` counts the rows that curation has rejected, and
+    `rejects_of` gives all its rejects as they would be published.
     """
-    for source, file, rejected, rows in _excesses(parts, max_rate):
-        own_parts = (each for each in parts if each.source == source and each.rejected.any())
+    later: Counter[str] = Counter()
+    for summary in parts:
+        later[summary.source] += by_steps[summary.index]
+    for source, file, rejected, rows in _excesses(parts, max_rate, later):
+        own_parts = (each for each in parts if each.source == source)
         tables = (rejects_of(summary.index) for summary in own_parts)
         if file:
             tables = (table.filter(pc.field("file") == file) for table in tables)
@@ -60,10 +67,12 @@ def check_reject_rates(
         )
 
 
-def _excesses(parts: list[PartSummary], max_rate: float) -> Iterator[_Excess]:
-    """Each file, then each source, that has too many rejects."""
+def _excesses(
+    parts: list[PartSummary], max_rate: float, later: Mapping[str, int]
+) -> Iterator[_Excess]:
+    """Each file, then each source, that has too many rejects. `later` has more, by source."""
     rows: Counter[tuple[str, str | None]] = Counter()
-    rejects: Counter[tuple[str, str | None]] = Counter()
+    rejects: Counter[tuple[str, str | None]] = Counter({(s, None): n for s, n in later.items()})
     for summary in parts:
         source = summary.source
         totals = summary.accepted + summary.rejected

@@ -56,6 +56,8 @@ FORMAT_REMOVALS = Product("format-removals", _REMOVAL, is_local=True)
 # From curation.
 ROWS = Product("rows", is_local=True)
 """The rows that every step has kept, as the steps left them."""
+TOKENS = Product("tokens", is_local=True)
+"""The token columns of ROWS, if those are dialogues."""
 EXCERPTS = Product(
     "excerpts",
     {"offset": INT, "text": STRING, "whole": pa.bool_(), "names": pa.large_list(HASH)},

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from corpusmill.core.arrays import walk_fields
 from corpusmill.core.chunk_checksums import add_checksums
 from corpusmill.core.schema.types import STRING
+from corpusmill.core.token_index import index_of, pack_index
 from corpusmill.manifest import DataFile, Shard
 from corpusmill.store import Store
 
@@ -34,21 +36,25 @@ def put_table(table: pa.Table, store: Store) -> DataFile | None:
     return _put(_parquet(table, [len(table)]).to_pybytes(), len(table), store)
 
 
-def put_shards(rows: pa.Table, source: str, tokenized: bool, store: Store) -> Iterator[Shard]:
+def put_shards(
+    rows: pa.Table, source: str, token_columns: Sequence[str], store: Store
+) -> Iterator[Shard]:
     """Write rows as one shard, or as several if its footer would be too large."""
     leaves = sum(not array.type.num_fields for _, _, array, _ in walk_fields(rows.slice(0, 0)))
     size = ROW_GROUP_BYTES if leaves < MANY_LEAVES else ROW_GROUP_BYTES // 2
     groups = _row_groups(rows, max(size, leaves * LEAST_CHUNK_BYTES))
     count = math.ceil(len(groups) / max(FEWEST_GROUPS, MOST_CHUNKS // leaves))
     for some in np.array_split(groups, count):
-        yield _write_shard(rows.slice(0, some.sum()), some.tolist(), source, tokenized, store)
+        yield _write_shard(rows.slice(0, some.sum()), some.tolist(), source, token_columns, store)
         rows = rows.slice(some.sum())
 
 
 def _write_shard(
-    rows: pa.Table, groups: list[int], source: str, tokenized: bool, store: Store
+    rows: pa.Table, groups: list[int], source: str, token_columns: Sequence[str], store: Store
 ) -> Shard:
-    data, footer = add_checksums(_parquet(rows, groups, tokenized))
+    id_columns = token_columns[::2]
+    index = pack_index(index_of(rows, token_columns)) if token_columns else b""
+    data, footer = add_checksums(_parquet(rows, groups, id_columns), index)
     return Shard(
         **dict(_put(data, len(rows), store)),
         footer_bytes=len(footer),
@@ -56,13 +62,15 @@ def _write_shard(
         source=source,
         row_groups=groups,
         arrow_bytes=rows.nbytes,
-        tokens=_token_counts(rows, groups, tokenized),
+        tokens=_token_counts(rows, groups, id_columns),
+        index_bytes=len(index) or None,
+        index_sha256=hashlib.sha256(index).hexdigest() if index else None,
     )
 
 
-def _token_counts(rows: pa.Table, groups: list[int], tokenized: bool) -> list[int] | None:
-    if tokenized:
-        sizes = pc.list_value_length(rows["input_ids"])
+def _token_counts(rows: pa.Table, groups: list[int], id_columns: Sequence[str]) -> list[int] | None:
+    if id_columns:
+        sizes = reduce(pc.add, (pc.list_value_length(rows[name]) for name in id_columns))
     elif "text" in rows.column_names and rows["text"].type == STRING:
         sizes = pc.binary_length(rows["text"]).fill_null(0)
     else:
@@ -87,7 +95,7 @@ def _row_groups(rows: pa.Table, size: int) -> list[int]:
     return [stop - start for start, stop in pairwise(sorted({0, *cuts.tolist(), len(rows)}))]
 
 
-def _parquet(table: pa.Table, groups: list[int], tokenized: bool = False) -> pa.Buffer:
+def _parquet(table: pa.Table, groups: list[int], id_columns: Sequence[str] = ()) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
@@ -97,7 +105,7 @@ def _parquet(table: pa.Table, groups: list[int], tokenized: bool = False) -> pa.
         # zstd does as well on short repeats, and a dictionary of long texts is wasted work.
         use_dictionary=["_file"],
         column_encoding={"_line": "DELTA_BINARY_PACKED"}
-        | ({"input_ids.list.element": "BYTE_STREAM_SPLIT"} if tokenized else {}),
+        | {f"{name}.list.element": "BYTE_STREAM_SPLIT" for name in id_columns},
         write_statistics=False,
         write_page_checksum=True,
     ) as writer:

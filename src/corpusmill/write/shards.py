@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import TypeAdapter
 
-from corpusmill.core.arrays import Indices
+from corpusmill.core.arrays import Indices, filtered_by
 from corpusmill.core.row_ids import first_row_id
 from corpusmill.core.schema.conform import conform_table
 from corpusmill.core.schema.sparse import rows_at_once
@@ -51,6 +51,15 @@ class Output(NamedTuple):
     corpus: Store
     locator: RowLocator
     tokens: TokenColumns | None
+
+
+class _Rows(NamedTuple):
+    """The rows of one part that go into one split."""
+
+    table: pa.Table
+    tokens: pa.Table | None
+    """Their token columns, if curation has made them."""
+    row_ids: Indices
 
 
 @dataclass(frozen=True)
@@ -99,19 +108,20 @@ def write_part(
     outcome = [
         hashlib.sha256(each.data).hexdigest() for each in (splits, takedown_copies, *duplicates)
     ]
-    tokenizer = tokens and (tokens.tokenizer.identity(), tokens.key(source))
-    key = cache_key("shards", part.key, source, outcome, tokenizer)
+    key = cache_key("shards", part.key, source, outcome, tokens and tokens.key(source))
     cached = cache.get(key)
     shards, excerpts = _CACHED.validate_json(cached[0]) if cached else ({}, None)
     files = filter(None, [*chain(*shards.values()), excerpts])
     if not cached or any(corpus.size(file.path) != file.bytes for file in files):
         rows = load_rows(part, curation, store)
+        has_tokens = tokens and source in tokens.dialogue_sources and len(rows)
+        made = store.get(products.TOKENS, part.key) if has_tokens else None
         shards = {}
         for split in np.unique(splits[splits != _REMOVED]).tolist():
             chosen = splits == split
-            own_rows = rows if chosen.all() else rows.filter(chosen)
             row_ids = first_row_id(index) + offsets[chosen]
-            shards[SPLITS[split]] = list(_write_rows(own_rows, row_ids, source, curation, output))
+            own = _Rows(filtered_by(rows, chosen), made and filtered_by(made, chosen), row_ids)
+            shards[SPLITS[split]] = list(_write_rows(own, source, curation, output))
         samples = store.get(products.EXCERPTS, part.key)
         samples = samples.filter(~np.isin(samples["offset"].to_numpy(), takedown_copies))
         plan = curation.corpus_schema.plans[source]
@@ -119,6 +129,7 @@ def write_part(
         excerpts = put_table(locator.with_locations(table.sort_by("offset"), index), corpus)
         cache.put(key, _CACHED.dump_json((shards, excerpts)))
     store.discard(products.ROWS, part.key)
+    store.discard(products.TOKENS, part.key)
 
     def covering(file: File) -> File:
         return file and file.model_copy(update={"covers": locator.range_of(index)})
@@ -141,15 +152,14 @@ def write_part(
     )
 
 
-def _write_rows(
-    rows: pa.Table, row_ids: Indices, source: str, curation: Curation, output: Output
-) -> Iterator[Shard]:
+def _write_rows(rows: _Rows, source: str, curation: Curation, output: Output) -> Iterator[Shard]:
     """Give rows all the corpus's columns, their provenance and their tokens, and write them."""
+    corpus, locator, tokens = output
     schema = curation.schema.once_stored()
     step = rows_at_once(schema.columns)
-    for start in range(0, len(rows), step):
-        some, _ = conform_table(rows.slice(start, step), schema)
-        some = output.locator.with_provenance(some, row_ids[start : start + step])
-        if output.tokens:
-            some = output.tokens.add_to(some, source)
-        yield from put_shards(some, source, bool(output.tokens), output.corpus)
+    for start in range(0, len(rows.table), step):
+        some, _ = conform_table(rows.table.slice(start, step), schema)
+        some = locator.with_provenance(some, rows.row_ids[start : start + step])
+        if tokens:
+            some = tokens.add_to(some, source, rows.tokens and rows.tokens.slice(start, step))
+        yield from put_shards(some, source, tokens.names if tokens else (), corpus)

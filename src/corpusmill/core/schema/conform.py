@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from corpusmill.core.arrays import FieldPath, Indices, as_array, list_offsets, valid_mask
 from corpusmill.core.schema.infer import Schema
 from corpusmill.core.schema.isolate import isolate
+from corpusmill.core.schema.json_fields import without_padding
 from corpusmill.core.schema.stats import path_name
+from corpusmill.core.schema.tool_data import is_tool_path
 from corpusmill.core.schema.types import (
     JSON,
     STRING,
@@ -93,7 +95,8 @@ def conform(array: pa.Array, target: Target) -> pa.Array:
     if array.null_count == len(array):
         return pa.nulls(len(array), stored(target.type))
     if target.type == JSON:
-        return as_json(array.to_pylist())
+        values = array.to_pylist()
+        return as_json(without_padding(values) if is_tool_path(target.path) else values)
     have = kind_of(array.type)
     want = kind_of(target.type)
     if have == want == "struct":

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from corpusmill.core.arrays import FieldPath
 from corpusmill.core.schema.stats import SchemaStats, TypeStats
+from corpusmill.core.schema.tool_data import is_tool_path
 from corpusmill.core.schema.types import (
     JSON,
     STRING,
@@ -118,6 +119,8 @@ def infer_schema(
 
     def inferred(path: FieldPath) -> pa.DataType:
         kinds = stats[path].kinds if path in stats else {}
+        if "json" in kinds and is_tool_path(path):
+            return JSON
         usual = _usual_families(kinds)
         if "string" in usual and "number" in usual:
             del usual["number"]

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.core.arrays import FieldPath, Indices, valid_mask, walk_fields
+from corpusmill.core.schema.tool_data import is_tool_data
 from corpusmill.core.schema.types import family, kind_of
 from corpusmill.core.schema.values import Row, kind_of_value
 
@@ -84,6 +85,9 @@ class SchemaStats(dict[FieldPath, FieldStats]):
     ) -> None:
         entry = self._entry(path, position)
         if (kind := kind_of_value(value)) is None:
+            return
+        if kind in ("list", "struct") and is_tool_data(path, value):
+            _add(entry, "json", TypeStats(1, offset))
             return
         number = value if type(value) is int else 0
         _add(entry, kind, TypeStats(1, offset, low=number, high=number))

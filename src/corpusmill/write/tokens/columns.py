@@ -1,18 +1,19 @@
-"""The columns `input_ids` and, for dialogues, `loss_mask`."""
+"""The token columns of a corpus: which it has, and how documents get theirs."""
 
-from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.chat import CHAT_COLUMNS, is_answer, is_chat, turns_of
+from corpusmill.core.chat import is_chat
+from corpusmill.core.preference import holds_pairs
+from corpusmill.core.schema.infer import Schema
 from corpusmill.core.schema.text import column_named
 from corpusmill.core.schema.types import STRING
-from corpusmill.errors import DataError, UsageError
-from corpusmill.manifest import TOKEN_COLUMNS, TokensEntry
-from corpusmill.write.tokens.frames import Frames
-from corpusmill.write.tokens.tokenizer import Ids, Tokenizer
+from corpusmill.errors import UsageError
+from corpusmill.manifest import TokensEntry
+from corpusmill.validate.resolve import CorpusSchema
+from corpusmill.write.tokens.tokenizer import Tokenizer
 
 BYTES_AT_ONCE = 4 << 20
 
@@ -20,28 +21,35 @@ BYTES_AT_ONCE = 4 << 20
 class TokenColumns:
     """A tokenizer, applied to a corpus's columns."""
 
-    def __init__(
-        self,
-        tokenizer: Tokenizer,
-        columns: Mapping[str, pa.DataType],
-        contents: Mapping[str, str | None],
-    ) -> None:
-        """`contents` has the column that holds each source's text, if one does."""
+    def __init__(self, tokenizer: Tokenizer, schema: Schema, corpus: CorpusSchema) -> None:
+        """`schema` has the published columns, which steps may have added to those of `corpus`."""
         self.tokenizer = tokenizer
-        self.masked = not tokenizer.column and is_chat(columns)
+        columns = schema.columns
+        contents = {source: plan.content for source, plan in corpus.plans.items()}
         usual = column_named("text", columns) or next(filter(None, contents.values()), "text")
         self._columns = {name: tokenizer.column or own or usual for name, own in contents.items()}
-        column = tokenizer.column or usual
-        self._frames = Frames(tokenizer)
-        if taken := [name for name in TOKEN_COLUMNS if name in columns]:
+        self.has_pairs = not tokenizer.column and holds_pairs(schema.type_names())
+        self.masked = self.has_pairs or (not tokenizer.column and is_chat(columns))
+        self.dialogue_sources = [
+            source
+            for source, own in corpus.source_columns.items()
+            if self.masked and (self.has_pairs or is_chat(own) or not contents[source])
+        ]
+        """The sources whose rows get their tokens in curation."""
+        self.names = self.describe().columns
+
+    def check(self, schema: Schema) -> None:
+        """Raise UsageError if the corpus has nothing to tokenize, or has token columns already."""
+        if taken := [name for name in self.names if name in schema.columns]:
             raise UsageError(
                 f"[tokenize] makes `{taken[0]}`, which the data has. Drop it with `columns`."
             )
-        if not self.masked and columns.get(column) != STRING:
-            raise UsageError(
-                f"[tokenize] finds no dialogues and no string column `{column}` among: "
-                f'{", ".join(columns)}. Name one, as in column = "article".'
-            )
+        for column in () if self.masked else self._columns.values():
+            if schema.columns.get(column) != STRING:
+                raise UsageError(
+                    f"[tokenize] finds no dialogues and no string column `{column}` among: "
+                    f'{", ".join(schema.columns)}. Name one, as in column = "article".'
+                )
 
     def describe(self) -> TokensEntry:
         """The manifest's entry for the tokenizer."""
@@ -53,69 +61,36 @@ class TokenColumns:
             vocab_size=own.vocab_size,
             eos=own.eos,
             masked=self.masked,
-            chat_template=own.template if self.masked else None,
+            pairs=self.has_pairs,
+            chat_template=own.templates.get("default") if self.masked else None,
         )
 
-    def key(self, source: str) -> str:
-        """The column that a source's documents are tokenized from."""
-        return self._columns[source]
+    def key(self, source: str) -> list[object]:
+        """All that a source's tokens depend on, beside its rows."""
+        return [self.tokenizer.identity(), self._columns[source], self.names]
 
-    def add_to(self, rows: pa.Table, source: str) -> pa.Table:
-        """Append the token columns to a source's rows, which must have `_file` and `_line`."""
-        view = rows
-        if (column := self._columns[source]) != "text" and column in rows.column_names:
-            others = [name for name in rows.column_names if name != "text"]
-            view = rows.select(others).append_column("text", rows[column])
-        count = rows.nbytes // BYTES_AT_ONCE + 1
-        cuts = sorted({len(rows) * n // count for n in range(count + 1)})
-        make = self._dialogues if self.masked else self._documents
-        made = [make(view.slice(start, stop - start)) for start, stop in pairwise(cuts)]
-        for name, chunks in zip(TOKEN_COLUMNS, zip(*made, strict=True), strict=False):
-            field = _never_null(name, chunks[0].type)
-            rows = rows.append_column(field, pa.chunked_array(c.cast(field.type) for c in chunks))
+    def add_to(self, rows: pa.Table, source: str, made: pa.Table | None) -> pa.Table:
+        """Append the token columns to a source's rows: those `made` in curation, or new ones."""
+        if made is None:
+            texts = rows[self._columns[source]]
+            count = texts.nbytes // BYTES_AT_ONCE + 1
+            cuts = sorted({len(rows) * n // count for n in range(count + 1)})
+            made = pa.concat_tables(self._documents(texts[a:b]) for a, b in pairwise(cuts))
+        for name in self.names:
+            field = _never_null(name, made[name].type)
+            rows = rows.append_column(field, made[name].cast(field.type))
         return rows
 
-    def _documents(self, rows: pa.Table) -> list[pa.Array]:
-        ids = self.tokenizer.encode([text or "" for text in rows["text"].to_pylist()])
-        return [pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, ids)]), _joined(ids))]
-
-    def _dialogues(self, rows: pa.Table) -> list[pa.Array]:
-        dialogues = list(self._turns(rows))
-        texts = iter(self.tokenizer.encode([text for turns in dialogues for _, text in turns]))
-        pieces = []
-        in_loss = []
-        ends = [0]
-        for turns in dialogues:
-            frame = self._frames[tuple(role for role, _ in turns)]
-            pieces.append(frame.opening)
-            in_loss.append(False)
-            for (role, _), closing in zip(turns, frame.closings, strict=True):
-                pieces += next(texts), *closing
-                in_loss += is_answer(role), True, False
-            ends.append(len(pieces))
-        sizes = np.fromiter(map(len, pieces), np.int64)
-        offsets = np.append(0, np.cumsum(sizes))[ends]
-        columns = _joined(pieces), np.repeat(in_loss, sizes)
-        return [pa.LargeListArray.from_arrays(offsets, values) for values in columns]
-
-    def _turns(self, rows: pa.Table) -> Iterator[list[tuple[str, str]]]:
-        names = [name for name in rows.column_names if name in CHAT_COLUMNS or name == "text"]
-        for index, row in enumerate(rows.select(names).to_pylist()):
-            try:
-                turns = turns_of(row)
-                self._frames[tuple(role for role, _ in turns)]
-            except ValueError as error:
-                raise DataError(
-                    f"{rows['_file'][index].as_py()}:{rows['_line'][index].as_py()} cannot be "
-                    f"tokenized. {error} With `convert` set, rows of no known shape are rejects."
-                ) from error
-            yield turns
+    def _documents(self, texts: pa.ChunkedArray) -> pa.Table:
+        ids, offsets = self.tokenizer.encode([text or "" for text in texts.to_pylist()])
+        columns = [ids]
+        if self.masked:  # beside dialogues, every row holds its own end token
+            ids = np.insert(ids, offsets[1:], self.tokenizer.eos)
+            offsets = offsets + np.arange(len(offsets))
+            columns = [ids, np.ones(len(ids), np.bool_)]
+        return pa.table([pa.LargeListArray.from_arrays(offsets, c) for c in columns], self.names)
 
 
 def _never_null(name: str, kind: pa.DataType) -> pa.Field:
     """So Parquet need not record for each token that it is there."""
     return pa.field(name, pa.large_list(kind.value_field.with_nullable(False)), nullable=False)
-
-
-def _joined(pieces: list[Ids]) -> Ids:
-    return np.concatenate(pieces, dtype=np.int32, casting="unsafe")

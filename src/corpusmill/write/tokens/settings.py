@@ -1,5 +1,7 @@
 """The `[tokenize]` table."""
 
+import datetime
+
 from corpusmill.core.settings import Settings
 
 
@@ -11,4 +13,6 @@ class Tokenize(Settings):
     eos: str | int | None = None
     chat_template: str | bool | None = None
     """Jinja text or a file of it. By default the tokenizer's own, if it has one."""
+    date: datetime.date | None = None
+    """The day that a template takes for today."""
     column: str | None = None

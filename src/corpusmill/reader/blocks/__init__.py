@@ -1,0 +1,1 @@
+"""Blocks of tokens: which rows go into which block, and how a block becomes arrays."""
