@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import corpusmill
 from corpusmill import UsageError
 from corpusmill.export import export
 from letters import TOKENIZE, spelt, with_tokenizer
-from mill import LENIENT, SAMPLES, Mill, needs_samples, quick, run
+from mill import LENIENT, SAMPLES, Built, Mill, needs_samples, quick, run
 
 CHATML = (
     "{% if tools %}{{ tools | tojson }}{% endif %}"
@@ -158,6 +159,17 @@ def test_text_that_spells_a_special_token_stays_text(shared_mill, parts):
     shared_mill.write("a.jsonl", [dialogue(text, text, tool_calls=[call("f", **{text: text})])])
     made = json.dumps(call("f", **{text: text})["function"])
     assert seen(shared_mill.build(recipe())) == [f"^user:{text}$;^assistant:[{text}{made}$];"]
+
+
+def test_rendering_in_other_processes_gives_the_same_rows(mill):
+    with_tokenizer(mill)
+    for name in "abcd":
+        mill.write(f"{name}.jsonl", [dialogue(f"{name}{n}", "<|turn|>") for n in range(3000)])
+    sources = "".join(f'[[source]]\npath = "data/{name}.jsonl"\n' for name in "abcd")
+    done = run("build", mill.recipe(sources + recipe()), "--store", mill.store, "--workers", 4)
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False)
+    expected = [f"^user:{name}{n}$;^assistant:[<|turn|>$];" for name in "abcd" for n in range(3000)]
+    assert seen(Built(corpusmill.open(mill.store / "corpus"))) == expected
 
 
 def test_a_tokenizer_that_changes_the_text_still_gets_an_exact_mask(mill):

@@ -33,6 +33,7 @@ _ROLES = {
     "function": "tool",
     "tool_response": "tool",
 }
+_USUAL_ROLES = ("user", "assistant", "system")
 _CALL_ROLES = ("function_call", "tool_call")
 """Of ShareGPT and ms-swift: turns whose text is the JSON of the assistant's calls."""
 _WEIGHT_KEYS = ("weight", "loss_weight", "loss", "train")
@@ -145,6 +146,9 @@ def _messages(turns: list[Row], name: str) -> list[Row]:
     """Turns as `role`, `content` and their other keys. A tool call may have no `content`."""
     messages: list[Row] = []
     for turn in turns:
+        if len(turn) == 2 and turn.get("role") in _USUAL_ROLES and type(turn.get("content")) is str:
+            messages.append(dict(turn))
+            continue
         rest = without_nulls(turn)
         if "human" in rest:
             messages.append(_message("user", rest["human"], name))

@@ -275,7 +275,7 @@ def _put_rows(run: _CuratedRows, summary: PartSummary, key: str, store: PartStor
     table = excerpts.excerpts(applied.rows, samples, offsets, batch.plan, size, valid.rows)
     store.put(products.EXCERPTS, key, table)
     if applied.tokens:
-        store.put(products.TOKENS, key, _kept(applied.tokens, applied), compress=True)
+        store.put(products.TOKENS, key, _kept(applied.tokens, applied))
     if applied.rows is valid.rows and applied.is_kept.all():
         store.move(products.VALID_ROWS, summary.key, products.ROWS, key)
     else:

@@ -6,7 +6,6 @@
 import json
 import re
 from collections.abc import Callable
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -41,15 +40,14 @@ class TokenBytes:
         """The bytes of these tokens, end to end."""
         return b"".join(self._spelt.take(ids).to_pylist())
 
-    def mask(self, texts: list[list[str]], encoded: Encoded) -> tuple[Mask, Indices]:
+    def mask(self, texts: pa.LargeListArray, encoded: Encoded) -> tuple[Mask, Indices]:
         """The loss mask for texts in which every second piece is learnt.
 
         Also returns the texts whose tokens do not spell them, since a normalizer has changed them.
         """
-        data, edges = bytes_and_offsets(pa.array(list(chain(*texts)), pa.large_string()))
-        counts = np.fromiter(map(len, texts), np.int64, len(texts))
-        firsts = np.append(0, np.cumsum(counts))
-        is_odd = (np.arange(firsts[-1]) - np.repeat(firsts[:-1], counts)) % 2 == 1
+        data, edges = bytes_and_offsets(texts.values)
+        firsts = texts.offsets.to_numpy()
+        is_odd = (np.arange(firsts[-1]) - np.repeat(firsts[:-1], np.diff(firsts))) % 2 == 1
         is_learnt = np.repeat(is_odd, np.diff(edges))
         spelt = bytes_and_offsets(self._spelt)
         arrays: list[Any] = [data, is_learnt, edges[firsts], *encoded, *spelt]

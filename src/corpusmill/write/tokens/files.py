@@ -10,7 +10,7 @@ from corpusmill.write.tokens.settings import Tokenize
 Json = dict[str, Any]
 
 _NAMED_TOKENS = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
-_NO_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+NO_FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
 
 
 class TokenizerFiles(NamedTuple):
@@ -67,14 +67,14 @@ def _added_tokens(content: Json, config: Json, names: dict[str, str]) -> Json:
     tokens = dict(own)
     for number, token in config.get("added_tokens_decoder", {}).items():
         tokens.setdefault(
-            token["content"], _NO_FLAGS | {"special": False, "id": int(number)} | token
+            token["content"], NO_FLAGS | {"special": False, "id": int(number)} | token
         )
     vocab = content["model"]["vocab"]
     for text in names.values():
         if text in tokens:
             tokens[text] = tokens[text] | {"special": True}
         elif isinstance(vocab, dict) and text in vocab:
-            tokens[text] = _NO_FLAGS | {"special": True, "id": vocab[text], "content": text}
+            tokens[text] = NO_FLAGS | {"special": True, "id": vocab[text], "content": text}
     return {} if tokens == own else {"added_tokens": sorted(tokens.values(), key=lambda t: t["id"])}
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 from jinja2 import Template, TemplateError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
-from jinja2.runtime import LoopContext
+from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
@@ -50,8 +50,9 @@ class Compiled(NamedTuple):
 
     def render(self, variables: dict[str, Any]) -> str:
         """Render it. `variables` must hold its globals too, which saves a copy for each row."""
-        context = self.template.new_context(variables, shared=True)
-        return "".join(self.template.root_render_func(context))
+        template = self.template
+        context = Context(template.environment, variables, template.name, template.blocks)
+        return "".join(template.root_render_func(context))
 
 
 class _GenerationTag(Extension):
