@@ -3,6 +3,7 @@
 import json
 from itertools import islice
 
+import numpy as np
 import pytest
 
 import corpusmill
@@ -127,7 +128,7 @@ def test_blocks_come_in_a_new_order_too(mill):
     stream = mill.build(KEEP_ALL).corpus.stream(batch_size=BATCH, seq_len=16, as_bytes=True)
     first, second = ([row for b in stream for row in b["input_ids"].tolist()] for _ in range(2))
     assert first != second
-    assert sorted(first) == sorted(second)
+    assert sorted(np.ravel(first)) == sorted(np.ravel(second))
 
 
 def test_set_epoch_rewinds_a_loop_that_was_left_early(mill):

@@ -140,6 +140,14 @@ def test_a_prompt_of_messages_is_not_learnt_and_its_completion_is(mill):
     assert seen(mill.build(TOKENIZE)) == ["q\na$r\n[b$]"]
 
 
+@pytest.mark.parametrize(
+    "escape", ["''.__class__.__mro__", "'{0.__class__.__mro__}'.format('')", "messages.clear()"]
+)
+def test_a_template_stays_in_its_sandbox(mill, escape):
+    with_tokenizer(mill).write("a.jsonl", [dialogue("q", "a")])
+    assert "unsafe" in mill.refusal(recipe(f"{{{{ {escape} }}}}{CHATML}"), UsageError)
+
+
 def test_a_templates_today_is_the_recipes(mill):
     with_tokenizer(mill).write("a.jsonl", [dialogue("q", "a")])
     dated = recipe("{{ strftime_now('%Y-%m-%d') }}" + CHATML)

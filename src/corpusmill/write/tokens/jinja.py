@@ -7,14 +7,15 @@ variable. So the text without its marks is exactly what the template would have 
 import datetime
 import json
 from collections.abc import Iterator
+from types import BuiltinMethodType
 from typing import Any, NamedTuple, NoReturn
 
-from jinja2 import Template, TemplateError, nodes
+from jinja2 import Template, TemplateError, Undefined, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from jinja2.utils import Namespace
+from jinja2.utils import Namespace, missing
 
 from corpusmill.errors import UsageError
 
@@ -34,8 +35,11 @@ DEFAULT_DATE = datetime.date(2024, 7, 26)
 
 _CAPTURING = (nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock)
 _DICT_ATTRIBUTES = frozenset(dir(dict))
-_PLAIN_TYPES = (str, Namespace, LoopContext)
-"""Of these, the sandbox allows every public attribute."""
+_HARMLESS: dict[type, set[str]] = {
+    str: {"endswith", "lstrip", "replace", "rstrip", "split", "startswith", "strip"},
+    dict: {"get", "items"},
+    LoopContext: {"first", "index", "index0", "last"},
+}
 
 
 class RefusalError(ValueError):
@@ -67,17 +71,26 @@ class _GenerationTag(Extension):
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """Jinja's sandbox, with short cuts for the two things that chat templates do most."""
+    """Jinja's sandbox, with short cuts for the harmless things that chat templates do most."""
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
-            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        kind = type(obj)
+        if kind is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else Undefined(obj=obj, name=attribute)
+        if kind is Namespace and attribute[0] != "_":
+            value = getattr(obj, attribute, missing)
+            return Undefined(obj=obj, name=attribute) if value is missing else value
+        if attribute in _HARMLESS.get(kind, ()):
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
-    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
-        if type(obj) in _PLAIN_TYPES:
-            return not attr.startswith("_")
-        return super().is_safe_attribute(obj, attr, value)
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        is_method = type(function) is BuiltinMethodType
+        if is_method and function.__name__ in _HARMLESS.get(type(function.__self__), ()):
+            kwargs.pop("_loop_vars", None)
+            kwargs.pop("_block_vars", None)
+            return function(*args, **kwargs)
+        return super().call(context, function, *args, **kwargs)
 
 
 def compile_template(source: str, date: datetime.date | None) -> Compiled:
