@@ -75,5 +75,6 @@ def publish(
 def _is_current(recipe: Recipe, inputs: str | None, draft: Draft) -> bool:
     """Whether the recipe, its sources and what its steps read are still as the build saw them."""
     recipe = recipe.reloaded()
-    now = inputs_digest(recipe, find_files(recipe.sources, recipe.corpus))
-    return bool(inputs) and inputs == now and are_current(recipe, draft.dependencies)
+    listings = find_files(recipe.sources, recipe.corpus)
+    is_same = bool(inputs) and inputs == inputs_digest(recipe, listings)
+    return is_same and are_current(recipe, listings, draft.dependencies)

@@ -114,7 +114,9 @@ def test_dialogues_are_packed_whole(dialogues):
 def test_dialogues_that_do_not_fit_are_an_error_or_skipped_or_cut(dialogues, pad, caplog):
     rows = list(map(as_piece, DIALOGUES))
     fitting = [row for row in rows if len(row) <= 60]
-    message = rf'{600 - len(fitting)} of 600 dialogues .* too_long="skip" .* too_long="cut"'
+    message = (
+        rf'{600 - len(fitting)} dialogues of the 600 rows .* too_long="skip" .* too_long="cut"'
+    )
     with pytest.raises(UsageError, match=message):
         stream(dialogues, 60, pad=pad)
     assert sorted(flat(pieces(stream(dialogues, 60, pad=pad, too_long="skip")))) == sorted(fitting)

@@ -251,6 +251,7 @@ USER, GOOD, BAD = (dialogue("q", text)["messages"] for text in ("", "yes", "no")
             "chosen": {"from": "gpt", "value": "yes"},
             "rejected": {"from": "gpt", "value": "no"},
         },
+        {"query": "q", "response": "yes", "rejected_response": "no"},
         {"src": ["q"], "tgt": [], "response": ["no", "yes"], "sort": [0, 1]},
     ],
 )
@@ -261,7 +262,7 @@ def test_a_preference_pair_has_both_answers_and_streams_padded(mill, row, conver
     (batch,) = built.corpus.stream(batch_size=1, seq_len=7)
     assert spelt(batch["chosen_input_ids"][0], batch["chosen_loss_mask"][0]) == "__yes$_"
     assert spelt(batch["rejected_input_ids"][0], batch["rejected_loss_mask"][0]) == "__no$__"
-    with pytest.raises(UsageError, match=r"1 of 1 pairs .* Raise it to 6"):
+    with pytest.raises(UsageError, match=r"1 pairs of the 1 rows .* Raise it to 6"):
         built.corpus.stream(batch_size=1, seq_len=5)
 
 
@@ -269,8 +270,40 @@ def test_two_transcripts_are_learnt_from_where_they_part(mill):
     with_tokenizer(mill).write("a.jsonl", [{"chosen": "H: q A: sure", "rejected": "H: q A: sorry"}])
     built = mill.build(TOKENIZE)
     assert seen(built, "chosen_") == ["H: q A:[ sure$]"]
-    with pytest.raises(UsageError, match="preference pairs"):
-        export(built.corpus, "mmap", mill.folder / "out")
+    for format in ("mmap", "knover"):
+        with pytest.raises(UsageError, match="preference pairs"):
+            export(built.corpus, format, mill.folder / "out")
+
+
+def test_a_converted_pair_keeps_all_the_turns_that_its_sides_share(mill):
+    chosen, rejected = (dialogue("q", "a", "r", last)["messages"] for last in "yn")
+    with_tokenizer(mill).write("a.jsonl", [{"prompt": "r", "chosen": chosen, "rejected": rejected}])
+    assert seen(mill.build(f'convert = "messages"\n{TOKENIZE}'), "chosen_") == ["q\na$r\n[y$]"]
+
+
+@pytest.mark.parametrize("convert", ["", 'convert = "messages"\n'])
+@pytest.mark.parametrize("spell", [dict, json.dumps])
+def test_masking_reaches_into_a_calls_arguments_and_leaves_them_json(mill, convert, spell):
+    arguments = spell({"to": "Hi\nal@example.com", "at": "Host:\n8.8.4.4"})
+    calls = [{"function": {"name": "f", "arguments": arguments}}]
+    with_tokenizer(mill).write("a.jsonl", [dialogue("q", "", tool_calls=calls)])
+    built = mill.build(f"{convert}[edit]\nmask = true\n{recipe()}")
+    assert r'{"to": "Hi\n<EMAIL>", "at": "Host:\n<IP>"}' in seen(built)[0]
+    assert "tool_calls: json" in built.schema["messages"]
+
+
+def test_a_weight_of_0_is_never_lost(mill):
+    rows = [dialogue("q", "a", "r", "b"), dialogue("q", "c", weight="1")]
+    rows[0]["messages"][1]["weight"] = 0
+    with_tokenizer(mill).write("a.jsonl", rows)
+    assert seen(mill.build(TOKENIZE)) == ["q\na$r\n[b$]", "q\n[c$]"]
+    assert "a.jsonl:1: An answer is not to be learnt" in mill.refusal('convert = "src_tgt"')
+
+
+def test_a_file_with_nothing_to_learn_stops_the_build_however_small_it_is(mill):
+    with_tokenizer(mill).write("train.jsonl", [dialogue(f"{n}", "a") for n in range(300)])
+    mill.write("dev.jsonl", [dialogue("q", "a", role="chatgpt")])
+    assert "Most of dev.jsonl is rejected" in mill.refusal(TOKENIZE)
 
 
 @needs_samples

@@ -37,6 +37,8 @@ _USUAL_ROLES = ("user", "assistant", "system")
 _CALL_ROLES = ("function_call", "tool_call")
 """Of ShareGPT and ms-swift: turns whose text is the JSON of the assistant's calls."""
 _WEIGHT_KEYS = ("weight", "loss_weight", "loss", "train")
+_NO_WEIGHT = (0, "0", "0.0", "false")
+"""One weight in quotes makes text of all the others."""
 
 
 def without_nulls(row: Row) -> Row:
@@ -81,7 +83,7 @@ def messages_in(value: object, role: str, name: str) -> list[Row]:
 def is_learnt(message: Row) -> bool:
     """Whether a model is trained on a message: an answer that has no weight of 0."""
     return message["role"] == "assistant" and (
-        len(message) == 2 or all(message.get(key) != 0 for key in _WEIGHT_KEYS)
+        len(message) == 2 or all(message.get(key) not in _NO_WEIGHT for key in _WEIGHT_KEYS)
     )
 
 

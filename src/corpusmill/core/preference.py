@@ -14,6 +14,7 @@ _ANSWER_COLUMNS = (
     {"src", "response", "sort"},  # PaddleNLP
     {"messages", "response", "sort"},
     {"messages", "rejected_response"},  # ms-swift
+    {"query", "response", "rejected_response"},
 )
 
 
@@ -61,6 +62,7 @@ def pop_pair(row: Row) -> Pair:
     if chosen[0]["role"] == "assistant":
         return Pair(as_prompt(pop_messages(row, is_prompt=True)), chosen, rejected)
     # Both sides are whole dialogues, and the prompt is what they share.
+    row.pop("prompt", None)  # it only repeats a part of that
     pairs = zip(chosen[:-1], rejected[:-1], strict=False)
     prompt = [turn for turn, _ in takewhile(lambda both: both[0] == both[1], pairs)]
     return Pair(as_prompt(prompt), chosen[len(prompt) :], rejected[len(prompt) :])

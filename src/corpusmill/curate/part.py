@@ -12,7 +12,6 @@ from corpusmill.core.arrays import Indices, filtered_by
 from corpusmill.curate import excerpts
 from corpusmill.curate.apply import Applied, Dropped, apply_steps
 from corpusmill.curate.curation import Curation
-from corpusmill.curate.dependencies import Digests
 from corpusmill.curate.edits.mask import MaskValues
 from corpusmill.curate.edits.normalize import Normalize
 from corpusmill.curate.empty import EMPTY, DropEmpty
@@ -34,6 +33,7 @@ from corpusmill.validate.part import PartSummary, count_by_piece, load_valid_row
 from corpusmill.validate.rows import ValidRows
 from corpusmill.work import products
 from corpusmill.work.cache import BuildCache
+from corpusmill.work.dependencies import Digests
 from corpusmill.work.keys import digest
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.removals import RemovedBy, put_removals, removal_table
@@ -52,8 +52,8 @@ class Outcome(NamedTuple):
     """What curation has found in a part, beside its tables."""
 
     edits: dict[str, int]
-    rejected: int
-    """The valid rows that a step has rejected."""
+    rejected: list[int]
+    """For each piece, the valid rows that a step has rejected."""
     takedown_entries: list[int]
     """The entries of the takedown that could match its rows. No other bears on it."""
     takedown_rejects: list[int]
@@ -82,12 +82,14 @@ class CuratedPart:
     @property
     def rejected(self) -> int:
         """The number of its rejects."""
-        return int(self.summary.rejected.sum()) + self.outcome.rejected
+        return int(self.summary.rejected.sum()) + sum(self.outcome.rejected)
 
     @property
     def filtered(self) -> int:
         """The number of its valid rows that a rule leaves out."""
-        return int(self.summary.accepted.sum() - self.kept_counts.sum()) - self.outcome.rejected
+        return int(self.summary.accepted.sum() - self.kept_counts.sum()) - sum(
+            self.outcome.rejected
+        )
 
     @property
     def wave(self) -> int:
@@ -114,7 +116,7 @@ def curate_part(
     tables = cache.get_tables(cache_key)
     if not (tables and _is_current(tables, steps, store)):
         run = _run(summary, steps, curation, store)
-        tables = _tables(run, steps, curation)
+        tables = _tables(run, summary.lines, steps, curation)
         cache.put_tables(cache_key, tables)
         _put_rows(run, summary, _key(cache_key, _outcome_in(tables)), store)
 
@@ -175,16 +177,19 @@ def _run(
     return _CuratedRows(valid, batch, applied, matches)
 
 
-def _tables(run: _CuratedRows, steps: list[Step], curation: Curation) -> dict[str, pa.Table]:
+def _tables(
+    run: _CuratedRows, lines: Indices, steps: list[Step], curation: Curation
+) -> dict[str, pa.Table]:
     """All that the build cache keeps of a run."""
     valid, batch, applied, matches = run
     positions = valid.positions if curation.rules.carve else valid.positions.drop_columns("carved")
     compared = _kept(_with_unmasked_keys(run, steps, curation), applied)
     columns = fingerprints(compared, batch.plan, stable=curation.has_takedown)
     positions = _kept(positions, applied)
+    refused = valid.positions.take(np.fromiter(applied.rejects, np.int64))
     outcome = Outcome(
         edits=dict(applied.edits),
-        rejected=len(applied.rejects),
+        rejected=count_by_piece(refused, lines).sum(axis=1).tolist(),
         takedown_entries=matches.entries if matches else [],
         takedown_rejects=matches.rejects if matches else [],
         dependencies=[step.dependencies.seen() for step in steps if step.dependencies],

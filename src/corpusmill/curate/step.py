@@ -13,10 +13,10 @@ from corpusmill.core.resources import ONE_CORE, Resources
 from corpusmill.core.schema.conform import conform_table
 from corpusmill.core.schema.infer import Schema
 from corpusmill.core.settings import ForSources
-from corpusmill.curate.dependencies import Dependencies
 from corpusmill.dedup.partition import Partition
 from corpusmill.dedup.plan import DedupPlan
 from corpusmill.validate.resolve import CorpusSchema
+from corpusmill.work.dependencies import Dependencies
 from corpusmill.work.keys import library_version
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.products import Product

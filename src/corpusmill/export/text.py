@@ -4,6 +4,7 @@ import logging
 import re
 
 from corpusmill.core.chat import is_chat, plain_turns
+from corpusmill.core.preference import holds_pairs
 from corpusmill.core.schema.json_fields import json_rows
 from corpusmill.core.schema.types import parse_type
 from corpusmill.core.schema.values import Row
@@ -28,6 +29,8 @@ def write_jsonl(corpus: Corpus, split: str, files: Files) -> None:
 def write_knover(corpus: Corpus, split: str, files: Files) -> None:
     """Write a split of dialogues as Knover's TSV, or as its numerical format if they are ids."""
     columns = corpus.manifest.columns
+    if holds_pairs(columns):
+        raise UsageError(f"{corpus.name} holds preference pairs, which Knover cannot. Use jsonl.")
     file = files.open(f"{split}.tsv")
     changed = 0
     id_columns = [name for name in _NUMERICAL if name in columns]

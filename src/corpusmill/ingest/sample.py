@@ -22,7 +22,7 @@ ONLY_A_SAMPLE = (
 
 def is_large(listings: list[Listing]) -> bool:
     """Whether a whole pass may take long."""
-    sizes = (found.size or PART_BYTES for each in listings for found in each.files.values())
+    sizes = (found.size or each.usual_size for each in listings for found in each.files.values())
     return sum(sizes) > LARGE_BYTES
 
 
@@ -30,7 +30,7 @@ def first_files(listings: list[Listing], workers: int) -> Wave:
     """Of each source, the files that hold its first few parts."""
     files = {}
     for listing in listings:
-        sizes = [found.size or PART_BYTES for found in listing.files.values()]
+        sizes = [found.size or listing.usual_size for found in listing.files.values()]
         count = int(np.searchsorted(np.cumsum(sizes), PART_BYTES * min(workers, SPREAD_FILES))) + 1
         files[listing.name] = list(listing.files)[: None if listing.source.dataset else count]
     return Wave(0, files)

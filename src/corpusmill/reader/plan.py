@@ -74,7 +74,9 @@ class Plan:
     def __init__(self, sources: Sequence[Source]) -> None:
         first = sources[0]
         if any(source.blocks != first.blocks for source in sources):
-            raise UsageError("Streams of a mix need one seq_len and one tokenizer.")
+            raise UsageError(
+                "Streams of a mix need one seq_len and one tokenizer, and all or no pairs."
+            )
         self.sources = sources
         self.blocks = first.blocks
         self.has_fragments = any(source.layout.has_fragments for source in sources)

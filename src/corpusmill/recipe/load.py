@@ -10,13 +10,21 @@ from typing import Any
 from pydantic import ValidationError
 
 from corpusmill.core.settings import Settings
+from corpusmill.curate.filters.block_list import BlockList
 from corpusmill.curate.filters.function import Function
 from corpusmill.errors import UsageError
 from corpusmill.ingest.sources.compression import strip_codec
 from corpusmill.ingest.sources.names import split_glob
 from corpusmill.ingest.sources.remote import read_small
 from corpusmill.ingest.sources.settings import Source
-from corpusmill.ingest.sources.urls import is_url, is_web, join_url, last_name, redacted
+from corpusmill.ingest.sources.urls import (
+    is_crawl_list,
+    is_url,
+    is_web,
+    join_url,
+    last_name,
+    redacted,
+)
 from corpusmill.recipe.messages import explain
 from corpusmill.recipe.model import Recipe
 from corpusmill.write.tokens.settings import Tokenize
@@ -55,10 +63,15 @@ def load_recipe(
         "store": _absolute(written.store, folder),
         "work": written.work and _absolute(written.work, folder),
     }
+    for given_source in written.sources:
+        if given_source.extractor:
+            given_source.load_extractor(_local(given_source.extractor.rpartition(":")[0], folder))
     sources = [_anchored(each, folder, written) for each in written.sources]
     for each in written.filters or ():
         if isinstance(each, Function):
             each.load(_local(each.file, folder))
+        elif isinstance(each, BlockList):
+            each.load([_local(file, folder) for file in each.block_list])
     if written.takedown and written.takedown.file:
         written.takedown.load(_local(written.takedown.file, folder))
     recipe = written.model_copy(
@@ -80,7 +93,7 @@ def load_recipe(
 
 def _anchored(source: Source, folder: str, recipe: Recipe) -> Source:
     path, mirror = source.path, source.mirror and _absolute(source.mirror, folder)
-    if path and mirror and not is_url(path):
+    if path and mirror and not is_url(path) and not is_crawl_list(path):
         path, mirror = join_url(mirror, path), None
     inherited = {
         "convert": source.convert or recipe.convert,
@@ -127,7 +140,11 @@ def _with_paths(settings: Tokenize, folder: str) -> Tokenize:
 def _read_toml(target: str) -> dict[str, Any]:
     shown = redacted(target)
     try:
-        data = read_small(target) if is_url(target) else Path(target).expanduser().read_bytes()
+        data = (
+            read_small(target, "a recipe")
+            if is_url(target)
+            else Path(target).expanduser().read_bytes()
+        )
         return tomllib.loads(data.decode("utf-8-sig"))
     except OSError as error:
         raise UsageError(f"Cannot read {shown}: {error.strerror}.") from error

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 
-from corpusmill.curate.dependencies import Digests
 from corpusmill.curate.part import CuratedPart
 from corpusmill.ingest.sources.listing import Listing
 from corpusmill.manifest import Manifest
@@ -12,10 +11,11 @@ from corpusmill.store import Store
 from corpusmill.store.commit import content
 from corpusmill.store.versions import newest_version, read_manifest
 from corpusmill.work.cache import LATEST, BuildCache
+from corpusmill.work.dependencies import Digests
 from corpusmill.work.keys import code_version, digest
 
 DependenciesBySource = dict[str, list[Digests]]
-"""For each source, and each of its steps that runs a user's code: what that has read."""
+"""For each source, what the user's code has read: in its extractor, and in each of its steps."""
 
 
 def inputs_digest(recipe: Recipe, listings: list[Listing]) -> str | None:
@@ -33,7 +33,7 @@ def inputs_digest(recipe: Recipe, listings: list[Listing]) -> str | None:
         [step.cache_key() for step in recipe.steps],
         recipe.tokenizer and recipe.tokenizer.identity(),
         recipe.references.contents(),
-        [(listing.name, listing.prefix) for listing in listings],
+        [(listing.name, listing.prefix, listing.source.cache_key()) for listing in listings],
         versions,
     )
 
@@ -42,18 +42,23 @@ def dependencies_of(parts: Iterable[CuratedPart]) -> DependenciesBySource:
     """What users' code has read while these parts were curated."""
     by_source: DependenciesBySource = {}
     for part in parts:
-        own = part.outcome.dependencies
+        own = [*part.summary.dependencies, *part.outcome.dependencies]
         merged = by_source.setdefault(part.summary.source, [{} for _ in own])
         for digests, more in zip(merged, own, strict=True):
             digests.update(more)
     return by_source
 
 
-def are_current(recipe: Recipe, dependencies: DependenciesBySource) -> bool:
-    """Whether all that this recipe's steps read in a build is as it was then."""
+def are_current(
+    recipe: Recipe, listings: list[Listing], dependencies: DependenciesBySource
+) -> bool:
+    """Whether all that this recipe's code read in a build is as it was then."""
+    extractors = {listing.name: listing.source.page_extractor.code for listing in listings}
     for source, recorded in dependencies.items():
         steps = (step for step in recipe.steps if step.applies_to(source))
-        watched = (step.dependencies for step in steps if step.dependencies)
+        watched = [
+            each.dependencies for each in (extractors[source], *steps) if each and each.dependencies
+        ]
         if not all(now.are_current(then) for now, then in zip(watched, recorded, strict=True)):
             return False
     return True
@@ -71,7 +76,7 @@ def unchanged_version(
     newest = read_manifest(corpus, version)
     if latest[0].decode() != digest(inputs, content(newest)):
         return None
-    if not are_current(recipe, json.loads(latest[2])):
+    if not are_current(recipe, listings, json.loads(latest[2])):
         return None
     sizes = {f"data/{entry.name}": entry.size for entry in corpus.walk("data")}
     return newest if all(sizes.get(file.path) == file.bytes for file in newest.files()) else None

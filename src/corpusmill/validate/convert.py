@@ -7,37 +7,72 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.core.arrays import Indices, walk_fields
-from corpusmill.core.chat import CHAT_COLUMNS, Shape, pop_messages, without_nulls
+from corpusmill.core.chat import (
+    CHAT_COLUMNS,
+    Shape,
+    is_learnt,
+    parse_json,
+    pop_messages,
+    without_nulls,
+)
 from corpusmill.core.preference import PAIR_COLUMNS, is_pair, is_transcript_pair, pop_pair
+from corpusmill.core.schema.infer import by_path
 from corpusmill.core.schema.isolate import isolate
 from corpusmill.core.schema.json_fields import without_padding
 from corpusmill.core.schema.tool_data import is_tool_path
-from corpusmill.core.schema.types import stored
+from corpusmill.core.schema.types import JSON, stored
 from corpusmill.core.schema.values import Row, json_text
 from corpusmill.ingest.formats.base import Parsed
 
 ROWS_AT_ONCE = 1 << 14
+_TURN_COLUMNS = ("messages", "chosen", "rejected")
 
 
 def convert(row: Row, shape: Shape) -> Row:
     """The row in that shape, with its unused columns. Raises ValueError, with a reason."""
     rest = without_nulls(row)
     if shape == "src_tgt":
-        return _rounds(pop_messages(rest, is_prompt=is_pair(rest))) | rest
+        messages = pop_messages(rest, is_prompt=is_pair(rest))
+        if not is_pair(row) and any(
+            m["role"] == "assistant" and not is_learnt(m) for m in messages
+        ):
+            raise ValueError(
+                'An answer is not to be learnt, which `tgt` cannot say. Use convert = "messages".'
+            )
+        return _rounds(messages) | rest
     if not is_pair(rest) or is_transcript_pair(rest):
         return {"messages": list(map(_storable, pop_messages(rest)))} | rest
     sides = ([_storable(message) for message in side] for side in pop_pair(rest))
-    converted = dict(zip(("messages", "chosen", "rejected"), sides, strict=True))
+    converted = dict(zip(_TURN_COLUMNS, sides, strict=True))
     return converted | {name: value for name, value in rest.items() if name not in converted}
 
 
 def _storable(message: Row) -> Row:
-    """Tool calls differ in shape from row to row, so what is nested becomes JSON text."""
+    """What is nested differs from row to row, so it becomes JSON text. Calls stay values."""
     turn = {"role": message["role"], "content": ""} | message
     if len(turn) == 2:
         return turn
+    calls = turn.pop("tool_calls", None)
+    calls = parse_json(calls, "tool_calls") if calls and isinstance(calls, str) else calls
     nested = {k: json_text(v).decode() for k, v in turn.items() if isinstance(v, list | dict)}
-    return dict(json.loads(json_text(turn | nested)))
+    return dict(json.loads(json_text(turn | nested))) | ({"tool_calls": calls} if calls else {})
+
+
+def _as_arrow(rows: list[Row]) -> pa.StructArray:
+    """Converted rows, whose calls get the type `json`."""
+    sides = (row.get(name) for row in rows for name in _TURN_COLUMNS)
+    turns = [turn for side in sides if isinstance(side, list) for turn in side]
+    for turn in turns:
+        if isinstance(turn, dict) and not isinstance(turn.get("tool_calls", ""), str):
+            turn["tool_calls"] = json_text(turn["tool_calls"]).decode()
+    array = pa.array(rows)
+    fields = {field.name: stored(field.type) for field in array.type}
+    for name in fields.keys() & _TURN_COLUMNS:
+        keys = by_path({name: fields[name]})
+        if (name, None, "tool_calls") in keys:
+            turn_fields = {field.name: field.type for field in fields[name].value_type}
+            fields[name] = pa.large_list(pa.struct(turn_fields | {"tool_calls": JSON}))
+    return array.cast(pa.struct(fields))
 
 
 def _rounds(messages: list[Row]) -> Row:
@@ -92,10 +127,10 @@ def _convert_table(
 
     def assemble(low: int, high: int) -> pa.Table:
         try:
-            new = pa.array(rows[low:high])
+            new = _as_arrow(rows[low:high])
         except (TypeError, OverflowError) as error:
             raise ValueError from error
-        columns = dict(zip(new.type.names, new.cast(stored(new.type)).flatten(), strict=True))
+        columns = dict(zip(new.type.names, new.flatten(), strict=True))
         taken = np.searchsorted(offsets, kept_offsets[low:high])
         return pa.table(columns | {name: others[name].take(taken) for name in others.column_names})
 

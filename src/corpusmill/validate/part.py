@@ -22,6 +22,7 @@ from corpusmill.validate.rows import Findings, ResolvedSchema, ValidRows, parse_
 from corpusmill.validate.settings import ValidationRules
 from corpusmill.work import products
 from corpusmill.work.cache import BuildCache
+from corpusmill.work.dependencies import Digests
 from corpusmill.work.keys import cache_key, digest
 from corpusmill.work.part_store import PartStore
 
@@ -47,13 +48,15 @@ class PartSummary:
     """For each piece: its lines, its rejects, and its other rows."""
     node: str
     """On a cluster, the node that has its rows."""
+    dependencies: list[Digests]
+    """What its source's `extractor` has read, if it has one."""
     index: int = 0
     """Its position in the corpus, once that is known."""
 
     @property
     def key(self) -> str:
         """Identifies its rows, in the part store and in later stages' cache keys."""
-        return digest(self.cache_key, self.part.digest)
+        return digest(self.cache_key, self.part.digest, self.dependencies)
 
     @property
     def source(self) -> str:
@@ -92,6 +95,7 @@ class _Saved(NamedTuple):
     plan: DedupPlan
     other_findings: tuple[bool, bool, frozenset[str], frozenset[str]]
     counts: list[list[int]]
+    dependencies: list[Digests]
 
 
 def validate_part(
@@ -115,7 +119,9 @@ def validate_part(
     )
     if cached := cache.get(key):
         saved = msgspec.json.decode(cached[0], type=list[_Saved])
-        return [_restore(each, part, key, required_schema) for each in saved]
+        extractor = rules.sources[part.source].page_extractor
+        if all(extractor.is_current(each.dependencies) for each in saved):
+            return [_restore(each, part, key, required_schema) for each in saved]
     try:
         summaries = list(_validate(part, key, required_schema, rules, store))
     except BadFileError as error:
@@ -153,7 +159,10 @@ def _validate(
         rejected = count_by_piece(valid.rejects, lines).sum(axis=1)
         accepted = count_by_piece(valid.positions, lines) + count_by_piece(valid.removals, lines)
         counts = np.stack([lines, rejected, accepted.sum(axis=1)], axis=1)
-        summary = PartSummary(part, key, required_schema, findings, counts, store.scratch.node)
+        seen = rules.sources[part.source].page_extractor.seen()
+        summary = PartSummary(
+            part, key, required_schema, findings, counts, store.scratch.node, seen
+        )
         _put(valid, summary, store)
         yield summary
         return
@@ -190,6 +199,7 @@ def _save(summary: PartSummary) -> _Saved:
         plan=findings.schema_used.plan,
         other_findings=findings[2:],
         counts=summary.counts.tolist(),
+        dependencies=summary.dependencies,
     )
 
 
@@ -202,6 +212,5 @@ def _restore(
     columns = {name: parse_type(kind) for name, kind in saved.types.items()}
     used = required_schema or ResolvedSchema(Schema(columns, frozenset(saved.lenient)), saved.plan)
     findings = Findings(SchemaStats(saved.stats), used, *saved.other_findings)
-    return PartSummary(
-        part, key, required_schema, findings, np.array(saved.counts, np.int64), part.node
-    )
+    counts = np.array(saved.counts, np.int64)
+    return PartSummary(part, key, required_schema, findings, counts, part.node, saved.dependencies)

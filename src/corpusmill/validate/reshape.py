@@ -1,4 +1,4 @@
-"""Give a source's rows the corpus's columns: `rename`, `convert`, `columns` and `set`, in turn."""
+"""Give a source's rows the corpus's columns: `rename`, `html`, `convert`, `columns` and `set`."""
 
 from collections.abc import Collection, Mapping
 
@@ -12,6 +12,7 @@ from corpusmill.ingest.formats.base import Parsed
 from corpusmill.ingest.sources.settings import Source
 from corpusmill.manifest import PROVENANCE
 from corpusmill.validate.convert import convert_rows
+from corpusmill.validate.html_column import extract_column
 
 
 def folded(name: str) -> str:
@@ -38,7 +39,7 @@ def reshape(parsed: Parsed, source: Source, named: Collection[str]) -> frozenset
     """
     # Rows from another corpus's shards get their new `_file` and `_line`.
     _keep(parsed, _names(parsed) - set(PROVENANCE))
-    wanted = {*named, *(source.rename or ()), *(source.columns or ())}
+    wanted = {*named, *(source.rename or ()), *(source.columns or ()), *filter(None, [source.html])}
     spellings = {folded(name): name for name in sorted(wanted)}
     for name in sorted(_names(parsed) - wanted):
         if (usual := spellings.get(folded(name))) and not len(_with_both(parsed, name, usual)):
@@ -46,6 +47,8 @@ def reshape(parsed: Parsed, source: Source, named: Collection[str]) -> frozenset
     seen = _names(parsed)
     if source.rename:
         _rename(parsed, source.rename)
+    if source.html:
+        extract_column(parsed, source.html, source.page_extractor)
     if source.convert:
         convert_rows(parsed, source.convert)
     seen |= _names(parsed)

@@ -75,7 +75,7 @@ def parse_part(
     known_types = by_path(given.schema.columns) if given else rules.declared
     source = rules.sources[part.source]
     pieces = part.pieces(scratch)
-    parsed = pieces[0].format.parse(pieces, as_in_files(known_types, source))
+    parsed = pieces[0].format.read(pieces, as_in_files(known_types, source), source.page_extractor)
     column_names = reshape(parsed, source, rules.named)
     stats = _take_census(parsed, rules, part)
 

@@ -36,7 +36,12 @@ def check_names(parts: list[PartSummary], rules: ValidationRules, columns: list[
     for name, source in rules.sources.items():
         own_parts = (summary for summary in parts if summary.source == name)
         seen = frozenset().union(*(summary.findings.column_names for summary in own_parts))
-        for setting, wanted in (("rename", source.rename), ("columns", source.columns)):
+        html = [source.html] if source.html else None
+        for setting, wanted in (
+            ("rename", source.rename),
+            ("html", html),
+            ("columns", source.columns),
+        ):
             for column in wanted or ():
                 if seen and column not in seen and column not in (source.set or ()):
                     raise UsageError(

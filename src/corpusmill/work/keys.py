@@ -25,16 +25,17 @@ class Code(NamedTuple):
     libraries: tuple[str, ...]
 
 
+_PARSERS = ("python-calamine", "fastwarc", "turbohtml")
 SHARED = Code(("core", "manifest", "work"), ("pyarrow", "regex"))
 STAGES: dict[Kind, Code] = {
     "inputs": Code(("ingest",), ("python-calamine",)),
-    "validate": Code(("ingest", "validate", "dedup"), ("python-calamine",)),
+    "validate": Code(("ingest", "validate", "dedup"), _PARSERS),
     "curate": Code(("curate", "dedup"), ()),
     "dedup": Code(("dedup",), ()),
     "shards": Code(("write", "curate"), ("tokenizers", "jinja2")),
     "build": Code(
         ("ingest", "validate", "curate", "dedup", "write", "recipe", "tasks", "flows"),
-        ("python-calamine", "duckdb", "tokenizers", "jinja2"),
+        (*_PARSERS, "duckdb", "tokenizers", "jinja2"),
     ),
 }
 
@@ -58,9 +59,10 @@ def code_version(kind: Kind) -> str:
 
 @cache
 def package_digest(package: str) -> str:
-    """A hash of the source files of one of this project's packages or modules."""
+    """A hash of the source files and models of one of this project's packages or modules."""
     root = Path(__file__).parents[1]
-    files = sorted([*root.glob(f"{package}.py"), *(root / package).rglob("*.py")])
+    below = (file for kind in ("*.py", "*.npz") for file in (root / package).rglob(kind))
+    files = sorted([*root.glob(f"{package}.py"), *below])
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -12,9 +12,19 @@ from corpusmill.manifest import Counts, Manifest, SourceEntry
 
 Table = dict[str, Any]
 
-_SELECTING = ("dataset", "members", "split", "format", "unit", "languages", "aligned")
+_SELECTING = (
+    "dataset",
+    "members",
+    "split",
+    "format",
+    "unit",
+    "languages",
+    "aligned",
+    "first",
+    "sample",
+)
 """With other values for these keys, a source is another one."""
-_PARSING = ("encoding", "delimiter", "quoting", "header")
+_PARSING = ("encoding", "delimiter", "quoting", "header", "html", "extractor")
 _SHAPING = ("rename", "convert", "columns", "set", *_PARSING)
 """The keys of a source that say which columns it has."""
 
@@ -65,6 +75,8 @@ def _differ(old: Table, new: Table, *keys: str) -> bool:
 
 
 def _label(settings: Table) -> str:
+    if "block_list" in settings:
+        return str(settings.get("name", "block_list"))
     """How the reasons of a filter's rows begin."""
     keys = ("name", "where", "python", "rules")
     return next((str(settings[key]) for key in keys if key in settings), "language")

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from corpusmill.core.arrays import FieldPath, Indices, as_array, list_offsets, valid_mask
 from corpusmill.core.schema.infer import Schema
 from corpusmill.core.schema.isolate import isolate
-from corpusmill.core.schema.json_fields import without_padding
+from corpusmill.core.schema.json_fields import has_json, without_padding
 from corpusmill.core.schema.stats import path_name
 from corpusmill.core.schema.tool_data import is_tool_path
 from corpusmill.core.schema.types import (
@@ -91,7 +91,7 @@ def conform(array: pa.Array, target: Target) -> pa.Array:
     Values that do not fit are reported and become null.
     """
     if array.type == target.type:
-        return array
+        return array.cast(stored(array.type)) if has_json(array.type) else array
     if array.null_count == len(array):
         return pa.nulls(len(array), stored(target.type))
     if target.type == JSON:

@@ -3,11 +3,15 @@
 import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpusmill.core.arrays import FieldPath, as_array
 from corpusmill.core.schema.infer import Declared, by_path
+from corpusmill.core.schema.tool_data import is_tool_path
 from corpusmill.core.schema.types import JSON, STRING
 from corpusmill.curate.step import Batch
 
@@ -32,6 +36,8 @@ def rewrite_strings(batch: Batch, names: Iterable[str], rewrite: Rewrite) -> dic
 def _rewritten(array: pa.Array, rewrite: Rewrite, path: FieldPath, types: Declared) -> pa.Array:
     kind = array.type
     if kind == STRING:
+        if is_tool_path(path):
+            return _rewritten_nested(array, rewrite)
         return _rewritten_json(array, rewrite) if types.get(path) == JSON else rewrite(array)
     if not kind.num_fields:
         return array
@@ -46,6 +52,23 @@ def _rewritten(array: pa.Array, rewrite: Rewrite, path: FieldPath, types: Declar
     children = (array.keys, array.items) if pa.types.is_map(kind) else (array.values,)
     changed = (_rewritten(child, rewrite, (*path, None), types) for child in children)
     return type(array).from_arrays(array.offsets, *changed, type=kind, mask=nulls)
+
+
+def _rewritten_nested(texts: pa.Array, rewrite: Rewrite) -> pa.Array:
+    """For tool calls, whose JSON often has the arguments as more JSON inside a string."""
+    is_json = pa.array(map(_is_json, texts.to_pylist()), pa.bool_())
+    if not is_json.true_count:
+        return rewrite(texts)
+    inner = _rewritten_json(texts.filter(is_json), partial(_rewritten_nested, rewrite=rewrite))
+    return pc.replace_with_mask(rewrite(pc.if_else(is_json, "", texts)), is_json, inner)
+
+
+def _is_json(text: str | None) -> bool:
+    if text and text.lstrip().startswith(("{", "[", '"')):
+        with suppress(ValueError, RecursionError):
+            json.loads(text)
+            return True
+    return False
 
 
 def _rewritten_json(texts: pa.Array, rewrite: Rewrite) -> pa.Array:

@@ -10,6 +10,7 @@ from corpusmill.curate.filters.base import Filter
 _CLASSES = {
     "where": "where:Where",
     "keep_languages": "language:Language",
+    "block_list": "block_list:BlockList",
     "python": "function:Function",
     "gopher_quality": "gopher_quality:GopherQuality",
     "gopher_repetition": "gopher_repetition:GopherRepetition",

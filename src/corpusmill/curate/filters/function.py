@@ -7,11 +7,10 @@ from pydantic import ByteSize, Field, PositiveFloat, PrivateAttr, computed_field
 
 from corpusmill.core.arrays import as_array
 from corpusmill.core.resources import Resources
-from corpusmill.curate.dependencies import Dependencies
 from corpusmill.curate.filters.base import Filter, Verdict
 from corpusmill.curate.step import StepError
-from corpusmill.curate.user_code import UserCode
-from corpusmill.errors import UsageError
+from corpusmill.work.dependencies import Dependencies
+from corpusmill.work.user_code import UserCode
 
 
 class Function(Filter):
@@ -52,18 +51,7 @@ class Function(Filter):
 
     def load(self, path: Path) -> None:
         """Read and run the file, which lies at this path."""
-        try:
-            self._code = UserCode.read(path)
-        except OSError as error:
-            raise UsageError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
-        except (SyntaxError, ValueError) as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise UsageError(f"Cannot load {self.python}: {cause}.") from error
-        try:
-            self._code.function(self.python.rpartition(":")[2])
-        except Exception as error:
-            cause = self._code.describe(error)
-            raise UsageError(f"Cannot load {self.python}: {cause}.") from error
+        self._code = UserCode.load(path, self.python)
 
     def judge(self, rows: pa.Table) -> Verdict:
         """Call the function."""

@@ -5,24 +5,27 @@ hashes are part of the stored format.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.core.arrays import FieldPath, Hashes, Indices, Mask, valid_mask, walk_fields
+from corpusmill.core.arrays import FieldPath, Hashes, Indices, valid_mask, walk_fields
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.takedown.settings import Entry
-from corpusmill.curate.text import hash_texts, matching
-
-_URL = r"(?is)^\s*(?:https?://)?(?:www\.)?(?P<host>[^/?#\s]*)(?P<rest>[^#]*?)/*\s*(?:#.*)?$"
-_DEFAULT_PORT = r"^(\s*(?:\w+://)?[^/?#]*):(?:80|443)([/?#]|$)"
-_HOST = r"^\s*(?:(?:\w+:)?//)?(?:[^/?#\s]*@)?(?P<host>[^/?#\s:]*?)\.?(?:[/?#\s:]|$)"
+from corpusmill.curate.text import hash_texts
+from corpusmill.curate.urls import (
+    canonical,
+    decoded,
+    domains_of,
+    hosts,
+    joined,
+    may_be_encoded,
+    other_spelling,
+)
 
 
 class RowHashes(NamedTuple):
@@ -82,10 +85,10 @@ def names_in(table: pa.Table, columns: frozenset[str] = frozenset()) -> RowHashe
             found.append(RowHashes(rows, hash_texts(texts)))
         if is_url:
             found.append(RowHashes(rows, hash_urls(texts)))
-            found += _domains(rows, texts)
-            if (is_encoded := _may_be_encoded(texts)).any():
+            found += (RowHashes(some, _tagged("domain", d)) for some, d in domains_of(rows, texts))
+            if (is_encoded := may_be_encoded(texts)).any():
                 found.append(
-                    RowHashes(rows[is_encoded], hash_urls(_decoded(texts.filter(is_encoded))))
+                    RowHashes(rows[is_encoded], hash_urls(decoded(texts.filter(is_encoded))))
                 )
         if column in columns:
             found.append(RowHashes(rows, _tagged(f"value {column}", texts)))
@@ -94,49 +97,12 @@ def names_in(table: pa.Table, columns: frozenset[str] = frozenset()) -> RowHashe
 
 def hash_urls(urls: pa.Array) -> Hashes:
     """The scheme, www., the host's letter case, a last slash and a fragment do not count."""
-    return ~hash_texts(_canonical(urls))
-
-
-def _joined(*texts: pa.Array | str) -> pa.Array:
-    scalars = (pa.scalar(each, STRING) if isinstance(each, str) else each for each in (*texts, ""))
-    return pc.binary_join_element_wise(*scalars)
-
-
-def _canonical(urls: pa.Array) -> pa.Array:
-    host, rest = pc.extract_regex(urls, _URL).flatten()
-    return _joined(pc.utf8_lower(host), rest).fill_null("")
-
-
-def _may_be_encoded(urls: pa.Array) -> Mask:
-    return matching(urls, f"%|{_DEFAULT_PORT}")
-
-
-def _decoded(urls: pa.Array) -> pa.Array:
-    """The URLs without percent-encoding or a default port."""
-    is_encoded = _may_be_encoded(urls)
-    bare = pc.replace_substring_regex(urls.filter(is_encoded), _DEFAULT_PORT, r"\1\2")
-    return pc.replace_with_mask(urls, is_encoded, pa.array(map(unquote, bare.to_pylist()), STRING))
+    return ~hash_texts(canonical(urls))
 
 
 def _tagged(tag: str, texts: pa.Array) -> Hashes:
     """Hashes that differ from those of the same texts as another kind of name."""
-    return hash_texts(_joined(f"{tag}\0", texts))
-
-
-def _hosts(urls: pa.Array) -> pa.Array:
-    """In lower case, without www., a user or a port."""
-    (hosts,) = pc.extract_regex(pc.utf8_lower(urls), _HOST).flatten()
-    return pc.replace_substring_regex(hosts.fill_null(""), r"^www\.", "")
-
-
-def _domains(rows: Indices, urls: pa.Array) -> Iterator[RowHashes]:
-    """Each URL's host with www. before it, then every domain that this lies in."""
-    domains = _joined("www.", _hosts(urls))
-    while len(rows):
-        yield RowHashes(rows, _tagged("domain", domains))
-        has_parent = pc.match_substring(domains, ".").to_numpy(zero_copy_only=False)
-        rows = rows[has_parent]
-        domains = pc.replace_substring_regex(domains.filter(has_parent), r"^[^.]*\.(.*)", r"\1")
+    return hash_texts(joined(f"{tag}\0", texts))
 
 
 @dataclass(frozen=True)
@@ -159,18 +125,16 @@ class Entries:
 
         # Without a path, a prefix ends with its host.
         ends_folder = pc.match_substring_regex(texts, r"/$|^(\w+://)?[^/?]*$")
-        prefixes = _joined(
-            _canonical(_decoded(texts)), pc.if_else(ends_folder, "/", "").cast(STRING)
-        )
-        tags = pc.coalesce(_joined("value ", columns), pa.array(kinds, STRING))
-        names = hash_texts(_joined(tags, "\0", pc.if_else(is_prefix, prefixes, texts)))
+        prefixes = joined(canonical(decoded(texts)), pc.if_else(ends_folder, "/", "").cast(STRING))
+        tags = pc.coalesce(joined("value ", columns), pa.array(kinds, STRING))
+        names = hash_texts(joined(tags, "\0", pc.if_else(is_prefix, prefixes, texts)))
         as_id, as_url = hash_texts(texts), hash_urls(texts)
         like_url = pc.match_substring_regex(texts, "[./]").to_numpy(zero_copy_only=False)
         names = np.where(is_name, np.where(like_url, as_url, as_id), names)
         main = {
             "entry": names,
             "name": names,
-            "probe": np.where(is_prefix, _tagged("domain", _hosts(texts)), names),
+            "probe": np.where(is_prefix, _tagged("domain", hosts(texts)), names),
             "column": columns,
             "length": np.where(is_prefix, pc.utf8_length(prefixes).to_numpy(), 0),
         }
@@ -178,12 +142,12 @@ class Entries:
         # An id may be listed as a URL or the reverse, and a domain in Unicode or in Punycode.
         is_domain = kinds == "domain"
         others = np.where(like_url, as_id, as_url)
-        respelt = pa.array(map(_other_spelling, texts.filter(is_domain).to_pylist()), STRING)
+        respelt = pa.array(map(other_spelling, texts.filter(is_domain).to_pylist()), STRING)
         others[is_domain] = _tagged("domain", respelt)
         second = pa.table(main | {"name": others, "probe": others}).filter(is_name | is_domain)
-        decoded = hash_urls(_decoded(texts))
-        third = pa.table(main | {"name": decoded, "probe": decoded})
-        third = third.filter(is_name & (decoded != as_url))
+        plain = hash_urls(decoded(texts))
+        third = pa.table(main | {"name": plain, "probe": plain})
+        third = third.filter(is_name & (plain != as_url))
         return cls(pa.concat_tables([pa.table(main), second, third]).combine_chunks())
 
     @cached_property
@@ -213,16 +177,8 @@ class Entries:
         rows = np.unique(names.rows[np.isin(names.hashes, listed["probe"].to_numpy())])
         for path, _, array, _ in walk_fields(table) if len(rows) else ():
             if is_url_field(path, array.type):
-                urls = _joined(_canonical(_decoded(array.take(rows))), "/")
+                urls = joined(canonical(decoded(array.take(rows))), "/")
                 for length in listed["length"].unique().to_pylist():
                     yield RowHashes(
                         rows, _tagged("prefix", pc.utf8_slice_codeunits(urls, 0, length))
                     )
-
-
-def _other_spelling(domain: str) -> str:
-    with suppress(UnicodeError):
-        return (
-            domain.encode().decode("idna") if domain.isascii() else domain.encode("idna").decode()
-        )
-    return domain

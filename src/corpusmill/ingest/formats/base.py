@@ -15,6 +15,8 @@ from corpusmill.core.settings import Names, Settings
 from corpusmill.core.splits import Split
 from corpusmill.errors import DataError
 from corpusmill.ingest.formats.spans import Span, Spool
+from corpusmill.ingest.html.extractor import Extractor
+from corpusmill.ingest.html.pages import Pages
 
 PART_BYTES = 32 << 20
 MAX_ROW_BYTES = 128 << 20
@@ -27,6 +29,7 @@ class ReadOptions(Settings):
     quoting: bool | None = None
     header: PositiveInt | list[str] | None = None
     """The header's line, or the columns' names for files that have none."""
+    encoding: str | None = None
     unit: Literal["line", "file"] | None = None
     """What makes a row of plain text."""
     split: Split | None = None
@@ -50,7 +53,7 @@ class Piece(NamedTuple):
     layout: Hashable = None
     """What the format needs to parse it, such as a header. A part's pieces all have the same."""
     rows: tuple[int, ...] = ()
-    """Which blocks of rows it covers, in a format that cannot be cut by bytes."""
+    """What it covers, if it needs all of its file: blocks of rows, or a range of bytes."""
 
     def within(self, start: int, stop: int | None, line: int | None) -> "Piece":
         """A smaller piece, by offsets from its start. `line` is the number of its first line."""
@@ -85,6 +88,22 @@ class Parsed:
     by_file: bool = False
     """Whether a file is no more than one row, so that one bad file is no worse than one bad row."""
 
+    @classmethod
+    def of_pages(
+        cls, pages: Pages, columns: tuple[str, ...], lines: Indices, *, by_file: bool = False
+    ) -> "Parsed":
+        """The rows that some pages have become."""
+        tables = [pages.table(columns)]
+        return cls(
+            lines,
+            lambda n: pages.raws.get(n, b""),
+            tables,
+            {},
+            pages.rejects,
+            pages.filtered,
+            by_file,
+        )
+
     def add(self, offsets: Indices, table: pa.Table, keep: Mask) -> None:
         """Add the rows of a table that `keep` marks."""
         self.tables.append((offsets, table) if keep.all() else (offsets[keep], table.filter(keep)))
@@ -112,7 +131,7 @@ class Format:
     suffixes: tuple[str, ...]
     cut: Callable[[Piece, ReadOptions, Spool], Iterable[Piece]]
     """Cut a whole file into pieces of about PART_BYTES, by its content alone."""
-    parse: Callable[[list[Piece], Declared], Parsed]
+    parse: Callable[[list[Piece], Declared], Parsed] | None = None
     """Types that are already known may guide the parser. It need not apply them."""
     is_text: bool = True
     """Whether `encoding` applies."""
@@ -120,3 +139,14 @@ class Format:
     """The schema that its rows have, where the data alone might not show it."""
     recut: Callable[[Piece, int], Iterable[Piece]] | None = None
     """Cut a piece into smaller ones of about this many bytes."""
+    parse_pages: Callable[[list[Piece], Extractor], Parsed] | None = None
+    """In place of `parse`, for a format of web pages."""
+    reads_compressed: Callable[[Span, str], bool] | None = None
+    """Whether it takes a compressed file of this name as it is."""
+
+    def read(self, pieces: list[Piece], known: Declared, extractor: Extractor) -> Parsed:
+        """Parse some pieces."""
+        if self.parse_pages:
+            return self.parse_pages(pieces, extractor)
+        assert self.parse
+        return self.parse(pieces, known)

@@ -113,7 +113,8 @@ def _partial_path(folder: Path, shown: str) -> Iterator[Path]:
 def _fetch(info: FileInfo, partial_file: PartialFile, copy: Path) -> None:
     """Complete the partial file, make it a whole copy in the cache, and pin that as `copy`."""
     remote = remote_of(info)
-    retrying(info.location, lambda: remote.complete(info, partial_file), partial_file.size)
+    attempt = partial(remote.complete, info, partial_file)
+    retrying(info.location, attempt, partial_file.size, is_crawl=info.is_crawl)
     partial_file.check()
     folder = partial_file.path.parent
     for (_, replaced), (successor_arrived, _) in pairwise(_versions(folder)):
@@ -124,6 +125,7 @@ def _fetch(info: FileInfo, partial_file: PartialFile, copy: Path) -> None:
     whole = folder / (_versioned_name(info) or partial_file.sha256() + WHOLE)
     partial_file.path.touch()
     pin(partial_file.path, copy)
-    partial_file.path.replace(whole)
+    if info.is_cached:
+        partial_file.path.replace(whole)
     partial_file.discard()
     log.info("Downloaded %s, %s MB.", redacted(info.location), f"{copy.stat().st_size / 1e6:,.1f}")

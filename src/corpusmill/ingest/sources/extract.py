@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from corpusmill.errors import DataError
 from corpusmill.ingest.formats.spans import Span, Spool
+from corpusmill.ingest.layouts import FORMATS, format_of
 from corpusmill.ingest.sources.archives import ARCHIVES, BROKEN, Member, archive_kind
 from corpusmill.ingest.sources.compression import CODECS, DAMAGE, strip_codec
 from corpusmill.ingest.sources.corpora import SKIP_REASON, corpora_among, refuse_stray_file
@@ -38,7 +39,7 @@ class Unpacker:
         """Yield the name and the bytes of each plain file inside. Others are noted in `skipped`."""
         plain, codec = strip_codec(name)
         try:
-            if codec:
+            if codec and not self._is_read_compressed(name, span):
                 if not span.size:
                     raise EOFError("it is empty, which no compressed file is")
                 with span.open() as raw:
@@ -54,6 +55,12 @@ class Unpacker:
                 f"Cannot unpack {name}: {str(error).rstrip('.')}. It is cut off, damaged, or not "
                 "what its suffix says."
             ) from error
+
+    def _is_read_compressed(self, name: str, span: Span) -> bool:
+        plain, _ = strip_codec(name)
+        kind = FORMATS.get(self._source.format or format_of(plain) or "")
+        check = kind and not archive_kind(plain) and kind.reads_compressed
+        return bool(check and name.lower().endswith((".gz", ".zst")) and check(span, name))
 
     def _members_of(
         self, archive: str, members: Iterable[Member], depth: int

@@ -7,12 +7,20 @@ from corpusmill.errors import DataError, UsageError
 from corpusmill.ingest.datasets import DATASETS
 from corpusmill.ingest.layouts import FORMAT_OF_SUFFIX
 from corpusmill.ingest.sources.corpora import ADVICE, SKIP_REASON
+from corpusmill.ingest.sources.crawls import list_crawl
 from corpusmill.ingest.sources.filelists import follow_file_lists
 from corpusmill.ingest.sources.listing import Listing
 from corpusmill.ingest.sources.local import list_local
 from corpusmill.ingest.sources.remote import remote_for
 from corpusmill.ingest.sources.settings import Source
-from corpusmill.ingest.sources.urls import is_url, is_web, join_url, last_name, redacted
+from corpusmill.ingest.sources.urls import (
+    is_crawl_list,
+    is_url,
+    is_web,
+    join_url,
+    last_name,
+    redacted,
+)
 
 SKIPS_SHOWN = 10
 
@@ -49,6 +57,8 @@ def _list(source: Source, location: str, corpus: str) -> Listing:
 
 def _list_path(source: Source, corpus: str) -> Listing:
     location = source.path or ""
+    if is_crawl_list(location):
+        return list_crawl(source, lambda address: _list(source, address, corpus))
     if source.mirror and is_web(location):
         location = join_url(source.mirror, redacted(location).rpartition("/")[2])
     listing = _list(source, location, corpus)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from corpusmill.ingest.formats.base import PART_BYTES
 from corpusmill.ingest.layouts import format_of
 from corpusmill.ingest.sources.archives import archive_kind
 from corpusmill.ingest.sources.compression import strip_codec
@@ -33,6 +34,10 @@ class FileInfo(NamedTuple):
     """Algorithms, and the digests that they must give."""
     hub_path: str | None = None
     """For a file of the Hugging Face Hub: what it is in any commit."""
+    is_crawl: bool = False
+    """Whether a crawl's list names it, so that its server is waited for with great patience."""
+    is_cached: bool = True
+    """Whether its download stays in the cache once the build has read it."""
 
     @property
     def version(self) -> str | None:
@@ -58,6 +63,8 @@ class Listing:
     name: str = ""
     prefix: str = ""
     """What tells its files from those of other sources in `_file`."""
+    usual_size: int = PART_BYTES
+    """What to assume of a file whose size is not known."""
 
     def add(self, name: str, info: FileInfo) -> None:
         """Add a file, or note why it is skipped."""

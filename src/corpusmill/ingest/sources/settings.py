@@ -3,23 +3,34 @@
 import codecs
 import re
 from collections.abc import Collection
+from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationInfo, field_serializer, field_validator, model_validator
+from pydantic import (
+    Field,
+    PositiveInt,
+    PrivateAttr,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from corpusmill.core.chat import Shape
 from corpusmill.core.settings import Names
 from corpusmill.core.splits import SPLITS, Split, split_named
 from corpusmill.ingest.datasets import DATASETS
 from corpusmill.ingest.formats.base import ReadOptions
+from corpusmill.ingest.html.extractor import Extractor
 from corpusmill.ingest.layouts import FORMATS
 from corpusmill.ingest.sources.names import matches_anywhere
-from corpusmill.ingest.sources.urls import redacted
+from corpusmill.ingest.sources.urls import is_crawl_list, redacted
+from corpusmill.work.user_code import UserCode
 
 OnBadFile = Literal["fail", "skip"]
 
 _DIGITS = {"sha256": 64, "md5": 32}
-_FORMAT_SYNONYMS = {"json": "jsonl", "ndjson": "jsonl", "txt": "text"}
+_FORMAT_SYNONYMS = {"json": "jsonl", "ndjson": "jsonl", "txt": "text", "htm": "html"}
 
 
 def _among(name: str, known: Collection[str], what: str) -> str:
@@ -39,16 +50,34 @@ class Source(ReadOptions):
     md5: str | dict[str, str] | Literal[False] | None = None
     exclude: Names | None = None
     format: str | None = None
-    encoding: str | None = None
+    first: PositiveInt | None = None
+    sample: PositiveInt | None = None
+    """How many of the files in a crawl's list are read."""
+    html: str | None = None
+    extractor: str | None = Field(None, pattern=r"^.+\.py:\w+$")
     rename: dict[str, str] | None = None
     convert: Shape | None = None
     columns: Names | None = None
     set: dict[str, str | bool | int | float] | None = None
     on_bad_file: OnBadFile | None = None
 
+    _extractor: Extractor = PrivateAttr(Extractor())
+
+    def load_extractor(self, path: Path) -> None:
+        """Read and run the file of its `extractor`, which lies at this path."""
+        function = (self.extractor or "").rpartition(":")[2]
+        self._extractor = Extractor(UserCode.load(path, self.extractor or ""), function)
+
+    @property
+    def page_extractor(self) -> Extractor:
+        """What gives its pages their text."""
+        return self._extractor
+
     def cache_key(self) -> str:
         """All the settings that decide what becomes of a file, wherever it was found."""
-        return self.model_dump_json(exclude={"path", "mirror", "sha256", "md5"})
+        own = self.model_dump_json(exclude={"path", "mirror", "sha256", "md5", "first", "sample"})
+        code = self._extractor.code
+        return f"{own} {code.path} {code.sha256}" if code else own
 
     def excludes(self, path: str) -> bool:
         """Whether `exclude` covers a file, a folder or an archive's member."""
@@ -103,6 +132,8 @@ class Source(ReadOptions):
     def _one_origin(self) -> "Source":
         if bool(self.path) == bool(self.dataset):
             raise ValueError("give it either a `path` or a `dataset`")
+        if (self.first or self.sample) and not is_crawl_list(self.path or ""):
+            raise ValueError("`first` and `sample` are for a crawl's list, such as warc.paths.gz")
         known = DATASETS[self.dataset].languages if self.dataset else ()
         if not known and (self.languages or self.aligned is not None):
             raise ValueError('`languages` and `aligned` are for datasets such as "xnli"')

@@ -62,7 +62,9 @@ def waves(listings: list[Listing], workers: Callable[[], int]) -> Iterator[Wave]
             plain, codec = strip_codec(name)
             # A plain file is read in place, and costs only page cache.
             growth = 8 if codec or archive_kind(plain) else 0.25
-            disk_bytes += (info.size or PART_BYTES) * growth
+            if format_of(plain) == "warc":  # it is not decompressed
+                growth = 1
+            disk_bytes += (info.size or listing.usual_size) * growth
             file_count += 1
     yield wave
 
@@ -72,7 +74,7 @@ def batches(listing: Listing, names: list[str]) -> Iterator[FileBatch]:
     some: list[str] = []
     held = 0
     for name in names:
-        size = listing.files[name].size or 0
+        size = listing.files[name].size or listing.files[name].is_crawl * listing.usual_size
         full = held + size > PART_BYTES // 4 or len(some) == BATCH_FILES
         if some and full and not listing.source.dataset:
             yield listing.batch(some)

@@ -4,6 +4,7 @@ import re
 from urllib.parse import unquote
 
 WEB = ("http://", "https://")
+COMMON_CRAWL = "https://data.commoncrawl.org/"
 
 
 def is_url(path: str) -> bool:
@@ -14,6 +15,11 @@ def is_url(path: str) -> bool:
 def is_web(path: str) -> bool:
     """Whether a location is an HTTP or HTTPS URL."""
     return path.lower().startswith(WEB)
+
+
+def is_crawl_list(location: str) -> bool:
+    """Whether a file is named as Common Crawl's lists of files are, such as `warc.paths.gz`."""
+    return last_name(location).lower().endswith((".paths", ".paths.gz"))
 
 
 def without_user(location: str) -> str:

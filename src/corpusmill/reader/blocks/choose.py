@@ -160,10 +160,11 @@ class Blocks:
     def _report(self, selections: list[_Selection], source: Source) -> None:
         """Refuse to lose rows unasked, and say how many are lost on request."""
         name = f"{source.corpus}@{source.version}"
+        limit = f"{self.seq_len:,}"
         rows = sum(len(each.sizes) for each in selections)
         if too_long := sum(int(each.is_too_long.sum()) for each in selections):
-            kind = "pairs" if self.form.pairs else "dialogues" if self.masked else "rows"
-            found = f"{too_long:,} of {rows:,} {kind} in {name} are longer than {self.seq_len:,}"
+            kind = "pairs" if self.form.pairs else "dialogues" if self.masked else "texts"
+            found = f"{too_long:,} {kind} of the {rows:,} rows in {name} are longer than {limit}"
             if not self.too_long:
                 longest = max(each.lengths[each.is_too_long].max(initial=0) for each in selections)
                 raise UsageError(
@@ -175,5 +176,5 @@ class Blocks:
         if useless := sum(int(each.has_no_target.sum()) for each in selections):
             log.warning(
                 "%s of %s rows in %s have nothing to learn in %s tokens, and are left out.",
-                *(f"{useless:,}", f"{rows:,}", name, f"{self.seq_len:,}"),
+                *(f"{useless:,}", f"{rows:,}", name, limit),
             )

@@ -24,7 +24,9 @@ from corpusmill.write.tokens.columns import TokenColumns
 from corpusmill.write.tokens.render import render_rows
 from corpusmill.write.tokens.tokenizer import Tokenizer
 
-NOTHING_TO_LEARN = "The row has nothing to learn: no answer, or only answers with a weight of 0."
+NOTHING_TO_LEARN = (
+    "The row has nothing to learn: no turn by `assistant`, or only with a weight of 0."
+)
 FEW_ROWS = 500
 """So few are rendered before another process could start."""
 

@@ -6,18 +6,18 @@ from typing import cast
 from corpusmill.errors import UsageError
 from corpusmill.ingest.sources.listing import FileInfo
 from corpusmill.ingest.sources.remote.base import Remote, retrying
-from corpusmill.ingest.sources.urls import redacted
+from corpusmill.ingest.sources.urls import is_crawl_list, redacted
 
 SMALL_BYTES = 16 << 20
 
 _MODULES = {"http": "web", "https": "web", "s3": "s3", "hf": "hub"}
 
 
-def read_small(url: str) -> bytes:
-    """Read a recipe from its URL, without the cache."""
+def read_small(url: str, what: str) -> bytes:
+    """Read a small file, such as "a recipe", from its URL and without the cache."""
     get = getattr(remote_for(url), "get", None)
     if get is None:
-        raise UsageError(f"Cannot read a recipe from {redacted(url)}. Use its https:// address.")
+        raise UsageError(f"Cannot read {what} from {redacted(url)}. Use its https:// address.")
 
     def attempt() -> bytes:
         data = b""
@@ -25,12 +25,11 @@ def read_small(url: str) -> bytes:
             for chunk in reply.chunks:
                 if len(data := data + chunk) > SMALL_BYTES:
                     raise UsageError(
-                        f"{redacted(url)} is over the limit of {SMALL_BYTES >> 20} MiB "
-                        "for a recipe."
+                        f"{redacted(url)} is over the limit of {SMALL_BYTES >> 20} MiB for {what}."
                     )
         return data
 
-    return retrying(url, attempt)
+    return retrying(url, attempt, is_crawl=is_crawl_list(url))
 
 
 def remote_of(info: FileInfo) -> Remote:

@@ -14,7 +14,12 @@ from corpusmill.errors import TRANSIENT_STATUSES, DataError
 from corpusmill.ingest.sources.compression import CHUNK, strip_codec
 from corpusmill.ingest.sources.listing import FileInfo, Listing
 from corpusmill.ingest.sources.partial_file import PartialFile
-from corpusmill.ingest.sources.remote.base import CUT_OFF_CAUSE, TransientError, retrying
+from corpusmill.ingest.sources.remote.base import (
+    CUT_OFF_CAUSE,
+    ForbiddenError,
+    TransientError,
+    retrying,
+)
 from corpusmill.ingest.sources.remote.stream import Reply, complete_from
 from corpusmill.ingest.sources.settings import Source
 from corpusmill.ingest.sources.urls import last_name, redacted
@@ -79,7 +84,8 @@ def get(info: FileInfo, offset: int, validator: str) -> Iterator[Reply]:
     with _request("GET", url, {}) as response:
         if (status := response.status_code) != 200:
             cause = f"HTTP {status} {response.reason}. {_ADVICE.get(status, '')}"
-            raise DataError(f"Cannot download {redacted(url)}: {cause}".strip())
+            kind = ForbiddenError if status == 403 else DataError
+            raise kind(f"Cannot download {redacted(url)}: {cause}".strip())
         yield _reply(url, response)
 
 
@@ -157,7 +163,7 @@ def transient_fault(status: int, headers: Mapping[str, str]) -> TransientError |
     wait = max(waits) + 1 if waits else 0.0
     with suppress(KeyError, urllib3.exceptions.InvalidHeader):
         wait = urllib3.Retry().parse_retry_after(headers["Retry-After"])
-    return TransientError(f"HTTP {status}", wait)
+    return TransientError(f"HTTP {status}", wait, status)
 
 
 def connection_fault(url: str, error: BaseException, ca_variable: str) -> Exception:

@@ -61,6 +61,10 @@ class Dependencies:
         """All that the code is known to depend on."""
         return dict(self._seen)
 
+    def add(self, seen: Digests) -> None:
+        """Note what the same code has read in another process."""
+        self._seen.update(seen)
+
     def are_current(self, recorded: Mapping[str, str]) -> bool:
         """Whether all that an earlier run read is as it was then."""
         return all(self._digest(name) == digest for name, digest in recorded.items())

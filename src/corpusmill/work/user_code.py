@@ -13,7 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from corpusmill.curate.dependencies import Dependencies
+from corpusmill.errors import UsageError
+from corpusmill.work.dependencies import Dependencies
 
 
 class UserCode:
@@ -36,11 +37,21 @@ class UserCode:
         return _on_this_node, (self.path, tuple(self._sources.items()), self._build)
 
     @classmethod
-    def read(cls, path: Path) -> "UserCode":
-        """Read a file and the modules beside it that it imports. Raises OSError or SyntaxError."""
+    def load(cls, path: Path, name: str) -> "UserCode":
+        """Read and run the file at a path, which a recipe's `FILE:FUNCTION` names."""
         sources: dict[str, bytes] = {}
-        _read_with_neighbours(path, sources)
-        return cls(path, sources, uuid.uuid4().hex)
+        try:
+            _read_with_neighbours(path, sources)
+        except OSError as error:
+            raise UsageError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+        except (SyntaxError, ValueError) as error:
+            raise UsageError(f"Cannot load {name}: {type(error).__name__}: {error}.") from error
+        code = cls(path, sources, uuid.uuid4().hex)
+        try:
+            code.function(name.rpartition(":")[2])
+        except Exception as error:
+            raise UsageError(f"Cannot load {name}: {code.describe(error)}.") from error
+        return code
 
     def function(self, name: str) -> Callable[..., Any]:
         """A function of the file. Raises whatever loading the file does."""
