@@ -1,4 +1,4 @@
-"""The flow `build-corpus`: download → validate → curate → deduplicate → shard → publish."""
+"""The flow `build-corpus`: download → validate → curate → dedup → select → shard → publish."""
 
 from corpusmill.flows.executors import Options, open_executor, open_part_store
 from corpusmill.ingest.sources.unpack import waves
@@ -13,6 +13,7 @@ from corpusmill.tasks.download import download
 from corpusmill.tasks.limits import check_limits
 from corpusmill.tasks.prepare import prepare
 from corpusmill.tasks.publish import Target, publish
+from corpusmill.tasks.select import add_columns, select
 from corpusmill.tasks.shard import shard
 from corpusmill.tasks.sources import find_unchanged, list_sources
 from corpusmill.tasks.takedown import take_down
@@ -41,6 +42,8 @@ def build_corpus(recipe: Recipe, options: Options) -> Manifest:
             run.call(check_limits, curated, recipe, store)
             removals = run.call(take_down, curated, prepared.takedown, corpus, store, cache)
             removals = run.call(deduplicate, curated, removals, recipe, store, cache)
+            removals = run.call(select, curated, removals, recipe, store)
+            curated = run.call(add_columns, curated, removals, store)
             draft = run.call(shard, recipe, listings, curated, removals, store, cache)
             target = Target(corpus, base_version, lease, options.accept_changes)
             return run.call(publish, recipe, listings, prepared, draft, target, cache)

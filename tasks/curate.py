@@ -8,9 +8,13 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from corpusmill.core.resources import Resources
+from corpusmill.core.schema.types import parse_type
 from corpusmill.curate.checks import check_columns
+from corpusmill.curate.columns.arrange import arrange
+from corpusmill.curate.columns.base import AddColumn
 from corpusmill.curate.curation import Curation, gather_part, gathered_key
 from corpusmill.curate.part import CuratedPart, curate_part
+from corpusmill.curate.scores import orphans_of
 from corpusmill.curate.step import CorpusStep, Step
 from corpusmill.curate.takedown.settings import Entry
 from corpusmill.dedup.partition import partitions
@@ -35,7 +39,7 @@ class CuratedCorpus(NamedTuple):
     @property
     def resources(self) -> Resources:
         """What a task needs that may have to curate a part again."""
-        return _resources_of(self.curation.steps)
+        return _resources_of([*self.curation.steps, *self.curation.late])
 
     def rejects_of(self, index: int, store: PartStore) -> pa.Table:
         """A part's rejects: `file`, `line`, `reason` and `raw`."""
@@ -58,25 +62,45 @@ def curate(
     cache: BuildCache,
 ) -> CuratedCorpus:
     """Edit and filter the rows, drop those that a takedown lists, and fingerprint the rest."""
+    curation, cache_keys = plan_curation(run, valid, steps, takedown, store, cache)
+    function = partial(curate_part, curation=curation, store=store, cache=cache)
+    resources = _resources_of(curation.steps)
+    parts = map_in_waves(run, function, valid.parts, store.scratch, resources, spread=True)
+    types = ({name: parse_type(kind) for name, kind in p.outcome.types.items()} for p in parts)
+    curation = replace(curation, types=curation.unified(map(pa.schema, types)))
+    kept = sum(part.kept_counts.sum() for part in parts)
+    if filtered := sum(part.filtered for part in parts):
+        log.info("Curated: %s rows kept, %s filtered.", f"{kept:,}", f"{filtered:,}")
+    return CuratedCorpus(valid, parts, curation, cache_keys | {part.cache_key for part in parts})
+
+
+def plan_curation(
+    run: Executor,
+    valid: ValidCorpus,
+    steps: Sequence[Step],
+    takedown: list[Entry],
+    store: PartStore,
+    cache: BuildCache,
+) -> tuple[Curation, frozenset[str]]:
+    """Fit the steps to the corpus, and put them in order. Also returns the cache keys used."""
     if any(part.accepted.any() for part in valid.parts):
         check_columns(steps, takedown, valid.schema)
     steps = [own for step in steps if (own := step.for_corpus(valid.schema))]
-    curation = Curation(steps, bool(takedown), valid.rules, valid.schema)
+    added = list(dict.fromkeys(name for step in steps for name in step.adds))
+    digests = [part.part.digest for part in valid.parts]
+    models = (step.model_key for step in steps if isinstance(step, AddColumn))
+    orphans = {model: orphans_of(model, digests, cache) for model in models if model}
+    steps, late = arrange(steps, valid.schema.schema.columns)
+    curation = Curation(
+        steps, bool(takedown), valid.rules, valid.schema, cache, late, added, orphans
+    )
     cache_keys = valid.cache_keys
     for position, step in enumerate(steps):
         if isinstance(step, CorpusStep):
             key, used = _gather_and_reduce(run, valid, curation, position, step, store, cache)
             curation = replace(curation, reduced={**curation.reduced, position: key})
             cache_keys |= used
-
-    function = partial(curate_part, curation=curation, store=store, cache=cache)
-    parts = map_in_waves(
-        run, function, valid.parts, store.scratch, _resources_of(steps), spread=True
-    )
-    kept = sum(part.kept_counts.sum() for part in parts)
-    if filtered := sum(part.filtered for part in parts):
-        log.info("Curated: %s rows kept, %s filtered.", f"{kept:,}", f"{filtered:,}")
-    return CuratedCorpus(valid, parts, curation, cache_keys | {part.cache_key for part in parts})
+    return curation, cache_keys
 
 
 def _gather_and_reduce(

@@ -6,7 +6,10 @@ from functools import partial
 from typing import Any
 
 from corpusmill.core.resources import Resources
+from corpusmill.curate.late import Request
 from corpusmill.curate.part import load_rows
+from corpusmill.curate.select import order_by, query_by_part
+from corpusmill.curate.sql import sort_keys
 from corpusmill.dedup.exact import HashName, emit_hashes, group_hashes
 from corpusmill.dedup.near import emit_bands, pair_candidates
 from corpusmill.dedup.partition import partitions
@@ -23,10 +26,11 @@ from corpusmill.dedup.verify import (
 from corpusmill.recipe.model import Recipe
 from corpusmill.tasks import Executor, stage
 from corpusmill.tasks.curate import CuratedCorpus
+from corpusmill.tasks.select import evaluate_parts
 from corpusmill.tasks.takedown import RemovalStages
 from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import PartStore
-from corpusmill.work.products import CANDIDATES, EXACT_DUPLICATES, Product
+from corpusmill.work.products import CANDIDATES, EXACT_DUPLICATES, RANKS, Product
 from corpusmill.work.removals import RemovedBy
 
 
@@ -41,6 +45,8 @@ def deduplicate(
 ) -> RemovalStages:
     """Add the duplicates and the leaks to the `removals` so far."""
     schema = curated.valid.schema
+    if prefer := recipe.dedup.prefer:
+        removals = _rank(run, curated, removals, prefer, store)
     own = [
         DedupPart(
             index=part.summary.index,
@@ -60,7 +66,10 @@ def deduplicate(
     has_carved = recipe.carve and (recipe.carve.dev or recipe.carve.test)
     stages = removals.stages
     for current in [RemovedBy.CARVED_DEDUP, RemovedBy.DEDUP] if has_carved else [RemovedBy.DEDUP]:
-        parts = [replace(part, stage=current, earlier=stages) for part in own + others]
+        parts = [
+            replace(part, stage=current, earlier=stages, is_ranked=bool(prefer))
+            for part in own + others
+        ]
         bundles = bundle_parts(parts, run.workers())
         exact = _find_exact(run, bundles, recipe.dedup.exact, store)
         near = _find_near(run, parts, bundles, exact, curated.resources, store, cache)
@@ -69,6 +78,23 @@ def deduplicate(
         stages += (current,)
         cache_keys.update(map(similarities_key, parts))
     return removals._replace(stages=stages, cache_keys=removals.cache_keys | cache_keys)
+
+
+def _rank(
+    run: Executor, curated: CuratedCorpus, removals: RemovalStages, prefer: str, store: PartStore
+) -> RemovalStages:
+    """Give each row its place in the order of `prefer`."""
+    keys = sort_keys(prefer, "ASC")
+    request = Request("[dedup] prefer", [key.expression for key in keys])
+    values, removals = evaluate_parts(run, curated, removals, request, store, only_train=False)
+    if any(each.rows for each in values):
+        rank = f"row_number() OVER (ORDER BY {order_by(keys)}) AS rank"
+        sql = f'SELECT "offset", {rank} FROM rows ORDER BY row_id'
+        for ranks, part in zip(
+            query_by_part(sql, values, request.name, store), curated.parts, strict=True
+        ):
+            store.put(RANKS, part.key, ranks)
+    return removals
 
 
 def _find_exact(
@@ -80,7 +106,10 @@ def _find_exact(
     found: list[BundledTable] = []
     for hash_name in hash_names:
         emit = partial(emit_hashes, hash_name=hash_name, found=found, store=store)
-        group = partial(group_hashes, leaks_only=hash_name == "leak" or not within_train)
+        leaks_only = hash_name == "leak" or not within_train
+        group = partial(
+            group_hashes, leaks_only=leaks_only, is_ranked=bundles[0].parts[0].is_ranked
+        )
         emitted = run.map(emit, bundles)
         found = [*found, _shuffle(run, bundles, emitted, group, EXACT_DUPLICATES, store)]
     return found
@@ -102,7 +131,8 @@ def _find_near(
     emitted = run.map(partial(emit_bands, threshold=threshold, found=exact, store=store), bundles)
     if not any(count for _, count in emitted):
         return None
-    candidates = _shuffle(run, bundles, emitted, pair_candidates, CANDIDATES, store)
+    pair = partial(pair_candidates, is_ranked=parts[0].is_ranked)
+    candidates = _shuffle(run, bundles, emitted, pair, CANDIDATES, store)
     shared: dict[str, Any] = {
         "parts": parts,
         "threshold": threshold,

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from corpusmill.core.row_ids import first_row_id
@@ -12,8 +13,10 @@ from corpusmill.core.schema.types import STRING
 from corpusmill.curate.decontaminate import index_benchmarks
 from corpusmill.curate.edits.mask import one_mask_per_source
 from corpusmill.curate.empty import DropEmpty
+from corpusmill.curate.late import with_late_columns
 from corpusmill.curate.part import load_rows
-from corpusmill.curate.step import Step
+from corpusmill.curate.sql import evaluate
+from corpusmill.curate.step import Step, StepError
 from corpusmill.curate.takedown.matches import put_entries
 from corpusmill.curate.takedown.names import Entries
 from corpusmill.curate.takedown.salvage import unescaped
@@ -28,7 +31,7 @@ from corpusmill.manifest import PROVENANCE
 from corpusmill.recipe.model import Recipe
 from corpusmill.store import Store
 from corpusmill.tasks import Executor, log, stage
-from corpusmill.tasks.curate import curate
+from corpusmill.tasks.curate import CuratedCorpus, curate
 from corpusmill.tasks.download import download
 from corpusmill.tasks.limits import check_later_columns
 from corpusmill.tasks.validate import (
@@ -44,6 +47,8 @@ from corpusmill.work.cache import BuildCache
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.products import FINGERPRINTS
 from corpusmill.write.tokens.dialogues import TokenizeDialogues
+
+TRIED_ROWS = 8
 
 
 class Prepared(NamedTuple):
@@ -64,20 +69,8 @@ def prepare(
     store: PartStore,
     cache: BuildCache,
 ) -> Prepared:
-    """Index the benchmarks and the takedown. On a large input, fail now for what a sample shows."""
-    sources = [listing.name for listing in listings]
-    rules = recipe.rules(sources)
-    steps = one_mask_per_source(recipe.steps, sources)
-    if recipe.decontaminate:
-        files = (_benchmark_rows(run, each, store) for each in recipe.references.benchmarks)
-        tables = chain(*files, recipe.references.corpus_rows())
-        steps.append(index_benchmarks(tables, recipe.decontaminate.tokens, store))
-    if recipe.tokenizer:
-        steps.append(TokenizeDialogues(tokenizer=recipe.tokenizer))
-    takedown = recipe.takedown.entries() if recipe.takedown else []
-    if takedown:
-        put_entries(Entries.of(takedown), store)
-    prepared = Prepared(rules, steps, takedown, frozenset(map(inputs_key, listings)))
+    """Compile the recipe. On a large input, fail now for what a sample shows."""
+    prepared = compile_recipe(run, recipe, listings, store)
     if not sample.is_large(listings):
         return prepared
 
@@ -91,6 +84,28 @@ def prepare(
         except UsageError as error:
             raise UsageError(f"{error}\n{sample.ONLY_A_SAMPLE}") from error
     return prepared._replace(cache_keys=prepared.cache_keys | used)
+
+
+def compile_recipe(
+    run: Executor, recipe: Recipe, listings: list[Listing], store: PartStore
+) -> Prepared:
+    """Make the rules and the steps, and index the benchmarks and the takedown."""
+    if run.is_cluster:
+        models = (file for column in recipe.added or () for file in column.local_files())
+        run.map_io(partial(store.scratch.share_file), models)
+    sources = [listing.name for listing in listings]
+    rules = recipe.rules(sources)
+    steps = one_mask_per_source(recipe.steps, sources)
+    if recipe.decontaminate:
+        files = (_benchmark_rows(run, each, store) for each in recipe.references.benchmarks)
+        tables = chain(*files, recipe.references.corpus_rows())
+        steps.append(index_benchmarks(tables, recipe.decontaminate.tokens, store))
+    if recipe.tokenizer:
+        steps.append(TokenizeDialogues(tokenizer=recipe.tokenizer))
+    takedown = recipe.takedown.entries() if recipe.takedown else []
+    if takedown:
+        put_entries(Entries.of(takedown), store)
+    return Prepared(rules, steps, takedown, frozenset(map(inputs_key, listings)))
 
 
 def _try_on(
@@ -118,7 +133,23 @@ def _try_on(
     curated.check_reject_rates(strict, max_rate, store)
     if any(part.accepted.any() for part in valid.parts):
         check_later_columns(curated, recipe)
+    _try_late_steps(curated, recipe, store)
     return curated.cache_keys
+
+
+def _try_late_steps(curated: CuratedCorpus, recipe: Recipe, store: PartStore) -> None:
+    """Compute the late columns, `prefer` and `[select]` for the first few rows."""
+    curation = curated.curation
+    part = next((part for part in curated.parts if part.kept_counts.any()), None)
+    if not part or not (curation.late or recipe.orders):
+        return
+    wanted = np.arange(part.kept_counts.sum()) < TRIED_ROWS
+    batch = with_late_columns(part, curation.late, wanted, curation, store)
+    for setting, expressions in recipe.orders.items():
+        try:
+            evaluate(batch.padded(batch.schema.columns), expressions)
+        except StepError as error:
+            raise UsageError(f"{setting} failed: {error}.") from error
 
 
 def _benchmark_rows(run: Executor, listing: Listing, store: PartStore) -> Iterator[pa.Table]:

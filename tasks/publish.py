@@ -77,4 +77,4 @@ def _is_current(recipe: Recipe, inputs: str | None, draft: Draft) -> bool:
     recipe = recipe.reloaded()
     listings = find_files(recipe.sources, recipe.corpus)
     is_same = bool(inputs) and inputs == inputs_digest(recipe, listings)
-    return is_same and are_current(recipe, listings, draft.dependencies)
+    return is_same and are_current(draft.dependencies)

@@ -8,13 +8,14 @@ from corpusmill.dedup.plan import describe
 from corpusmill.ingest.sources.listing import Listing
 from corpusmill.manifest import Counts, DedupEntry, Manifest
 from corpusmill.recipe.model import Recipe
-from corpusmill.recipe.unchanged import DependenciesBySource, dependencies_of
+from corpusmill.recipe.unchanged import dependencies_of
 from corpusmill.store import open_store
 from corpusmill.tasks import Executor, map_in_waves, stage
 from corpusmill.tasks.curate import CuratedCorpus
 from corpusmill.tasks.takedown import RemovalStages
 from corpusmill.validate.resolve import CorpusSchema
 from corpusmill.work.cache import BuildCache
+from corpusmill.work.dependencies import Digests
 from corpusmill.work.part_store import PartStore
 from corpusmill.work.removals import RemovedBy
 from corpusmill.write.manifest import source_entry, split_entries
@@ -25,7 +26,7 @@ class Draft(NamedTuple):
     """A version whose files are all in the store. Only its manifest is not."""
 
     manifest: Manifest
-    dependencies: DependenciesBySource
+    dependencies: Digests
     cache_keys: frozenset[str]
 
 
@@ -72,13 +73,14 @@ def shard(
         excerpts=[part.excerpts for part in parts if part.excerpts],
         dedup=dedup,
         takedown=removals.takedown_record,
+        cutoffs=dict(removals.cutoffs),
         sources=sources,
         recipe=recipe.resolved(),
         tokens=tokens.describe() if tokens else None,
         work=recipe.work and recipe.work_location,
     )
     cache_keys = curated.cache_keys | removals.cache_keys | {part.cache_key for part in parts}
-    return Draft(manifest, dependencies_of(curated.parts), cache_keys)
+    return Draft(manifest, {**removals.dependencies, **dependencies_of(curated.parts)}, cache_keys)
 
 
 def _dedup_entries(

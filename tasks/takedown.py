@@ -1,5 +1,6 @@
 """Take down the copies of listed rows, and write the record of what is down."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -28,6 +29,9 @@ class RemovalStages(NamedTuple):
     stages: tuple[RemovedBy, ...] = ()
     takedown_record: DataFile | None = None
     cache_keys: frozenset[str] = frozenset()
+    dependencies: Mapping[str, str] = {}
+    """What users' code has read for them."""
+    cutoffs: Mapping[str, float] = {}
 
 
 @stage()

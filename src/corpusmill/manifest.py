@@ -52,6 +52,10 @@ class TokensEntry(File):
     pairs: bool = False
     """Whether the rows are preference pairs, with ids and a mask for each side."""
     chat_template: str | None
+    tool_template: str | None = None
+    special_tokens: dict[str, str] = {}
+    adds_bos: bool = False
+    """With these, a corpus that is built on this one tokenizes as it did."""
 
     @property
     def columns(self) -> list[str]:
@@ -147,6 +151,8 @@ class SourceEntry(Entry):
     """One of the recipe's sources: its files, and what became of their rows."""
 
     name: str
+    corpus: str | None = None
+    """The version that it read, if it is another corpus."""
     counts: Counts
     inputs: list[InputEntry]
     skipped: dict[str, str]
@@ -182,6 +188,8 @@ class Manifest(Entry):
     """Some of the text of removed rows, for `why` and `report`."""
     takedown: DataFile | None = None
     """Hashes of what was taken down, by which `gc --purge` knows it in older versions."""
+    cutoffs: dict[str, float] = {}
+    """For each group of `[select]`, the score of the last row that it kept."""
 
     @property
     def token_columns(self) -> list[str]:

@@ -8,7 +8,9 @@ from mill import KEEP_ALL
 LIST = """\ufeff# sites
 Bad.example
 0.0.0.0 hosts.example  # from a hosts file
-||ads.example^
+[Adblock Plus 2.0]
+255.255.255.255 broadcasthost
+||ads.example^$third-party
 *.wild.example
 https://www.whole.example/
 bücher.example
@@ -34,6 +36,7 @@ ALLOWED = [
     "http://ok.example/bad.example",
     "http://shop.example/carts",
     "http://news.example/2020/11",
+    "http://blog.whole.example/",
     None,
 ]
 FILTER = '[[filter]]\nblock_list = ["list.txt", "more.gz"]\n' + KEEP_ALL

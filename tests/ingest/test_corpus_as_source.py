@@ -177,14 +177,11 @@ def test_a_corpus_is_no_benchmark_file(mill, corpus):
     assert_refused(mill, f'[decontaminate]\nbenchmarks = ["{corpus}"]')
 
 
-@pytest.mark.parametrize("command", ["build", "check", "init"])
-def test_every_command_refuses_a_corpus_even_in_the_default_store(
-    mill, corpus, command, monkeypatch
-):
+def test_a_corpus_is_not_built_on_itself(mill, corpus, monkeypatch):
     monkeypatch.chdir(mill.folder)
     shutil.copytree(corpus, "corpora/c")
-    with pytest.raises(UsageError, match="corpusmill export"):
-        app([command, "corpora/c"])
+    with pytest.raises(UsageError, match="--name"):
+        app(["build", "corpora/c"])
 
 
 def test_the_advice_works(mill, corpus):

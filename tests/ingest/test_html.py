@@ -64,6 +64,27 @@ MATHML = f'<math><mi>a</mi><annotation encoding="application/x-tex">{TEX}</annot
             "<p>潮汐表在<b>码头</b>的\n办公室里，\n  <a href=x>每天</a>更新。</p>",
             "潮汐表在码头的办公室里，每天更新。",
         ),
+        (
+            "<p>So <math><mfrac><mi>a</mi><msqrt><msup><mi>x</mi><mn>2</mn></msup></msqrt></mfrac>"
+            "</math> is under 2<sup>n</sup> on the 4<sup>th</sup>.</p>",
+            r"So $\frac{a}{\sqrt{x^{2}}}$ is under 2^n on the 4th.",
+        ),
+        (
+            '<table><tr><td>1<td class="blob-code">if a:<tr><td>2<td class="blob-code">  b</table>',
+            "if a:\n  b",
+        ),
+        ('<p><code style="white-space: pre">if a:\n  b</code></p>', "if a:\n  b"),
+        ("<p><code>if a:<br>&nbsp;&nbsp;b</code></p>", "if a:\n  b"),
+        (
+            "<table><tr><td rowspan=2>2020<td>Reds<td>9<tr><td>Blues<td>8</table>",
+            "2020 | Reds | 9\n| Blues | 8",
+        ),
+        ("<ol start=4><li>Cast off<li>Steer</ol>", "4. Cast off\n5. Steer"),
+        (
+            '<section id="cookies"><p>A jar is where they go.</p></section>',
+            "A jar is where they go.",
+        ),
+        ("<p>他写了\n“茶经”\n一书，影响深远。</p>", "他写了“茶经”一书，影响深远。"),
         ("<p>조수 표는\n항구 사무실에 있습니다.</p>", "조수 표는 항구 사무실에 있습니다."),
         (
             '<div class="accordion-panel" hidden><p>It opens when it is clicked.</p></div>',
@@ -91,6 +112,8 @@ def test_text_keeps_its_structure(html, text):
         '<p aria-hidden="true">{}</p>',
         '<p class="a sr-only">{}</p>',
         '<p class="hidden">{}</p>',
+        '<p style="position:absolute; left:-9999px">{}</p>',
+        '<p style="font-size: 0">{}</p>',
         '<div class="cookie-notice"><p>We use cookies. {}</p><button>Accept</button></div>',
     ],
 )
@@ -102,6 +125,15 @@ def test_what_a_reader_does_not_see_is_left_out(wrapper):
 @pytest.mark.parametrize("wrapper", ["noscript", "div hidden", 'div class="hidden md:block"'])
 def test_a_page_that_waits_for_a_script_is_read_all_the_same(wrapper):
     assert LAST in extract(f"<body>{MENU}<{wrapper}>" + f"<p>{FIRST}<p>{LAST}" * 5)[1]
+
+
+def test_a_page_behind_a_modal_is_read_and_the_modal_is_not():
+    modal = f'<div id="privacy-modal" style="display:none">{f"<p>{LAST}" * 9}</div>'
+    assert extract(f'<div aria-hidden="true">{page(FIRST)}</div>{modal}')[1] == FIRST
+
+
+def test_xhtml_may_close_a_script_by_a_slash():
+    assert extract(page(FIRST, head='<script src="a.js"/>').encode())[1] == FIRST
 
 
 def test_a_bare_page_is_all_text_and_a_menu_is_none():

@@ -165,6 +165,16 @@ def test_a_damaged_record_costs_only_itself(shared_mill, small_pieces, codec, vi
     assert "cannot be read" in built.rejects[0]["reason"]
 
 
+def test_a_reject_holds_its_own_url_and_no_page(mill):
+    frames = list(map(gzip.compress, numbered(3)))
+    frames[1] = frames[1][:-30]
+    odd = response(page(*PARAGRAPHS), "http://a.example/WARC/1.0", kind="text/html, text/html")
+    mill.write("a.warc.gz", b"".join(frames) + gzip.compress(odd))
+    (reject,) = mill.build(LENIENT).rejects
+    assert b"w1x" not in reject["raw"]
+    assert b"\x1f\x8b" not in reject["raw"]
+
+
 def test_huge_pages_and_bombs_leave_the_other_rows_unharmed(mill):
     spaces = b"<p>" + b" " * (200 << 20)
     hard = [

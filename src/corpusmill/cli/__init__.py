@@ -22,6 +22,7 @@ app = App(
 for command in (
     building.build,
     checking.check,
+    checking.preview,
     checking.init,
     building.serve,
     looking.show,

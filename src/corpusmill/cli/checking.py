@@ -2,6 +2,9 @@
 
 from itertools import islice
 from json import dumps, loads
+from typing import Annotated
+
+from cyclopts import Parameter, validators
 
 from corpusmill.cli.looking import Count
 from corpusmill.errors import DataError, UsageError
@@ -69,6 +72,34 @@ def check(
         raise DataError("The sources hold no rows.")
 
 
+def preview(
+    recipe: str,
+    /,
+    *,
+    rows: Annotated[int, Parameter(alias="-n", validator=validators.Number(gte=1))] = 10_000,
+    workers: int | None = None,
+    scratch: str | None = None,
+    json: bool = False,
+) -> None:
+    """Run a recipe's steps on a sample, and publish nothing.
+
+    Args:
+        recipe: A TOML recipe.
+        rows: About how many to sample, from all sources.
+        workers: As for build.
+        scratch: As for build.
+        json: Print one object, with the counts and the quantiles.
+    """
+    from corpusmill.cli.previewing import as_json, preview_lines
+    from corpusmill.core.display import printable
+    from corpusmill.flows import preview as flow
+    from corpusmill.flows.executors import Options
+
+    found = flow.preview(recipe, rows, Options(workers, scratch=scratch))
+    lines = (line for text in preview_lines(found) for line in text.split("\n"))
+    print(dumps(as_json(found)) if json else "\n".join(map(printable, lines)))
+
+
 def init(
     path: str,
     /,
@@ -86,10 +117,15 @@ def init(
         scratch: As for build.
     """
     from corpusmill.cli.template import recipe_text
+    from corpusmill.core.settings import toml_string
     from corpusmill.flows.check import survey
     from corpusmill.flows.executors import Options
+    from corpusmill.recipe.parents import names_corpus
 
     if path.lower().endswith(".toml"):
         raise UsageError(f"{path} is a recipe already. Name a data file or a folder.")
+    if not format and names_corpus(path):
+        print(f"[[source]]\ncorpus = {toml_string(path)}")
+        return
     with survey(path, format, Options(workers, scratch=scratch)) as found:
         print(recipe_text(path, found), end="")

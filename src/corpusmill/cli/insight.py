@@ -36,6 +36,8 @@ def _described(answer: dict[str, Any]) -> Iterator[str]:
     from corpusmill.insight.differences import differences
 
     heading = f"{answer['file']}:{answer['line']}: {answer['fate']}"
+    if "corpus" in answer:
+        heading += f" in {answer['corpus']}"
     if answer["fate"] == "published":
         yield f"{heading} in {answer['split']}, at index {answer['index']:,} of {answer['shard']}"
         yield from row_lines(answer["row"], TEXT_SHOWN)
@@ -44,6 +46,10 @@ def _described(answer: dict[str, Any]) -> Iterator[str]:
     if answer["fate"] == "rejected":
         yield f"    {excerpt_of(answer['raw'])}"
         return
+    if answer.get("threshold") is not None:
+        value = "null" if answer["value"] is None else f"{answer['value']:.6g}"
+        names = ("score", "cut-off") if answer["reason"] == "select" else ("value", "limit")
+        yield f"    Its {names[0]} is {value}, and the {names[1]} is {answer['threshold']:.6g}."
     text = answer["text"]
     kept = answer["kept"]
     if text is not None:

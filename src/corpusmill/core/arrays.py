@@ -35,6 +35,14 @@ def filtered_by(table: pa.Table, mask: Mask) -> pa.Table:
     return table if mask.all() else table.filter(mask)
 
 
+def concat_promoted(arrays: list[pa.Array]) -> pa.Array:
+    """Join arrays in a type that holds them all. Raises ArrowTypeError if there is none."""
+    if len({array.type for array in arrays}) == 1:
+        return pa.concat_arrays(arrays)
+    tables = [pa.table({"value": array}) for array in arrays]
+    return as_array(pa.concat_tables(tables, promote_options="permissive")["value"])
+
+
 def valid_mask(array: pa.Array) -> Mask:
     """Which values are not null."""
     return np.asarray(array.is_valid())

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.core.arrays import Indices, Mask, as_array
+from corpusmill.core.arrays import Indices, Mask, as_array, concat_promoted
+from corpusmill.core.schema.infer import Schema
 from corpusmill.core.schema.sparse import rows_at_once
-from corpusmill.curate.step import Batch, Step
+from corpusmill.curate.step import Batch, Measure, Step, StepError
 
 BATCH_BYTES = 4 << 20
 """Some filters hold several numbers for each word, so steps are given little at a time."""
@@ -26,6 +27,7 @@ class Dropped(NamedTuple):
     reason: str
     rows: Indices
     matches: pa.Table | None = None
+    measure: Measure | None = None
 
 
 class Applied(NamedTuple):
@@ -39,9 +41,18 @@ class Applied(NamedTuple):
     rejects: dict[int, str]
     tokens: pa.Table | None
     """For all rows, with nulls for those that are not kept."""
+    schema: Schema
+    """With the types that added columns have turned out to have."""
+    measures: dict[str, list[Measure]]
 
 
-def apply_steps(steps: Sequence[Step], part: Batch, protected: Mask | None = None) -> Applied:
+def apply_steps(
+    steps: Sequence[Step],
+    part: Batch,
+    protected: Mask | None = None,
+    *,
+    keeps_measures: bool = False,
+) -> Applied:
     """Run each step on the rows that the steps before it have kept.
 
     `protected` rows are edited like any other, but never dropped.
@@ -52,6 +63,7 @@ def apply_steps(steps: Sequence[Step], part: Batch, protected: Mask | None = Non
     edits: Counter[str] = Counter()
     rejects = {}
     tokens = None
+    measures = defaultdict(list)
     for step in steps:
         changes: dict[str, _Changes] = defaultdict(list)
         token_changes: dict[str, _Changes] = defaultdict(list)
@@ -62,7 +74,11 @@ def apply_steps(steps: Sequence[Step], part: Batch, protected: Mask | None = Non
                 if goes.any():
                     is_kept[rows[goes]] = False
                     matches = result.matches and result.matches.filter(goes)
-                    dropped.append(Dropped(reason, rows[goes], matches))
+                    measure = result.measures.get(reason)
+                    measure = measure and measure._replace(values=measure.values[goes])
+                    dropped.append(Dropped(reason, rows[goes], matches, measure))
+            for reason, measure in result.measures.items() if keeps_measures else ():
+                measures[reason].append(measure)
             for index, reason in result.rejects.items():
                 if may_drop[row := int(rows[index])]:
                     is_kept[row] = False
@@ -72,9 +88,13 @@ def apply_steps(steps: Sequence[Step], part: Batch, protected: Mask | None = Non
             edits.update(result.counts)
         for name, values in changes.items():
             part = replace(part, rows=_with_values(part.rows, name, values))
+            if name in step.adds:
+                columns = part.schema.columns | {name: part.rows[name].type}
+                part = replace(part, schema=Schema(columns, part.schema.lenient))
         for name, values in token_changes.items():
             tokens = _with_values(tokens or part.rows.select([]), name, values)
-    return Applied(part.rows, is_kept, dropped, +edits, rejects, tokens)
+    part.scores.save()
+    return Applied(part.rows, is_kept, dropped, +edits, rejects, tokens, part.schema, measures)
 
 
 def select_rows(batch: Batch, start: int, mask: Mask) -> Batch:
@@ -110,10 +130,14 @@ def _note_changes(
 def _with_values(table: pa.Table, name: str, changes: _Changes) -> pa.Table:
     """A table with new values in some rows of a column. A new column has nulls in the others."""
     rows = np.concatenate([some for some, _ in changes])
-    column = pa.concat_arrays([values for _, values in changes])
+    try:
+        column = concat_promoted([values for _, values in changes])
+    except pa.ArrowTypeError as error:
+        raise StepError(f"`{name}` got values of different types: {error}.") from error
     is_new = name not in table.column_names
     if len(rows) < len(table):
-        old = pa.nulls(len(table), column.type) if is_new else as_array(table[name])
+        keeps_old = not is_new and table[name].type == column.type
+        old = as_array(table[name]) if keeps_old else pa.nulls(len(table), column.type)
         positions = np.arange(len(table))
         positions[rows] = len(table) + np.arange(len(rows))
         column = pa.concat_arrays([old, column]).take(positions)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from corpusmill.core.schema.infer import by_path
 from corpusmill.core.schema.text import column_named
 from corpusmill.core.schema.types import STRING
+from corpusmill.curate.columns.base import AddColumn
 from corpusmill.curate.edits.boilerplate import Boilerplate
 from corpusmill.curate.step import Step
 from corpusmill.curate.takedown.names import is_id_field, is_url_field, value_column
@@ -18,7 +19,7 @@ def check_columns(steps: Sequence[Step], entries: list[Entry], corpus: CorpusSch
     columns = corpus.schema.columns
     listing = ", ".join(columns)
     for step in steps:
-        if taken := columns.keys() & step.adds.keys():
+        if not isinstance(step, AddColumn) and (taken := columns.keys() & step.adds.keys()):
             raise UsageError(
                 f"A step adds `{min(taken)}`, which the data has. `rename` that column."
             )

@@ -1,10 +1,12 @@
 """A little of the text of rows that are not published, so that people can see what they were."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from corpusmill.core.arrays import Indices, walk_fields
 from corpusmill.core.schema.text import as_text
@@ -27,6 +29,11 @@ def spread_samples(groups: Iterable[Indices]) -> Indices:
     """The first, the last and evenly spaced rows of each group, all in order."""
     chosen = [rows[np.linspace(0, len(rows) - 1, FILTERED_SAMPLES).astype(int)] for rows in groups]
     return np.unique(np.concatenate([np.empty(0, np.int64), *chosen]))
+
+
+def closest(values: NDArray[Any], thresholds: NDArray[Any] | float) -> Indices:
+    """The row whose value lies closest to its threshold, as an array."""
+    return np.argsort(np.abs(values - thresholds), kind="stable")[:1]
 
 
 def excerpts(

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.core.arrays import Indices, filtered_by
+from corpusmill.core.schema.types import type_name
 from corpusmill.curate import excerpts
 from corpusmill.curate.apply import Applied, Dropped, apply_steps
 from corpusmill.curate.curation import Curation
@@ -60,6 +61,16 @@ class Outcome(NamedTuple):
     """The offsets of its rejects that may be listed."""
     dependencies: list[Digests]
     """For each step that runs a user's code: what that has read."""
+    types: dict[str, str]
+    """Of the columns that steps have added."""
+
+
+class LateColumns(NamedTuple):
+    """What is known of a part's late columns, without their values."""
+
+    cache_key: str
+    types: pa.Schema
+    dependencies: Digests
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,7 @@ class CuratedPart:
     """Its remaining rows, for each piece and split."""
     node: str
     """On a cluster, the node that has its rows."""
+    late: LateColumns | None = None
 
     @property
     def key(self) -> str:
@@ -193,6 +205,12 @@ def _tables(
         takedown_entries=matches.entries if matches else [],
         takedown_rejects=matches.rejects if matches else [],
         dependencies=[step.dependencies.seen() for step in steps if step.dependencies],
+        types={
+            name: type_name(applied.schema.columns[name])
+            for step in steps
+            for name in step.adds
+            if applied.is_kept.any()
+        },
     )
     rejects = with_rejects_of_steps(valid, applied.rejects, batch.schema)
     tables = {
@@ -260,9 +278,12 @@ def _with_unmasked_keys(run: _CuratedRows, steps: list[Step], curation: Curation
 
 def _removals(run: _CuratedRows) -> pa.Table:
     tables = [run.valid.removals]
-    for reason, rows, matches in run.applied.dropped:
+    for reason, rows, matches, measure in run.applied.dropped:
         offsets, splits, _ = run.valid.positions.take(rows).columns
         kept = dict(zip(matches.column_names, matches.columns, strict=True)) if matches else {}
+        if measure:
+            kept["value"] = pa.array(measure.values, pa.float64(), from_pandas=True)
+            kept["threshold"] = np.full(len(rows), measure.threshold)
         tables.append(removal_table(RemovedBy.CURATION, offsets, splits, reason, **kept))
     return pa.concat_tables(tables)
 
@@ -271,9 +292,11 @@ def _put_rows(run: _CuratedRows, summary: PartSummary, key: str, store: PartStor
     """Replace a part's valid rows with those that are left, and samples of the others."""
     valid, batch, applied, _ = run
     by_reason = defaultdict(list)
-    for reason, rows, _ in applied.dropped:
+    for reason, rows, _, measure in applied.dropped:
         if reason not in (TAKEDOWN, EMPTY):
             by_reason[reason].append(rows)
+        if measure:
+            by_reason[f"{reason}\nclosest"].append(rows[excerpts.closest(*measure)])
     samples = excerpts.spread_samples(map(np.concatenate, by_reason.values()))
     offsets = valid.positions["offset"].to_numpy()
     size = excerpts.FILTERED_CHARACTERS

@@ -1,8 +1,9 @@
 """The Step protocol, which every edit and filter follows. docs/design.md shows how to add one."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from corpusmill.core.resources import ONE_CORE, Resources
 from corpusmill.core.schema.conform import conform_table
 from corpusmill.core.schema.infer import Schema
 from corpusmill.core.settings import ForSources
+from corpusmill.curate.scores import Scores
 from corpusmill.dedup.partition import Partition
 from corpusmill.dedup.plan import DedupPlan
 from corpusmill.validate.resolve import CorpusSchema
@@ -37,6 +39,9 @@ class Batch:
     plan: DedupPlan
     """Says whether the rows are documents, and which column is their `content`."""
     store: PartStore
+    scores: Scores
+    added: frozenset[str] = frozenset()
+    """The columns that steps add, be it later."""
 
     def padded(self, names: Iterable[str]) -> pa.Table:
         """The rows with just these of the corpus's columns, as nulls where they lack one."""
@@ -44,6 +49,13 @@ class Batch:
         wanted = Schema({name: stored[name] for name in names if name in stored}, frozenset())
         table, _ = conform_table(self.rows, wanted)
         return table
+
+
+class Measure(NamedTuple):
+    """What a rule has measured of each row, and the threshold that it holds that against."""
+
+    values: NDArray[Any]
+    threshold: float
 
 
 class StepResult(NamedTuple):
@@ -57,6 +69,8 @@ class StepResult(NamedTuple):
     """What it has changed, for the manifest's `edits`."""
     matches: pa.Table | None = None
     """If it drops rows for matching others: the `kept_file` and `kept_line` of those."""
+    measures: Mapping[str, Measure] = {}
+    """For some of the reasons, the values behind them."""
     rejects: Mapping[int, str] = {}
     """The rows that are faulty and not just unwanted, by their indices, each with the reason."""
     tokens: Mapping[str, pa.Array] = {}
@@ -78,6 +92,15 @@ class Step(ForSources):
     """The libraries whose next release might change its results."""
     adds: ClassVar[Mapping[str, pa.DataType]] = {}
     """The columns that it adds to the corpus, with their types."""
+
+    @property
+    def label(self) -> str:
+        """What it is called in messages."""
+        return re.sub("(?<=.)(?=[A-Z])", " ", type(self).__name__).lower()
+
+    def reads(self, column: str) -> bool:
+        """Whether it needs a `[[column]]` of this name to be computed first."""
+        return False
 
     def apply(self, batch: Batch) -> StepResult:
         """Decide what becomes of a batch of rows. May raise StepError."""

@@ -17,7 +17,7 @@ HashName = Literal["leak", "hash"]
 _DUPLICATES = f"""
     SELECT priority, kept
     FROM keys JOIN (
-        SELECT high, low, min(priority) AS kept FROM keys GROUP BY high, low HAVING count(*) > 1
+        SELECT high, low, {{first}} AS kept FROM keys GROUP BY high, low HAVING count(*) > 1
     ) USING (high, low)
     WHERE priority >= {REMOVABLE} AND priority != kept
 """
@@ -43,7 +43,8 @@ def emit_hashes(
     bundle: Bundle, hash_name: HashName, found: list[BundledTable], store: PartStore
 ) -> tuple[str, int]:
     """Write a bundle's hashes for the shuffle. Returns their key and their number."""
-    keys = pa.concat_tables(_hashes(part, hash_name, found, store) for part in bundle.parts)
+    tables = (p.with_precedence(_hashes(p, hash_name, found, store), store) for p in bundle.parts)
+    keys = pa.concat_tables(tables)
     key = f"{hash_name}-{bundle.name}"
     store.put_sorted(HASH_KEYS, key, keys)
     return key, len(keys)
@@ -62,9 +63,12 @@ def _hashes(
     return pa.table({"high": high[rows], "low": low[rows], "priority": priorities[rows]})
 
 
-def group_hashes(partition: Partition, keys: list[str], leaks_only: bool, store: PartStore) -> str:
+def group_hashes(
+    partition: Partition, keys: list[str], leaks_only: bool, is_ranked: bool, store: PartStore
+) -> str:
     """Pair each duplicate in a range of hashes with the first of its group. Returns their key."""
-    sql = f"{_DUPLICATES} AND kept < {REMOVABLE}" if leaks_only else _DUPLICATES
+    sql = _DUPLICATES.format(first="min_by(priority, precedence)" if is_ranked else "min(priority)")
+    sql = f"{sql} AND kept < {REMOVABLE}" if leaks_only else sql
     key = f"{keys[0]}-{partition.index}"
     store.put_sorted(EXACT_DUPLICATES, key, query(sql, partition, HASH_KEYS, keys, store))
     return key

@@ -34,6 +34,20 @@ _CANDIDATES = f"""
     )
     WHERE kept < priority
 """
+_RANKED_CANDIDATES = f"""
+    SELECT DISTINCT priority, other.priority AS kept FROM (
+        SELECT priority, precedence, unnest(head) AS other
+        FROM keys JOIN (
+            SELECT band, min_by(struct_pack(priority, precedence), precedence,
+                {BUCKET_HEAD}) AS head
+            FROM keys
+            WHERE band IN (SELECT band FROM keys GROUP BY band HAVING count(*) > 1)
+            GROUP BY band
+        ) USING (band)
+        WHERE priority >= {REMOVABLE}
+    )
+    WHERE other.precedence < precedence
+"""
 
 
 def band_width(threshold: float) -> int:
@@ -77,11 +91,14 @@ def _bands(
     remains = np.isin(rows, remaining_rows(part, priorities, "hash", found, store))
     bands = bands_of(sketches[remains], threshold)
     owners = np.repeat(priorities[rows[remains]], bands.shape[1])
-    return pa.table({"band": bands.ravel(), "priority": owners})
+    return part.with_precedence(pa.table({"band": bands.ravel(), "priority": owners}), store)
 
 
-def pair_candidates(partition: Partition, keys: list[str], store: PartStore) -> str:
+def pair_candidates(
+    partition: Partition, keys: list[str], is_ranked: bool, store: PartStore
+) -> str:
     """Pair the rows in a range of bands with earlier ones of their buckets. Returns their key."""
     key = f"{keys[0]}-{partition.index}"
-    store.put_sorted(CANDIDATES, key, query(_CANDIDATES, partition, BAND_KEYS, keys, store))
+    sql = _RANKED_CANDIDATES if is_ranked else _CANDIDATES
+    store.put_sorted(CANDIDATES, key, query(sql, partition, BAND_KEYS, keys, store))
     return key

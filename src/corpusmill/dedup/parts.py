@@ -2,6 +2,7 @@
 
 A row's *priority* is its row id plus its role. Of two matching rows, the lower priority stays: so
 dev and test come before other corpora, those before train, and earlier rows before later ones.
+Under `prefer`, a *precedence* does that job: the same, with a rank in the place of the row id.
 """
 
 from bisect import bisect_right
@@ -14,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.core.arrays import Indices
-from corpusmill.core.row_ids import first_row_id, last_row_id
+from corpusmill.core.row_ids import first_row_id, last_row_id, offsets_of
 from corpusmill.core.splits import SPLITS
 from corpusmill.dedup.plan import DedupPlan
 from corpusmill.work.part_store import PartStore
-from corpusmill.work.products import FINGERPRINTS, Product
+from corpusmill.work.products import FINGERPRINTS, RANKS, Product
 from corpusmill.work.removals import RemovedBy, get_removals
 
 HELD_OUT = 0
@@ -64,11 +65,31 @@ class DedupPart:
     """Which of the two deduplications this is."""
     earlier: tuple[RemovedBy, ...] = ()
     """The stages since curation. The rows that they have removed take no part."""
+    is_ranked: bool = False
+    """Whether `prefer` decides which rows stay, by the product RANKS."""
 
     @property
     def name(self) -> str:
         """The key of its intermediate tables."""
         return f"{self.stage.name}-{self.index}"
+
+    def with_precedence(self, keys: pa.Table, store: PartStore) -> pa.Table:
+        """Under `prefer`, add to a table about its rows what orders them in place of `priority`."""
+        if not self.is_ranked:
+            return keys
+        return keys.append_column(
+            "precedence", [self.precedence(keys["priority"].to_numpy(), store)]
+        )
+
+    def precedence(self, priorities: Indices, store: PartStore) -> Indices:
+        """The priorities of some of its rows, with ranks for row ids where those are removable."""
+        is_removable = priorities >= REMOVABLE
+        precedence = priorities.copy()
+        if is_removable.any():
+            offsets, ranks = (column.to_numpy() for column in store.get(RANKS, self.key).columns)
+            own = np.searchsorted(offsets, offsets_of(priorities[is_removable]))
+            precedence[is_removable] = REMOVABLE + ranks[own]
+        return precedence
 
     def prioritized(self, store: PartStore) -> tuple[Indices, pa.Table]:
         """The priority of each of its rows, and their fingerprints."""

@@ -25,6 +25,8 @@ class Dedup(Settings):
     leak_on: Names | None = None
     max_leak_rate: Share = 0.5
     against: Names | None = None
+    prefer: str | None = None
+    """An ORDER BY. Of rows that match, the first in that order stays."""
 
     @field_validator("near", mode="before")
     @classmethod

@@ -18,15 +18,40 @@ LEAKED = "leaked"
 
 
 def resolve_matches(parts: list[DedupPart], store: PartStore) -> BundledTable:
-    """Choose the matches that remove a row.
+    """Choose the matches that remove a row."""
+    near_duplicates = (_choose_by_rank if parts[0].is_ranked else _choose_by_part)(parts, store)
+    key = parts[0].name
+    store.put(products.NEAR_DUPLICATES, key, near_duplicates)
+    store.put_sorted(products.NEAR_DUPLICATES, key, near_duplicates)
+    return BundledTable(products.NEAR_DUPLICATES, [0], [key])
 
-    It is one pass in order of priority, so it always knows whether a match's earlier row stays.
-    """
+
+def _choose_by_rank(parts: list[DedupPart], store: PartStore) -> pa.Table:
+    """Under `prefer`, the row that stays may lie in any part, so all matches go in one pass."""
+    tables = [store.get(products.MATCHES, part.name) for part in parts]
+    pairs = zip(parts, tables, strict=True)
+    precedence = [part.precedence(table["priority"].to_numpy(), store) for part, table in pairs]
+    matches = pa.concat_tables(tables)
+    order = np.argsort(np.concatenate(precedence), kind="stable")
+    return matches.take(np.sort(_removing(matches, order)))
+
+
+def _removing(matches: pa.Table, rows: Indices) -> Indices:
+    """Those of some matches that remove a row. A row's own come before any that would keep it."""
+    match_of_removed: dict[int, int] = {}
+    priorities, kept = (matches[name].to_numpy()[rows].tolist() for name in ("priority", "kept"))
+    for row, priority, earlier in zip(rows.tolist(), priorities, kept, strict=True):
+        if priority not in match_of_removed and earlier not in match_of_removed:
+            match_of_removed[priority] = row
+    return np.fromiter(match_of_removed.values(), np.int64)
+
+
+def _choose_by_part(parts: list[DedupPart], store: PartStore) -> pa.Table:
+    """One pass in order of priority, which always knows whether a match's earlier row stays."""
     removed_from: list[Indices] = []
     chosen = []
     for part in parts:
         matches = store.get(products.MATCHES, part.name)
-        priorities = matches["priority"].to_numpy()
         kept = matches["kept"].to_numpy()
 
         owners = np.where(kept >= REMOVABLE, part_indices_of(row_ids_of(kept)), part.index)
@@ -34,20 +59,9 @@ def resolve_matches(parts: list[DedupPart], store: PartStore) -> BundledTable:
         for owner in np.unique(owners[owners != part.index]).tolist():
             may_stay[owners == owner] = ~isin_sorted(kept[owners == owner], removed_from[owner])
 
-        match_of_removed: dict[int, int] = {}
-        rows = np.flatnonzero(may_stay)
-        pairs = zip(rows.tolist(), priorities[rows].tolist(), kept[rows].tolist(), strict=True)
-        for row, priority, earlier in pairs:
-            if priority not in match_of_removed and earlier not in match_of_removed:
-                match_of_removed[priority] = row
-        chosen.append(matches.take(np.fromiter(match_of_removed.values(), np.int64)))
+        chosen.append(matches.take(_removing(matches, np.flatnonzero(may_stay))))
         removed_from.append(chosen[-1]["priority"].to_numpy())
-
-    key = parts[0].name
-    near_duplicates = pa.concat_tables(chosen)
-    store.put(products.NEAR_DUPLICATES, key, near_duplicates)
-    store.put_sorted(products.NEAR_DUPLICATES, key, near_duplicates)
-    return BundledTable(products.NEAR_DUPLICATES, [0], [key])
+    return pa.concat_tables(chosen)
 
 
 def record_duplicates(

@@ -12,6 +12,7 @@ from corpusmill.core.display import excerpt_of, printable
 from corpusmill.history.diff import describe_changes, version_before
 from corpusmill.history.summary import comparisons, total_of
 from corpusmill.insight.differences import differences
+from corpusmill.insight.distributions import distributions
 from corpusmill.insight.lengths import lengths_of
 from corpusmill.insight.lookup import Row, find_records, kept_rows
 from corpusmill.insight.sql import database_of
@@ -49,6 +50,7 @@ def report(corpus: Corpus) -> str:
     with database_of(corpus) as database:
         rejects = database.sql(_REJECTS).fetchall()
         groups = list(_groups(corpus, database))
+        numeric = list(distributions(corpus, database))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
@@ -64,6 +66,7 @@ def report(corpus: Corpus) -> str:
         funnel=list(_funnel(manifest)),
         comparison=" ".join(comparisons(manifest)),
         lengths={split: lengths_of(corpus, split) for split in manifest.splits},
+        distributions=numeric,
         rejects=rejects,
         groups=groups,
         filtered=total_of(manifest, "filtered").most_common(),

@@ -76,7 +76,9 @@ def database_of(corpus: Corpus) -> Iterator[duckdb.DuckDBPyConnection]:
                     for f in files
                 ]
                 if paths:
-                    database.read_parquet(paths, hive_partitioning=False).create_view(name)
+                    database.read_parquet(
+                        paths, hive_partitioning=False, union_by_name=name == "removed"
+                    ).create_view(name)
                 else:
                     database.sql(f"SELECT {_EMPTY[name]} WHERE false").create_view(name)
             yield database

@@ -1,9 +1,11 @@
 """What became of one row."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import pyarrow.compute as pc
 
+from corpusmill import reader
 from corpusmill.errors import NotFoundError, UsageError
 from corpusmill.insight.lookup import Row, find_published, find_records, kept_rows
 from corpusmill.manifest import PROVENANCE, Location, Manifest
@@ -22,9 +24,33 @@ def why(corpus: Corpus, where: str) -> Row:
     name, _, number = where.rpartition(":")
     if not name or not number.isdecimal() or not 0 < int(number) < 1 << 62:
         raise UsageError(f"{where!r} is not FILE:LINE, as in train.jsonl:8. Lines count from 1.")
+    try:
+        return _fate(corpus, _label(corpus.manifest, name), int(number))
+    except NotFoundError:
+        if inherited := _fate_through_parents(corpus, name, int(number)):
+            return inherited
+        raise
+
+
+def _fate_through_parents(corpus: Corpus, name: str, line: int) -> Row | None:
+    """The fate of a row that came, or would have come, by way of a corpus that is a source."""
+    for source in corpus.manifest.sources:
+        if not source.corpus:
+            continue
+        # Its inputs are named PREFIX/SPLIT/SHARD, and its rows' files have that prefix too.
+        prefix = "".join(f"{folder}/" for folder in source.inputs[0].file.split("/")[:-2])
+        with suppress(NotFoundError):
+            return _fate(corpus, name if name.startswith(prefix) else prefix + name, line)
+        with suppress(NotFoundError):
+            answer = why(reader.open(source.corpus), f"{name.removeprefix(prefix)}:{line}")
+            if answer["fate"] == "published":
+                return _fate(corpus, prefix + answer["file"], line)
+            return {"corpus": source.corpus} | answer
+    return None
+
+
+def _fate(corpus: Corpus, file: str, line: int) -> Row:
     manifest = corpus.manifest
-    file = _label(manifest, name)
-    line = int(number)
     location = file, line
     answer: Row = {"file": file, "line": line}
     if found := find_records(corpus, manifest.rejects, [location]).get(location):

@@ -27,6 +27,13 @@ from corpusmill.ingest.sources.urls import (
 )
 from corpusmill.recipe.messages import explain
 from corpusmill.recipe.model import Recipe
+from corpusmill.recipe.parents import (
+    as_parent,
+    inherited_tables,
+    names_corpus,
+    open_parent,
+    stored_tokenizer,
+)
 from corpusmill.write.tokens.settings import Tokenize
 
 DEFAULT_STORE = "corpora"
@@ -45,20 +52,27 @@ def load_recipe(
     else:
         folder = here
         source = {"path": _absolute(target, here)} | ({"format": format} if format else {})
+        if is_corpus := not format and names_corpus(source["path"]):
+            source = {"corpus": source["path"]}
         content = {"source": [source]}
-        if not is_url(target) and not any(
+        if not (is_corpus or is_url(target)) and not any(
             Path(path).expanduser().exists() for path in (target, split_glob(target)[0])
         ):
             raise UsageError(f"{target} does not exist. Name a recipe, a data file or a folder.")
     defaults = {"name": _default_name(target), "store": _absolute(DEFAULT_STORE, here)}
     given = {"name": name, "store": store and _absolute(store, here)}
-    try:
-        written = Recipe.model_validate(defaults | content | {k: v for k, v in given.items() if v})
-    except ValidationError as error:
-        faults = dict.fromkeys(
-            f"{redacted(target)}: {explain(fault, Recipe)}" for fault in error.errors()
-        )
-        raise UsageError("\n".join(faults)) from None
+    tables = defaults | content | {key: value for key, value in given.items() if value}
+    written = _validated(tables, target)
+    own = f"{_absolute(written.store, folder).rstrip('/')}/{written.name}"
+    parents = {
+        s.corpus: open_parent(_absolute(s.corpus, folder), own) for s in written.sources if s.corpus
+    }
+    if parents:
+        written = _validated(tables | inherited_tables(tables, list(parents.values())), target)
+        for child in filter(lambda each: each.corpus, written.sources):
+            child.set_parent(as_parent(parents[child.corpus or ""]))
+    if written.select and written.select.tokens and not written.tokenize:
+        raise UsageError(f"{redacted(target)}: [select] `tokens` needs a [tokenize] to count them.")
     locations = {
         "store": _absolute(written.store, folder),
         "work": written.work and _absolute(written.work, folder),
@@ -69,9 +83,11 @@ def load_recipe(
     sources = [_anchored(each, folder, written) for each in written.sources]
     for each in written.filters or ():
         if isinstance(each, Function):
-            each.load(_local(each.file, folder))
+            each.load_code(str(_local(each.file, folder)))
         elif isinstance(each, BlockList):
             each.load([_local(file, folder) for file in each.block_list])
+    for column in written.added or ():
+        column.load(lambda path: str(_local(path, folder)))
     if written.takedown and written.takedown.file:
         written.takedown.load(_local(written.takedown.file, folder))
     recipe = written.model_copy(
@@ -87,8 +103,18 @@ def load_recipe(
     )
     if len(recipe._written.get("edit", ())) == 1:
         (recipe._written["edit"],) = recipe._written["edit"]
+    if "tokenize" not in tables:
+        recipe._stored_tokenizer = stored_tokenizer(list(parents.values()))
     recipe._reload = partial(load_recipe, target, store=store, name=name, format=format)
     return recipe
+
+
+def _validated(tables: dict[str, Any], target: str) -> Recipe:
+    try:
+        return Recipe.model_validate(tables)
+    except ValidationError as error:
+        faults = (f"{redacted(target)}: {explain(fault, Recipe)}" for fault in error.errors())
+        raise UsageError("\n".join(dict.fromkeys(faults))) from None
 
 
 def _anchored(source: Source, folder: str, recipe: Recipe) -> Source:
@@ -170,4 +196,5 @@ def _default_name(target: str) -> str:
     name = last_name(root)
     is_folder = root.endswith("/") or (not is_url(root) and Path(root).is_dir())
     stem = name if is_folder else Path(strip_codec(name)[0]).stem
+    stem = name.partition("@")[0] if "@" in name and names_corpus(root) else stem
     return re.sub(r"[^\w.+ -]+", "-", stem).lstrip(".+ -") or "corpus"

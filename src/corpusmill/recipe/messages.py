@@ -7,9 +7,11 @@ from pydantic_core import ErrorDetails
 
 from corpusmill.core.schema.column import Column
 from corpusmill.core.settings import Settings
+from corpusmill.curate.columns import COLUMNS
 from corpusmill.curate.decontaminate import Decontaminate
 from corpusmill.curate.edits import EditTable
 from corpusmill.curate.filters import FILTERS
+from corpusmill.curate.select import Select
 from corpusmill.curate.takedown.settings import Takedown
 from corpusmill.dedup.plan import Dedup
 from corpusmill.ingest.sources.settings import Source
@@ -27,7 +29,10 @@ _TABLES: dict[str, Any] = {
     "decontaminate": Decontaminate,
     "takedown": Takedown,
     "benchmarks": Source,
-} | FILTERS
+    "select": Select,
+    **{f"filter {name}": kind for name, kind in FILTERS.items()},
+    **{f"column {name}": kind for name, kind in COLUMNS.items()},
+}
 
 
 def explain(fault: ErrorDetails, root: type[Settings]) -> str:
@@ -39,9 +44,9 @@ def explain(fault: ErrorDetails, root: type[Settings]) -> str:
         heading, path = f"[[source]] {int(path[1]) + 1}: ", path[2:]
     elif table == "edit":
         heading, path = f"[[edit]] {int(path[1]) + 1}: " if path[1] else "[edit] ", path[2:]
-    elif table == "filter":
-        heading = f"[[filter]] {int(path[1]) + 1}: "
-        table = str(path[2:3] and path[2])  # its kind
+    elif table in ("filter", "column"):
+        heading = f"[[{table}]] {int(path[1]) + 1}: "
+        table += f" {path[2:3] and path[2]}"  # its kind
         path = path[3:]
     elif path[1:2] == ("benchmarks",) and len(path) > 2:
         heading, table, path = f"[{table}] benchmark {int(path[2]) + 1}: ", "benchmarks", path[3:]

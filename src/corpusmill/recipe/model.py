@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 from pydantic import Field, PrivateAttr, field_validator
@@ -10,12 +11,16 @@ from pydantic import Field, PrivateAttr, field_validator
 from corpusmill.core.chat import Shape
 from corpusmill.core.schema.column import Column
 from corpusmill.core.settings import Settings
+from corpusmill.curate.columns import AnyColumn
+from corpusmill.curate.columns.base import AddColumn
 from corpusmill.curate.curation import Curation
 from corpusmill.curate.decontaminate import Decontaminate
 from corpusmill.curate.edits import EditTable, check_overlap, edit_steps
 from corpusmill.curate.edits.mask import MaskValues
 from corpusmill.curate.empty import DropEmpty
 from corpusmill.curate.filters import AnyFilter
+from corpusmill.curate.select import Select
+from corpusmill.curate.sql import sort_keys
 from corpusmill.curate.step import Step
 from corpusmill.curate.takedown.settings import Takedown
 from corpusmill.dedup.plan import Dedup
@@ -25,6 +30,7 @@ from corpusmill.recipe.references import References
 from corpusmill.store.locations import own_location
 from corpusmill.validate.settings import Carve, Validate, ValidationRules
 from corpusmill.write.tokens.columns import TokenColumns
+from corpusmill.write.tokens.files import TokenizerFiles
 from corpusmill.write.tokens.settings import Tokenize
 from corpusmill.write.tokens.tokenizer import Tokenizer
 
@@ -42,14 +48,17 @@ class Recipe(Settings):
     dedup: Dedup = Field(default_factory=Dedup)
     carve: Carve | None = Field(None, alias="split")
     edits: list[EditTable] | None = Field(None, alias="edit")
+    added: list[AnyColumn] | None = Field(None, alias="column")
     filters: list[AnyFilter] | None = Field(None, alias="filter")
     decontaminate: Decontaminate | None = None
     takedown: Takedown | None = None
+    select: Select | None = None
     tokenize: Tokenize | None = None
     convert: Shape | None = None
     """For the sources that have none of their own."""
 
     _written: dict[str, Any] = PrivateAttr()
+    _stored_tokenizer: TokenizerFiles | None = PrivateAttr(None)
     _reload: Callable[[], "Recipe"] = PrivateAttr()
 
     @field_validator("name")
@@ -59,10 +68,40 @@ class Recipe(Settings):
             return name
         raise ValueError(f"{name!r} cannot name a corpus. Use letters, digits, - and _")
 
-    @field_validator("sources", "edits", "filters", mode="before")
+    @field_validator("sources", "edits", "added", "filters", mode="before")
     @classmethod
     def _one_or_more(cls, sources: object) -> object:
         return [sources] if isinstance(sources, dict) else sources
+
+    @field_validator("dedup")
+    @classmethod
+    def _an_order(cls, dedup: Dedup) -> Dedup:
+        if dedup.prefer is not None:
+            try:
+                sort_keys(dedup.prefer, "ASC")
+            except ValueError as error:
+                raise ValueError(f"`prefer`: {error}") from error
+        return dedup
+
+    @field_validator("added")
+    @classmethod
+    def _one_of_each_name(cls, columns: list[AddColumn]) -> list[AddColumn]:
+        for one, other in combinations(columns, 2):
+            overlap = not (one.sources and other.sources) or {*one.sources} & {*other.sources}
+            if one.name.lower() == other.name.lower() and overlap:
+                raise ValueError(f"two are named `{one.name}`. Give each a name of its own")
+        return columns
+
+    @cached_property
+    def orders(self) -> dict[str, list[str]]:
+        """The SQL expressions of `prefer` and `[select]`, by their settings."""
+        keys = {
+            "[dedup] prefer": sort_keys(self.dedup.prefer, "ASC") if self.dedup.prefer else [],
+            "[select]": self.select.keys if self.select else [],
+        }
+        found = {name: [key.expression for key in own] for name, own in keys.items()}
+        found["[select]"] += [self.select.per] if self.select and self.select.per else []
+        return {name: expressions for name, expressions in found.items() if expressions}
 
     @property
     def corpus(self) -> str:
@@ -79,7 +118,7 @@ class Recipe(Settings):
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
         """The tokenizer that `[tokenize]` names, loaded."""
-        return Tokenizer(self.tokenize) if self.tokenize else None
+        return Tokenizer(self.tokenize, self._stored_tokenizer) if self.tokenize else None
 
     @cached_property
     def references(self) -> References:
@@ -92,14 +131,15 @@ class Recipe(Settings):
 
     @cached_property
     def steps(self) -> list[Step]:
-        """Its edits and filters, in the order in which they run."""
-        asked_for = [*edit_steps(self.edits or ()), *(self.filters or ())]
+        """Its edits, columns and filters. A column is later moved to where it is first read."""
+        asked_for = [*edit_steps(self.edits or ()), *(self.added or ()), *(self.filters or ())]
         # An edit or a filter may leave a document empty too.
         return [DropEmpty(), *asked_for, DropEmpty()] if asked_for else [DropEmpty()]
 
     def rules(self, names: list[str]) -> ValidationRules:
         """What validation goes by. `names` are those that the sources were given."""
         tables = [(f"The filter `{each.label}`", each.sources) for each in self.filters or ()]
+        tables += [(f"The column `{each.name}`", each.sources) for each in self.added or ()]
         tables += [("[edit]", each.sources) for each in self.edits or ()]
         for table, sources in tables:
             if unknown := set(sources or ()).difference(names):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 
 from corpusmill.curate.part import CuratedPart
 from corpusmill.ingest.sources.listing import Listing
@@ -11,11 +12,8 @@ from corpusmill.store import Store
 from corpusmill.store.commit import content
 from corpusmill.store.versions import newest_version, read_manifest
 from corpusmill.work.cache import LATEST, BuildCache
-from corpusmill.work.dependencies import Digests
+from corpusmill.work.dependencies import Dependencies, Digests
 from corpusmill.work.keys import code_version, digest
-
-DependenciesBySource = dict[str, list[Digests]]
-"""For each source, what the user's code has read: in its extractor, and in each of its steps."""
 
 
 def inputs_digest(recipe: Recipe, listings: list[Listing]) -> str | None:
@@ -38,30 +36,19 @@ def inputs_digest(recipe: Recipe, listings: list[Listing]) -> str | None:
     )
 
 
-def dependencies_of(parts: Iterable[CuratedPart]) -> DependenciesBySource:
-    """What users' code has read while these parts were curated."""
-    by_source: DependenciesBySource = {}
+def dependencies_of(parts: Iterable[CuratedPart]) -> Digests:
+    """What users' code has read for these parts: in extractors, steps and late columns."""
+    merged: Digests = {}
     for part in parts:
-        own = [*part.summary.dependencies, *part.outcome.dependencies]
-        merged = by_source.setdefault(part.summary.source, [{} for _ in own])
-        for digests, more in zip(merged, own, strict=True):
-            digests.update(more)
-    return by_source
+        late = [part.late.dependencies] if part.late else []
+        for digests in (*part.summary.dependencies, *part.outcome.dependencies, *late):
+            merged.update(digests)
+    return merged
 
 
-def are_current(
-    recipe: Recipe, listings: list[Listing], dependencies: DependenciesBySource
-) -> bool:
-    """Whether all that this recipe's code read in a build is as it was then."""
-    extractors = {listing.name: listing.source.page_extractor.code for listing in listings}
-    for source, recorded in dependencies.items():
-        steps = (step for step in recipe.steps if step.applies_to(source))
-        watched = [
-            each.dependencies for each in (extractors[source], *steps) if each and each.dependencies
-        ]
-        if not all(now.are_current(then) for now, then in zip(watched, recorded, strict=True)):
-            return False
-    return True
+def are_current(dependencies: Digests) -> bool:
+    """Whether all that users' code read in a build is as it was then."""
+    return Dependencies(Path()).are_current(dependencies)
 
 
 def unchanged_version(
@@ -76,7 +63,7 @@ def unchanged_version(
     newest = read_manifest(corpus, version)
     if latest[0].decode() != digest(inputs, content(newest)):
         return None
-    if not are_current(recipe, listings, json.loads(latest[2])):
+    if not are_current(json.loads(latest[2])):
         return None
     sizes = {f"data/{entry.name}": entry.size for entry in corpus.walk("data")}
     return newest if all(sizes.get(file.path) == file.bytes for file in newest.files()) else None
@@ -86,7 +73,7 @@ def remember_build(
     inputs: str | None,
     manifest: Manifest,
     cache_keys: Iterable[str],
-    dependencies: DependenciesBySource,
+    dependencies: Digests,
     cache: BuildCache,
 ) -> None:
     """Note what a version was built from, and which cache entries `gc` should keep for the next."""

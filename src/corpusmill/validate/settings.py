@@ -103,8 +103,10 @@ class ValidationRules:
 
     @cached_property
     def constants(self) -> frozenset[str]:
-        """The columns that `set` makes."""
-        return frozenset(name for source in self.sources.values() for name in source.set or {})
+        """The columns that `set` makes, and those that other corpora have beside their texts."""
+        sources = self.sources.values()
+        inherited = (source.parent.bookkeeping for source in sources if source.parent)
+        return frozenset(name for source in sources for name in source.set or {}).union(*inherited)
 
     @cached_property
     def named(self) -> frozenset[str]:

@@ -100,6 +100,8 @@ class Dependencies:
                 if os.path.isdir(path):  # noqa: PTH112
                     if not self._folder.is_relative_to(Path(path).absolute()):
                         self._note(f"folder:{path}")
+                elif path.endswith(".log"):
+                    continue  # the code writes it, and a read through Python is seen anyway
                 elif os.path.isfile(path) or re.search(r"\.\w+$", path):  # noqa: PTH113
                     self._note(f"file:{path}")
 

@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 from corpusmill.work.cache import FOLDER
 
-Kind = Literal["inputs", "validate", "curate", "dedup", "shards", "build"]
+Kind = Literal["inputs", "validate", "curate", "scores", "dedup", "shards", "build"]
 
 
 class Code(NamedTuple):
@@ -31,6 +31,7 @@ STAGES: dict[Kind, Code] = {
     "inputs": Code(("ingest",), ("python-calamine",)),
     "validate": Code(("ingest", "validate", "dedup"), _PARSERS),
     "curate": Code(("curate", "dedup"), ()),
+    "scores": Code(("curate/columns", "curate/models", "curate/scores"), ()),
     "dedup": Code(("dedup",), ()),
     "shards": Code(("write", "curate"), ("tokenizers", "jinja2")),
     "build": Code(

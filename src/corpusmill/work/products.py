@@ -43,6 +43,8 @@ _REMOVAL = _ROW | {
     "kept_file": STRING,
     "kept_line": INT,
     "similarity": pa.float64(),
+    "value": pa.float64(),
+    "threshold": pa.float64(),
 }
 
 # From validation. Nothing is masked or taken down yet, so all of it is local.
@@ -81,6 +83,14 @@ FINGERPRINTS = Product(
 REMOVALS = Product("removals", _REMOVAL)
 """The valid rows that are not published. Each stage that drops rows adds a table for each part."""
 
+# From models, and for the steps that rank all rows.
+ORPHANED_SCORES = Product("orphaned-scores", is_local=True)
+LATE_COLUMNS = Product("late-columns", is_local=True)
+VALUES = Product("values")
+"""Sort keys. See `curate.late.evaluate_part`."""
+RANKS = Product("ranks", {"offset": INT, "rank": INT})
+"""Each row's place in the order of `prefer`."""
+
 # From takedowns.
 TAKEDOWN_ENTRIES = Product(
     "takedown-entries",
@@ -107,10 +117,11 @@ TAKEDOWN_COPIES = Product("takedown-copies", {"offset": INT})
 """Every row that holds taken-down text without being listed, be it rejected or dropped."""
 
 # From deduplication, in order.
+_PREFERRED = {"precedence": INT}
 REFERENCE_LOCATIONS = Product("reference-locations", {"file": STRING, "line": INT})
-HASH_KEYS = Product("hash-keys", {"high": HASH, "low": HASH, "priority": INT})
+HASH_KEYS = Product("hash-keys", {"high": HASH, "low": HASH, "priority": INT}, _PREFERRED)
 EXACT_DUPLICATES = Product("exact-duplicates", {"priority": INT, "kept": INT})
-BAND_KEYS = Product("band-keys", {"band": HASH, "priority": INT})
+BAND_KEYS = Product("band-keys", {"band": HASH, "priority": INT}, _PREFERRED)
 CANDIDATES = Product("candidates", {"priority": INT, "kept": INT})
 _PAIR = {"priority": INT, "kept": INT, "similarity": pa.float64()}
 SCREENED = Product("screened", _PAIR | {"pair_hash": HASH})

@@ -24,6 +24,7 @@ class RemovedBy(IntEnum):
     CARVED_DEDUP = 2
     """The deduplication of the splits that were carved out of train."""
     DEDUP = 3
+    SELECT = 4
 
 
 def removal_table(

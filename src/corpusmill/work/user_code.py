@@ -3,6 +3,7 @@
 import ast
 import builtins
 import hashlib
+import re
 import sys
 import threading
 import traceback
@@ -60,6 +61,10 @@ class UserCode:
             raise NameError(f"it has no function {name}")
         watched: Callable[..., Any] = self.dependencies.watching()(function)
         return watched
+
+    def has(self, pattern: str) -> bool:
+        """Whether a regular expression matches somewhere in the code."""
+        return any(re.search(pattern.encode(), source) for source in self._sources.values())
 
     def describe(self, error: Exception) -> str:
         """An error in a line, with the location in the user's code that it comes from."""

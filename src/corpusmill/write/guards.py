@@ -14,6 +14,7 @@ Table = dict[str, Any]
 
 _SELECTING = (
     "dataset",
+    "corpus",
     "members",
     "split",
     "format",
@@ -149,13 +150,17 @@ class _Change:
                 yield f"{split} shrinks from {before:,} rows to {now:,} ({self._causes()})"
 
     def lost_columns(self) -> Iterator[str]:
-        is_reshaped = self._changed("convert") or any(p.changed(*_SHAPING) for p in self._pairs)
+        is_reshaped = self._changed("convert", "column") or any(
+            p.changed(*_SHAPING) for p in self._pairs
+        )
         may_go = (
             is_reshaped or self._removed or any(p.changed("exclude", "path") for p in self._pairs)
         )
         declared = self._old.recipe.get("schema", {}), self._new.recipe.get("schema", {})
+        # The type of a column that the recipe adds may depend on which rows pass the filters.
+        added = {each["name"] for each in self._new.recipe.get("column", ())}
         for name, kind in self._old.columns.items():
-            if may_go or _differ(*declared, name):
+            if may_go or name in added or _differ(*declared, name):
                 continue
             if name not in self._new.columns:
                 yield f"the column `{name}` is gone"
@@ -185,7 +190,7 @@ class _Change:
         old, new = (each.splits.get(split, Counts()) for each in (pair.old, pair.new))
         if not old.read:
             return 0
-        is_reshaped = pair.changed(*_SHAPING) or self._changed("convert")
+        is_reshaped = pair.changed(*_SHAPING) or self._changed("convert", "column")
         expected_read = old.read * (1 - pair.excluded_share(split))
         if pair.changed(*_PARSING):
             expected_read = new.read
@@ -214,6 +219,8 @@ class _Change:
     def _share_asked_for(self, reason: str, pair: _Pair) -> float:
         """How far a new or changed step accounts for the rows that are dropped for this reason."""
         tables = {"takedown": "takedown", "contaminated": "decontaminate", "boilerplate": "edit"}
+        if reason == "select":
+            return self._changed("select")
         if table := tables.get(reason.partition(":")[0]):
             return self._changed(table)
         old, new = (each.recipe.get("filter", []) for each in (self._old, self._new))

@@ -50,6 +50,7 @@ def source_entry(
         named_skipped["…"] = f"{len(skipped) - MOST_SKIPPED:,} more"
     return SourceEntry(
         name=listing.name,
+        corpus=parent.name if (parent := listing.source.parent) else None,
         counts=sum(splits.values(), Counts()),
         inputs=_input_entries(own_inputs, parts, has_takedowns),
         skipped=named_skipped,

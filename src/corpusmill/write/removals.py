@@ -31,7 +31,17 @@ def published_removals(removals: pa.Table, part_index: int, locator: RowLocator)
         "kept_line": pc.if_else(is_ours, own_lines, removals["kept_line"]),
         "similarity": removals["similarity"],
     }
+    if removals["threshold"].null_count < len(removals):
+        columns |= {name: removals[name] for name in ("value", "threshold")}
     return locator.with_locations(pa.table(columns), part_index)
+
+
+def unselected_samples(removals: pa.Table, offsets: Indices) -> Indices:
+    """The rows that get an excerpt, of those that `[select]` has left out: one is its best."""
+    lines = removals.filter(removals["stage"].to_numpy() == RemovedBy.SELECT)
+    rows = np.searchsorted(offsets, lines["offset"].to_numpy())
+    best = excerpts.closest(lines["value"].to_numpy(), lines["threshold"].to_numpy())
+    return excerpts.spread_samples([rows, rows[best]] if len(rows) else [])
 
 
 def count_rows(

@@ -18,6 +18,9 @@ from corpusmill.core.schema.conform import conform_table
 from corpusmill.core.schema.sparse import rows_at_once
 from corpusmill.core.splits import SPLITS
 from corpusmill.curate.curation import Curation
+from corpusmill.curate.excerpts import FILTERED_CHARACTERS
+from corpusmill.curate.excerpts import excerpts as excerpts_of
+from corpusmill.curate.late import load_late_columns
 from corpusmill.curate.part import CuratedPart, load_rows
 from corpusmill.curate.rejects import without_content
 from corpusmill.curate.takedown.matches import TAKEDOWN
@@ -35,6 +38,7 @@ from corpusmill.write.removals import (
     duplicate_excerpts,
     duplicate_groups,
     published_removals,
+    unselected_samples,
 )
 from corpusmill.write.tokens.columns import TokenColumns
 
@@ -108,7 +112,10 @@ def write_part(
     outcome = [
         hashlib.sha256(each.data).hexdigest() for each in (splits, takedown_copies, *duplicates)
     ]
-    key = cache_key("shards", part.key, source, outcome, tokens and tokens.key(source))
+    unselected = unselected_samples(removals, offsets)
+    late = part.late and (part.late.cache_key, part.late.dependencies)
+    columns = curation.schema.type_names(), late, tokens and tokens.key(source)
+    key = cache_key("shards", part.key, source, outcome, unselected.tolist(), columns)
     cached = cache.get(key)
     shards, excerpts = _CACHED.validate_json(cached[0]) if cached else ({}, None)
     files = filter(None, [*chain(*shards.values()), excerpts])
@@ -116,16 +123,24 @@ def write_part(
         rows = load_rows(part, curation, store)
         has_tokens = tokens and source in tokens.dialogue_sources and len(rows)
         made = store.get(products.TOKENS, part.key) if has_tokens else None
+        is_published = splits != _REMOVED
+        added = load_late_columns(part, is_published, curation, store) if late else pa.table({})
         shards = {}
-        for split in np.unique(splits[splits != _REMOVED]).tolist():
+        for split in np.unique(splits[is_published]).tolist():
             chosen = splits == split
             row_ids = first_row_id(index) + offsets[chosen]
-            own = _Rows(filtered_by(rows, chosen), made and filtered_by(made, chosen), row_ids)
+            table = filtered_by(rows, chosen)
+            for name in added.column_names:
+                table = table.append_column(name, added[name].filter(chosen[is_published]))
+            own = _Rows(table, made and filtered_by(made, chosen), row_ids)
             shards[SPLITS[split]] = list(_write_rows(own, source, curation, output))
         samples = store.get(products.EXCERPTS, part.key)
         samples = samples.filter(~np.isin(samples["offset"].to_numpy(), takedown_copies))
         plan = curation.corpus_schema.plans[source]
-        table = pa.concat_tables([samples, *duplicate_excerpts(rows, offsets, duplicates, plan)])
+        left_out = excerpts_of(rows, unselected, offsets, plan, FILTERED_CHARACTERS)
+        table = pa.concat_tables(
+            [samples, left_out, *duplicate_excerpts(rows, offsets, duplicates, plan)]
+        )
         excerpts = put_table(locator.with_locations(table.sort_by("offset"), index), corpus)
         cache.put(key, _CACHED.dump_json((shards, excerpts)))
     store.discard(products.ROWS, part.key)

@@ -1,5 +1,6 @@
 """What every `[[filter]]` has."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -13,7 +14,7 @@ from corpusmill.core.arrays import Mask, as_array
 from corpusmill.core.schema.text import column_named, string_column
 from corpusmill.core.schema.types import STRING
 from corpusmill.curate.filters.identify import Languages, are_in
-from corpusmill.curate.step import Batch, Step, StepError, StepResult
+from corpusmill.curate.step import Batch, Measure, Step, StepError, StepResult
 from corpusmill.curate.text import Lines, strings_in
 from corpusmill.work.keys import library_version
 
@@ -37,6 +38,8 @@ class Verdict(NamedTuple):
     """For each rule, the rows that break it. A row's reason is the first that it breaks."""
     texts: pa.Array | None = None
     """The texts, if the filter also cuts lines from them."""
+    measures: Mapping[str, Measure] = {}
+    """For some of the rules, what they have measured."""
 
 
 class Filter(Step):
@@ -62,6 +65,24 @@ class Filter(Step):
     def label(self) -> str:
         """How the reasons of its rows begin."""
         return self.name or str(getattr(self, self.key))
+
+    def reads(self, column: str) -> bool:
+        """Whether that is its `column`."""
+        return column.lower() == self.column.lower()
+
+    def broken(self, values: Mapping[str, NDArray[Any]]) -> dict[str, Mask]:
+        """For each rule `min_…` or `max_…`, the rows whose values lie beyond its setting."""
+        return {
+            rule: above(each, getattr(self, rule))
+            if rule[:3] == "max"
+            else each < getattr(self, rule)
+            for rule, each in values.items()
+        }
+
+    def measured(self, values: Mapping[str, NDArray[Any]]) -> dict[str, Measure]:
+        """Values by their rules, each with its setting. Rules that are off are left out."""
+        settings = {rule: getattr(self, rule) for rule in values}
+        return {r: Measure(values[r], float(s)) for r, s in settings.items() if s is not False}
 
     def judge(self, rows: pa.Table) -> Verdict:
         """Say which rows break which of its rules."""
@@ -94,12 +115,16 @@ class Filter(Step):
             return StepResult()
         verdict = self.judge(rows)
         drop = {}
+        measures = {}
         for rule, breaks in verdict.dropped.items():
             reason = f"{self.label}: {rule}" if rule else self.label
             drop[reason] = is_judged.copy()
             drop[reason][is_judged] = breaks
+            if measure := verdict.measures.get(rule):
+                measures[reason] = Measure(np.full(len(is_judged), np.nan), measure.threshold)
+                measures[reason].values[is_judged] = measure.values
         if verdict.texts is None:
-            return StepResult(drop)
+            return StepResult(drop, measures=measures)
         column = column_named(self.column, rows.column_names) or self.column
         texts = as_array(batch.rows[column])
         is_edited = is_judged.copy()
@@ -107,7 +132,8 @@ class Filter(Step):
         is_edited[is_judged] = differs
         texts = pc.replace_with_mask(texts, is_edited, verdict.texts.filter(differs))
         edited = np.count_nonzero(is_edited & ~np.any(list(drop.values()), axis=0))
-        return StepResult(drop, {column: texts}, {f"{self.label}: rows edited": int(edited)})
+        counts = {f"{self.label}: rows edited": int(edited)}
+        return StepResult(drop, {column: texts}, counts, measures=measures)
 
     def words(self, rows: pa.Table) -> pa.Array:
         """The texts to tell a language by: all strings in the column, or else in the record."""

@@ -19,9 +19,13 @@ from corpusmill.curate.urls import canonical, decoded, domains_of, hosts, joined
 from corpusmill.errors import UsageError
 from corpusmill.validate.resolve import CorpusSchema
 
+_NO_ENTRY = (
+    r"[#!].*|\[Adblock.*|@@.*|\S*##.*|"
+    r"\S+\s+(?:localhost|broadcasthost|local|ip6-\S+|0\.0\.0\.0)(?:\.localdomain)?\s*"
+)
 _ENTRY = (
-    r"(?s)^\x{feff}?\s*(?:[#!].*|(?:(?:0\.0\.0\.0|127\.0\.0\.1)\s+|\|\||\*?\.)?"
-    r"(?P<entry>.*?)\^?(?:\s+#.*|\s*))$"
+    rf"(?s)^\x{{feff}}?\s*(?:{_NO_ENTRY}|(?:(?:0\.0\.0\.0|127\.0\.0\.1)\s+|\|\||\*?\.)?"
+    r"(?P<entry>.*?)(?:\^(?:\$\S*)?)?(?:\s+#.*|\s*))$"
 )
 """A line, without comments and what surrounds an entry in a hosts file or an ad blocker's list."""
 _HAS_PATH = r"^(?:\w+://)?[^/?]+(?:/[^/]|\?)"
@@ -127,7 +131,11 @@ def _lines_of(path: Path) -> pa.Array:
 
 def _hashed(entries: pa.Array) -> _Index:
     has_path = matching(entries, _HAS_PATH)
-    domains = hosts(entries.filter(~has_path))
+    bare = entries.filter(~has_path)
+    # With its www., a host does not stand for the others of its domain.
+    domains = joined(
+        pc.if_else(matching(bare, r"(?i)^(\w+://)?www\."), "www.", "").cast(STRING), hosts(bare)
+    )
     # A domain may be listed in Unicode and linked in Punycode, or the reverse.
     foreign = domains.filter(matching(domains, r"xn--|[^\x00-\x7f]")).to_pylist()
     domains = pa.concat_arrays([domains, pa.array(map(other_spelling, foreign), STRING)])

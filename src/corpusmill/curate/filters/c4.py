@@ -58,7 +58,8 @@ class C4(Filter):
             pc.count_substring_regex(lines.values, _NEXT_SENTENCE).to_numpy() + 1
         )
         dropped = {"drop_pages_with": banned, "min_sentences": sentences < self.min_sentences}
-        return Verdict(dropped, pc.utf8_trim_whitespace(lines.joined()))
+        measures = self.measured({"min_sentences": sentences})
+        return Verdict(dropped, pc.utf8_trim_whitespace(lines.joined()), measures)
 
 
 def _holding(lines: Lines, phrases: list[str]) -> Mask:

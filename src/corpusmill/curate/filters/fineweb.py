@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.core.schema.text import lengths
-from corpusmill.curate.filters.base import Filter, Limit, Verdict, above
+from corpusmill.curate.filters.base import Filter, Limit, Verdict
 from corpusmill.curate.filters.sentences import STOPS, ends_with
 from corpusmill.curate.filters.words import Words, spaced_words
 from corpusmill.curate.text import Lines, ratio
@@ -33,12 +33,11 @@ class FineWeb(Filter):
         repeated = ratio(lines.total(lines.repeated() * sizes), lengths(texts) - breaks)
         punctuated = lines.share(ends_with(lines, f".?!{STOPS}"))
         listed = ratio(breaks, Words.of(texts).count())
-        return Verdict(
-            {
-                "empty": lines.total() == 0,
-                "min_punctuated_lines": punctuated < self.min_punctuated_lines,
-                "max_short_lines": above(lines.share(short), self.max_short_lines),
-                "max_repeated_line_characters": above(repeated, self.max_repeated_line_characters),
-                "max_lines_per_word": above(listed, self.max_lines_per_word),
-            }
-        )
+        values = {
+            "min_punctuated_lines": punctuated,
+            "max_short_lines": lines.share(short),
+            "max_repeated_line_characters": repeated,
+            "max_lines_per_word": listed,
+        }
+        dropped = {"empty": lines.total() == 0} | self.broken(values)
+        return Verdict(dropped, measures=self.measured(values))

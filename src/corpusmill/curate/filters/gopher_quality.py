@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from corpusmill.core.arrays import Indices, Mask
 from corpusmill.core.schema.types import STRING
 from corpusmill.core.settings import Names
-from corpusmill.curate.filters.base import Filter, Limit, Verdict, above
+from corpusmill.curate.filters.base import Filter, Limit, Verdict
 from corpusmill.curate.filters.identify import unless_in_other_language
 from corpusmill.curate.filters.words import LETTER, WORDY, Words
 from corpusmill.curate.text import Lines, matching, ratio
@@ -55,29 +55,30 @@ class GopherQuality(Filter):
             found = sum(pc.count_substring_regex(texts, re.escape(m)).to_numpy() for m in marks)
             return ratio(np.asarray(found), tokens)
 
-        english = {
-            "min_word_length": length < self.min_word_length,
-            "max_word_length": above(length, self.max_word_length),
-            "min_stop_words": _distinct(words, self.stop_words) < self.min_stop_words,
+        stop_words = _distinct(words, self.stop_words)
+        chinese_stop_words = _distinct(words, self.chinese_stop_words)
+        values = {
+            "min_words": count,
+            "max_words": count,
+            "max_hashes_per_word": per_word("#"),
+            "max_ellipses_per_word": per_word("...", "…"),
+            "max_bullet_lines": lines.share(_is_bullet(lines)),
+            "max_ellipsis_lines": lines.share(_trails_off(lines)),
+            "min_letter_words": np.where(spaced, letters, np.nan),
+            "min_letter_characters": np.where(spaced, np.nan, letters),
         }
-        dropped = {
-            "min_words": count < self.min_words,
-            "max_words": above(count, self.max_words),
-            "max_hashes_per_word": above(per_word("#"), self.max_hashes_per_word),
-            "max_ellipses_per_word": above(per_word("...", "…"), self.max_ellipses_per_word),
-            "max_bullet_lines": above(lines.share(_is_bullet(lines)), self.max_bullet_lines),
-            "max_ellipsis_lines": above(lines.share(_trails_off(lines)), self.max_ellipsis_lines),
-            "min_letter_words": spaced & (letters < self.min_letter_words),
-            "min_letter_characters": ~spaced & (letters < self.min_letter_characters),
-        }
+        dropped = self.broken(values)
+        values |= {"min_word_length": length, "max_word_length": length}
+        values["min_stop_words"] = np.where(spaced, stop_words, chinese_stop_words)
+        english = self.broken({rule: each for rule, each in values.items() if rule not in dropped})
         undecided = spaced & ~np.any(list(dropped.values()), axis=0)
         fails_english = undecided & np.any(list(english.values()), axis=0)
         is_english = unless_in_other_language(texts, fails_english)
         dropped |= {rule: failing & is_english for rule, failing in english.items()}
-        no_stop_words = ~spaced & (_distinct(words, self.chinese_stop_words) < self.min_stop_words)
+        no_stop_words = ~spaced & (chinese_stop_words < self.min_stop_words)
         no_stop_words[no_stop_words] = ~matching(texts.filter(no_stop_words), _OTHER_UNSPACED)
         dropped["min_stop_words"] |= no_stop_words
-        return Verdict(dropped)
+        return Verdict(dropped, measures=self.measured(values))
 
 
 def _is_bullet(lines: Lines) -> Mask:

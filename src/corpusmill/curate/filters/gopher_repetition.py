@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from corpusmill.core.arrays import Hashes, Indices, Mask
 from corpusmill.core.kernel import kernel
 from corpusmill.core.schema.text import lengths
-from corpusmill.curate.filters.base import Filter, Limit, Verdict, above
+from corpusmill.curate.filters.base import Filter, Limit, Verdict
 from corpusmill.curate.filters.words import Words
 from corpusmill.curate.text import Lines, ratio
 
@@ -56,8 +56,7 @@ class GopherRepetition(Filter):
         for n in range(2, _LONGEST + 1):
             rule = f"max_top_{n}gram" if n <= _TOP else f"max_repeated_{n}grams"
             shares[rule] = ratio(covered[n], sizes)
-        limits = {rule: above(share, getattr(self, rule)) for rule, share in shares.items()}
-        return Verdict({"empty": sizes == 0} | limits)
+        return Verdict({"empty": sizes == 0} | self.broken(shares), measures=self.measured(shares))
 
 
 @kernel

@@ -28,4 +28,5 @@ class Language(Filter):
         main = codes[:, 0]
         share = (shares * np.isin(codes, self.keep_languages)).sum(axis=1)
         others = {code: main == code for code in np.setdiff1d(main, self.keep_languages).tolist()}
-        return Verdict(others | {"min_share": (share < self.min_share) & (main != UNKNOWN)})
+        values = {"min_share": np.where(main == UNKNOWN, np.nan, share)}
+        return Verdict(others | self.broken(values), measures=self.measured(values))

@@ -47,6 +47,9 @@ def scan_page(html: bytes | str, charset: str | None = None) -> Scanned:
         raise ValueError(f"The page has over {MOST_TAGS:,} tags, which is the limit.")
     scanned = _scanned(html, charset, reveal_above=None)
     if scanned.page.totals[0]["prose"] < BARE_BYTES:
+        html = dom.with_end_tags(html)
+        if not len(scanned.text):
+            scanned = _scanned(html, charset, reveal_above=None)
         revealed = _scanned(html, charset, reveal_above=REVEALED_BYTES)
         if revealed.page.totals[0]["prose"] > REVEALED_BYTES:
             return revealed

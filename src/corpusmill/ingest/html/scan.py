@@ -6,7 +6,7 @@ import numpy as np
 
 from corpusmill.core.arrays import Bytes
 from corpusmill.core.kernel import kernel
-from corpusmill.ingest.html.tags import comes_at, is_letter, read_tag
+from corpusmill.ingest.html.tags import comes_at, read_tag
 from corpusmill.ingest.html.text import CLOSE, LF, NO_GAP, OPEN, SPACE, copy_text
 from corpusmill.ingest.html.vocabulary import Kind, Table
 
@@ -42,7 +42,7 @@ BLOCK = np.dtype(
     ]
 )
 
-_SLASH, _BANG, _QUESTION, _CARET, _MINUS = b"/!?^-"
+_SLASH, _BANG, _QUESTION = b"/!?"
 _COMMENT, _COMMENT_END = (np.frombuffer(mark, np.uint8) for mark in (b"<!--", b"-->"))
 _RAW_ENDS = tuple(np.frombuffer(tag, np.uint8) for tag in (b"</xmp>", b"</plaintext>"))
 
@@ -74,9 +74,6 @@ def scan(html: Bytes, tables: Table, shows_hidden: bool) -> tuple[Records, Recor
                 title = title[: copy_text(html, position, stop, title, 0, 0, NO_GAP, False)[0]]
             elif hidden_root < 0 and element.kind != Kind.TITLE:
                 before = size
-                if _is_exponent(element, html[position], text[block.start : size], gap):
-                    text[size] = _CARET
-                    size += 1
                 size, gap = copy_text(
                     html, position, stop, text, block.start, size, gap, element.in_pre
                 )
@@ -169,15 +166,6 @@ def _end_block(blocks: Records, count: int, text: Bytes, size: int) -> tuple[int
         block.start += 1
     block.stop = blocks[count + 1].start = size
     return count + 1, size
-
-
-@kernel
-def _is_exponent(element: Records, first: int, line: Bytes, gap: int) -> bool:
-    """Without its caret, 10^6 would read as 106."""
-    if element.kind != Kind.SUPERSCRIPT or element.in_link or gap or not len(line):
-        return False
-    follows_base = is_letter(line[-1]) or 0x30 <= line[-1] <= 0x39
-    return follows_base and (0x30 <= first <= 0x39 or first == _MINUS)
 
 
 @kernel

@@ -10,6 +10,8 @@ NO_GAP, SPACE_GAP, LINE_GAP = range(3)
 
 _NO_BREAK_SPACE = 0xA0
 _IDEOGRAPHIC_SPACE = 0x3000
+_SHARED_MARKS = tuple(map(ord, "“”‘’…—·"))
+"""Chinese has these in common with other scripts."""
 _UNSEEN = (0xAD, 0x200B, 0xFEFF)
 """A soft hyphen, a zero-width space and a byte order mark."""
 
@@ -78,7 +80,10 @@ def _joins(text: Bytes, size: int, following: int) -> bool:
     last = size - 1
     while text[last] & 0xC0 == 0x80:
         last -= 1
-    return is_ideographic(following) and is_ideographic(character_at(text, last)[0])
+    previous = character_at(text, last)[0]
+    if is_ideographic(previous):
+        return is_ideographic(following) or following in _SHARED_MARKS
+    return previous in _SHARED_MARKS and is_ideographic(following)
 
 
 @kernel

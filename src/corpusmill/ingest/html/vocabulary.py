@@ -20,7 +20,6 @@ class Kind(IntEnum):
     INLINE = 0
     LINK = 1
     BOLD = 2
-    SUPERSCRIPT = 3
     IMAGE = 4
     INPUT = 5
     VOID = 6
@@ -45,7 +44,6 @@ class Kind(IntEnum):
 _TAGS = {
     Kind.LINK: "a",
     Kind.BOLD: "b strong",
-    Kind.SUPERSCRIPT: "sup",
     Kind.IMAGE: "img",
     Kind.INPUT: "input",
     Kind.VOID: "area base basefont bgsound col embed frame keygen param track wbr",

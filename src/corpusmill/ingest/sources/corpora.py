@@ -28,9 +28,9 @@ NamesIn = Callable[[str], Iterable[str]]
 
 SKIP_REASON = "a corpus, not a source"
 ADVICE = (
-    "To build on a corpus's rows, write them out with `corpusmill export CORPUS --format jsonl "
-    "--out DIR`, and use DIR. To remove its rows from a build, name it in `[dedup] against`, or in "
-    "`[decontaminate] corpora` if it is a benchmark. Each takes a corpus in a folder or on S3."
+    'To build on its rows, name it as corpus = "STORE/NAME" in a [[source]], or write them out '
+    "with `corpusmill export`. To remove its rows from a build, name it in `[dedup] against`, or "
+    "in `[decontaminate] corpora` if it is a benchmark. Each takes a corpus in a folder or on S3."
 )
 
 _DATA_NAME = re.compile(r"[0-9a-f]{64}\.(?:parquet|json)")

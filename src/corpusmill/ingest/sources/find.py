@@ -9,7 +9,7 @@ from corpusmill.ingest.layouts import FORMAT_OF_SUFFIX
 from corpusmill.ingest.sources.corpora import ADVICE, SKIP_REASON
 from corpusmill.ingest.sources.crawls import list_crawl
 from corpusmill.ingest.sources.filelists import follow_file_lists
-from corpusmill.ingest.sources.listing import Listing
+from corpusmill.ingest.sources.listing import FileInfo, Listing
 from corpusmill.ingest.sources.local import list_local
 from corpusmill.ingest.sources.remote import remote_for
 from corpusmill.ingest.sources.settings import Source
@@ -27,7 +27,7 @@ SKIPS_SHOWN = 10
 
 def find_files(sources: list[Source], corpus: str) -> list[Listing]:
     """List and name each source. `corpus` is where this build publishes, and is never read."""
-    listings = [(_list_dataset if s.dataset else _list_path)(s, corpus) for s in sources]
+    listings = [_list_source(source, corpus) for source in sources]
     _name_sources(listings)
     for listing in listings:
         if not listing.files:
@@ -47,6 +47,22 @@ def nothing_to_read(source: Source, skipped: dict[str, str]) -> DataError:
         + f". Known suffixes: {suffixes}. For another, set `format` in a recipe's [[source]]."
         + (f" {ADVICE}" if SKIP_REASON in skipped.values() else "")
     )
+
+
+def _list_source(source: Source, corpus: str) -> Listing:
+    if not source.corpus:
+        return (_list_dataset if source.dataset else _list_path)(source, corpus)
+    if not (parent := source.parent):
+        raise UsageError("A benchmark that is a corpus goes into `corpora` under [decontaminate].")
+    listing = Listing(source, parent.location)
+    for name, shard in parent.shards.items():
+        if source.split in (None, name.partition("/")[0]):
+            checksums = (("sha256", shard.sha256),)
+            location = f"{parent.location}/{shard.path}"
+            listing.files[name] = FileInfo(location, shard.bytes, shard.sha256, checksums)
+    if not listing.files:
+        raise UsageError(f"{parent.name} has no split {source.split}.")
+    return listing
 
 
 def _list(source: Source, location: str, corpus: str) -> Listing:

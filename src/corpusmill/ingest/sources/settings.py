@@ -25,6 +25,7 @@ from corpusmill.ingest.html.extractor import Extractor
 from corpusmill.ingest.layouts import FORMATS
 from corpusmill.ingest.sources.names import matches_anywhere
 from corpusmill.ingest.sources.urls import is_crawl_list, redacted
+from corpusmill.manifest import Manifest
 from corpusmill.work.user_code import UserCode
 
 OnBadFile = Literal["fail", "skip"]
@@ -39,11 +40,30 @@ def _among(name: str, known: Collection[str], what: str) -> str:
     raise ValueError(f"{name!r} is not a {what}. Use one of: {', '.join(known)}")
 
 
+class Parent:
+    """A version of a corpus that is a source."""
+
+    def __init__(self, location: str, manifest: Manifest) -> None:
+        self.location = location
+        self.name = f"{location}@{manifest.version}"
+        self.columns = manifest.columns
+        self.shards = {
+            f"{split}/{shard.sha256[:16]}": shard
+            for split, entry in manifest.splits.items()
+            for shard in entry.shards
+        }
+        """By the names that they have as inputs."""
+        compared = manifest.dedup.on if manifest.dedup.documents else self.columns
+        self.bookkeeping = self.columns.keys() - compared
+        """Its columns that do not turn documents into records."""
+
+
 class Source(ReadOptions):
     """One `[[source]]` of a recipe: where its files are, and how they are read and reshaped."""
 
     path: str | None = None
     dataset: str | None = None
+    corpus: str | None = None
     mirror: str | None = None
     name: str | None = None
     sha256: str | dict[str, str] | None = None
@@ -63,6 +83,17 @@ class Source(ReadOptions):
 
     _extractor: Extractor = PrivateAttr(Extractor())
 
+    _parent: Parent | None = PrivateAttr(None)
+
+    def set_parent(self, parent: Parent) -> None:
+        """Note the version that its `corpus` names."""
+        self._parent = parent
+
+    @property
+    def parent(self) -> Parent | None:
+        """The version that its `corpus` names."""
+        return self._parent
+
     def load_extractor(self, path: Path) -> None:
         """Read and run the file of its `extractor`, which lies at this path."""
         function = (self.extractor or "").rpartition(":")[2]
@@ -75,7 +106,9 @@ class Source(ReadOptions):
 
     def cache_key(self) -> str:
         """All the settings that decide what becomes of a file, wherever it was found."""
-        own = self.model_dump_json(exclude={"path", "mirror", "sha256", "md5", "first", "sample"})
+        own = self.model_dump_json(
+            exclude={"path", "corpus", "mirror", "sha256", "md5", "first", "sample"}
+        )
         code = self._extractor.code
         return f"{own} {code.path} {code.sha256}" if code else own
 
@@ -89,7 +122,7 @@ class Source(ReadOptions):
         digests = {key: v.get(file) if isinstance(v, dict) else v for key, v in given.items()}
         return tuple((key, digest.lower()) for key, digest in digests.items() if digest)
 
-    @field_serializer("path", "mirror", when_used="json-unless-none")
+    @field_serializer("path", "corpus", "mirror", when_used="json-unless-none")
     def _without_credentials(self, location: str) -> str:
         return redacted(location)
 
@@ -130,8 +163,14 @@ class Source(ReadOptions):
 
     @model_validator(mode="after")
     def _one_origin(self) -> "Source":
-        if bool(self.path) == bool(self.dataset):
-            raise ValueError("give it either a `path` or a `dataset`")
+        if sum(map(bool, (self.path, self.dataset, self.corpus))) != 1:
+            raise ValueError("give it either a `path` or a `dataset`, or else a `corpus`")
+        if self.corpus and (
+            self.format or self.members or self.encoding or self.exclude or self.mirror
+        ):
+            raise ValueError(
+                "a `corpus` has no files to choose among or to decode. Use a [[filter]]"
+            )
         if (self.first or self.sample) and not is_crawl_list(self.path or ""):
             raise ValueError("`first` and `sample` are for a crawl's list, such as warc.paths.gz")
         known = DATASETS[self.dataset].languages if self.dataset else ()

@@ -10,6 +10,7 @@ from corpusmill.core.splits import SPLITS
 from corpusmill.errors import DataError
 from corpusmill.ingest.datasets import DATASETS
 from corpusmill.ingest.formats.base import PART_BYTES, Piece
+from corpusmill.ingest.formats.shards import SHARDS, cut_shard
 from corpusmill.ingest.formats.spans import Span, Spool, stamp_of
 from corpusmill.ingest.layouts import FORMATS, format_of
 from corpusmill.ingest.layouts.knover import FILE_LIST
@@ -183,6 +184,10 @@ def _skipping(allowed: bool, file: str, skipped: dict[str, str]) -> Iterator[Non
 
 
 def _cut(prefix: str, name: str, span: Span, source: Source, spool: Spool) -> Iterator[Piece]:
+    if parent := source.parent:
+        whole = Piece(prefix + name, SPLITS.index(split_of(name)), SHARDS, span, span.size)
+        yield from cut_shard(whole, parent.shards[name], parent.columns, prefix)
+        return
     kind = FORMATS[source.format or format_of(strip_codec(name)[0]) or ""]
     if source.format == "knover" and is_file_list(name):
         kind = FILE_LIST

@@ -13,8 +13,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from corpusmill.core.arrays import Bytes, Indices, Mask, bytes_and_offsets
+from corpusmill.core.encoder import Encoded, Ids
 from corpusmill.core.kernel import kernel, read_only
-from corpusmill.write.tokens.encoder import Encoded, Ids
 
 SPACE = 0x20
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")

@@ -16,10 +16,10 @@ from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 
 from corpusmill.core.arrays import Mask
+from corpusmill.core.encoder import Encoded, Encoder, Ids
 from corpusmill.core.schema.types import STRING
 from corpusmill.work.keys import digest
 from corpusmill.write.tokens.align import TokenBytes, mask_by_prefixes
-from corpusmill.write.tokens.encoder import Encoded, Encoder, Ids
 from corpusmill.write.tokens.files import NO_FLAGS
 from corpusmill.write.tokens.markup import Markup
 from corpusmill.write.tokens.render import ChatFormat

@@ -63,6 +63,9 @@ class TokenColumns:
             masked=self.masked,
             pairs=self.has_pairs,
             chat_template=own.templates.get("default") if self.masked else None,
+            tool_template=own.templates.get("tool_use") if self.masked else None,
+            special_tokens=own.names,
+            adds_bos=bool(own.bos),
         )
 
     def key(self, source: str) -> list[object]:

@@ -24,6 +24,7 @@ class TokenizerFiles(NamedTuple):
     """The chat template `default`, and `tool_use` if dialogues with tools have another."""
     adds_bos: bool
     """Whether its configuration asks for `bos_token` before each text."""
+    eos: int | None = None
 
 
 def read_files(settings: Tokenize) -> TokenizerFiles:
@@ -51,9 +52,12 @@ def _read_file(tokenizer: str, name: str) -> bytes | None:
     """One of a tokenizer's files, from the disk or the Hub. None if it has no such file."""
     path = Path(tokenizer)
     if not path.is_absolute():
-        from corpusmill.ingest.sources.remote.hub_model import read_model_file  # slow to import
+        from corpusmill.ingest.sources.remote.hub_model import model_file  # slow to import
 
-        return read_model_file(tokenizer, name, required=name == "tokenizer.json")
+        found = model_file(
+            tokenizer, name, "[tokenize] tokenizer", required=name == "tokenizer.json"
+        )
+        return found.read_bytes() if found else None
     if path.is_dir():
         file = path / name
     else:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from corpusmill.core.encoder import Encoded, Encoder
 from corpusmill.errors import CorpusmillError, UsageError
 from corpusmill.work.keys import library_version
-from corpusmill.write.tokens.encoder import Encoded, Encoder
-from corpusmill.write.tokens.files import read_files
+from corpusmill.write.tokens.files import TokenizerFiles, read_files
 from corpusmill.write.tokens.jinja import compile_template
 from corpusmill.write.tokens.settings import Tokenize
 
@@ -20,11 +20,12 @@ _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
 class Tokenizer:
     """A Hugging Face tokenizer, as transformers would load it."""
 
-    def __init__(self, settings: Tokenize) -> None:
+    def __init__(self, settings: Tokenize, stored: TokenizerFiles | None = None) -> None:
+        """`stored` are the files of another corpus, in the place of those that it names."""
         self.column = settings.column
         self.date = settings.date
         try:
-            self.data, self.names, self.templates, adds_bos = read_files(settings)
+            self.data, self.names, self.templates, adds_bos, eos = stored or read_files(settings)
             vocab = self._encoder.library.get_vocab()
         except CorpusmillError:
             raise
@@ -32,11 +33,11 @@ class Tokenizer:
             raise UsageError(
                 f"[tokenize] tokenizer: {settings.tokenizer} cannot be loaded: {error}"
             ) from error
-        if isinstance(settings.chat_template, str):
+        if isinstance(settings.chat_template, str) and not stored:
             compile_template(self.templates["default"], self.date)  # to fail before any work
         self.sha256 = hashlib.sha256(self.data).hexdigest()
         self.vocab_size: int = max(vocab.values()) + 1
-        self.eos = self._end(settings.eos, vocab)
+        self.eos = self._end(settings.eos if eos is None else eos, vocab)
         self.eos_text: str = self._encoder.library.id_to_token(self.eos)
         self.names.setdefault("eos_token", self.eos_text)
         self.bos = self._beginning(adds_bos, vocab)
@@ -59,11 +60,9 @@ class Tokenizer:
         raise UsageError(f"[tokenize] the tokenizer {problem}. Set `eos` to one of its tokens.")
 
     def _beginning(self, adds_bos: bool, vocab: dict[str, int]) -> dict[str, int]:
-        library = self._encoder.library
-        bare = library.encode("a", add_special_tokens=False).ids
-        first = library.encode("a", add_special_tokens=True).ids[:1]
-        if bare and first != bare[:1]:
-            return {library.id_to_token(first[0]): first[0]}
+        before, _ = self._encoder.special_ends()
+        if before:
+            return {self._encoder.library.id_to_token(before[0]): before[0]}
         name = self.names.get("bos_token", "")
         return {name: vocab[name]} if adds_bos and name in vocab else {}
 

@@ -8,7 +8,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from corpusmill.errors import DataError
@@ -23,6 +23,9 @@ MOST_RECORD_BYTES = 8 << 30
 """A longer record is not even decompressed in order to skip it."""
 _SEARCH_BYTES = 1 << 20
 
+_USUAL_HEADER_BYTES = 2048
+
+_FIELD = re.compile(rb"[\w-]+:")
 _LENGTH = re.compile(rb"(?im)^content-length:[ \t]*(\d{1,18})[ \t]*\r?$")
 _RECORD_START = re.compile(rb"WARC/[01]\.\d+\r?\n")
 
@@ -103,9 +106,16 @@ class WarcFile(ExitStack):
             return self._damaged(start, error), self._next_start(start + 1)
 
     def _damaged(self, start: int, error: DamageError) -> Frame:
+        """Only its header is kept, by whose URL a takedown knows it. The rest may be any page's."""
         self._file.seek(start)
-        reason = f"The record at byte {start:,} cannot be read: {error}."
-        return Frame(self._file.read(io.DEFAULT_BUFFER_SIZE), damage=reason)
+        stream: Any = Member(self._file, start, self._codec) if self._codec else self._file
+        head = b""
+        with suppress(DamageError):
+            head = stream.read(_USUAL_HEADER_BYTES)
+        fields = takewhile(_FIELD.match, head.splitlines(keepends=True)[1:])
+        return Frame(
+            b"".join(fields), damage=f"The record at byte {start:,} cannot be read: {error}."
+        )
 
     def _next_start(self, position: int) -> int:
         """The first place from here on where a record seems to start, or the file's end."""
@@ -141,7 +151,7 @@ def _read_frame(stream: Any) -> Frame:
         raise DamageError("it does not begin with WARC/1.0 or WARC/1.1")
     while line.strip() and len(header) < MOST_HEADER_BYTES:
         header += (line := stream.readline(MOST_HEADER_BYTES))
-    if not (found := _LENGTH.search(header)) or _RECORD_START.search(header, 1):
+    if not (found := _LENGTH.search(header)) or _RECORD_START.search(_without_url(header), 1):
         raise DamageError("its header is cut off, or has no Content-Length")
     if (length := int(found[1])) > MOST_RECORD_BYTES:
         raise DamageError(f"it is longer than the limit of {MOST_RECORD_BYTES >> 30} GiB")
@@ -155,6 +165,12 @@ def _read_frame(stream: Any) -> Frame:
     if is_cut_off or (not is_followed and (len(line_ends) < 2 or _RECORD_START.search(block))):
         raise DamageError("it is cut off, or not as long as its Content-Length says")
     return Frame(header, block, is_whole=len(block) == length)
+
+
+def _without_url(header: bytes) -> bytes:
+    """A URL may end as a record begins. With two types, the header has run into another."""
+    is_one = header.count(b"\nWARC-Type") == 1
+    return re.sub(rb"\nWARC-Target-URI:[^\n]*", b"", header) if is_one else header
 
 
 def _skip(stream: Any, count: int) -> bool:

@@ -21,7 +21,11 @@ _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 _LIKE_HTML = re.compile(
     rb"(\xef\xbb\xbf)?\s*<(!doctype html|!--|html|head|body|\w+[ >])", re.IGNORECASE
 )
+_EMPTY_BYTES = 20
+"""No coding makes more of an empty body."""
 _CHUNK_SIZE = re.compile(rb"\r?\n?([0-9a-fA-F]{1,8})[ \t]*(;[^\n]*)?\r?\n")
+_INTERIM = re.compile(rb"\A(HTTP/1\.1 1\d\d[^\n]*\n([^\r\n][^\n]*\n)*\r?\n)+")
+"""Replies such as `100 Continue`, which come before the real one."""
 _READ_BYTES = 4096
 
 
@@ -46,7 +50,7 @@ def add_record(frame: Frame, offset: int, pages: Pages, extractor: Extractor) ->
         reason = (
             f"The record cannot be read: {error}." if isinstance(error, OSError) else str(error)
         )
-        pages.reject(offset, reason, frame.header + frame.block)
+        pages.reject(offset, reason, frame.header)
         return
     content_type = _header(record, "Content-Type")
     if not content_type and not _LIKE_HTML.match(body):
@@ -57,12 +61,16 @@ def add_record(frame: Frame, offset: int, pages: Pages, extractor: Extractor) ->
     url = (field("WARC-Target-URI") or "").strip("<>") or None  # wget writes the brackets
     columns = {"url": url, "date": field("WARC-Date"), "id": field("WARC-Record-ID")}
     pages.add(offset, extractor, body, charset and charset[1], **columns)
+    if offset in pages.rejects:
+        pages.raws[offset] = frame.header
 
 
 def _parsed(frame: Frame) -> WarcRecord:
     record = WarcRecord()
     record.headers.parse(io.BytesIO(frame.header))
-    record.set_bytes_payload(frame.block)
+    record.set_bytes_payload(
+        _INTERIM.sub(b"", frame.block) if frame.block[9:10] == b"1" else frame.block
+    )
     if record.headers.get("WARC-Type") == "response" and frame.block.startswith(b"HTTP/"):
         record.is_http = True
         record.parse_http(auto_decode="none", max_header_len=MOST_HEADER_BYTES, quirks_mode=True)
@@ -78,7 +86,7 @@ def _reason_to_skip(record: WarcRecord) -> str | None:
         return "not an HTTP response"
     if record.http_headers.status_code != 200:
         return "status other than 200"
-    stated = _header(record, "Content-Type").partition(";")[0].strip()
+    stated = re.split("[;,]", _header(record, "Content-Type"))[0].strip()
     identified = record.headers.get("WARC-Identified-Payload-Type") or "text/"
     is_binary = not identified.startswith("text/") and "xml" not in identified
     return "not HTML" if is_binary or stated not in ("", *_HTML_TYPES) else None
@@ -92,6 +100,8 @@ def _body(record: WarcRecord) -> bytes:
         if coding not in _DECODERS or not body:
             continue
         decoded = next(filter(None, (decode(body) for decode in _DECODERS[coding])), None)
+        if decoded is None and len(body) <= _EMPTY_BYTES and not _LIKE_HTML.match(body):
+            return b""
         if decoded is None and coding != "chunked" and not _LIKE_HTML.match(body):
             raise ValueError(f"The response's {coding} body is damaged.")
         body = decoded or body

@@ -1,4 +1,4 @@
-"""Read a small file of a model on the Hugging Face Hub, such as its tokenizer."""
+"""Fetch a file of a model on the Hugging Face Hub, such as its tokenizer."""
 
 from http import HTTPStatus
 from pathlib import Path
@@ -10,21 +10,21 @@ from corpusmill.ingest.sources.remote.base import TransientError, retrying
 from corpusmill.ingest.sources.remote.hub_client import translated
 
 
-def read_model_file(repo: str, name: str, *, required: bool) -> bytes | None:
-    """The file's content, or None if the model has no such file.
+def model_file(repo: str, name: str, setting: str, *, required: bool) -> Path | None:
+    """A local copy of the file, or None if the model has no such file. A `setting` names it.
 
     It goes through the library's own cache, which also serves it when the Hub is out of reach.
     A fault is never taken for a missing file: that would silently change the tokens.
     """
     url = f"hf://{repo}/{name}"
 
-    def attempt() -> bytes | None:
+    def attempt() -> Path | None:
         try:
-            return Path(hf_hub_download(repo, name)).read_bytes()
+            return Path(hf_hub_download(repo, name))
         except Exception as error:  # each major release of the library has another HTTP client
             if _shows_absence(error, required):
                 return None
-            raise _fault(error, repo, url) from None
+            raise _fault(error, f"{setting}: {repo}", url) from None
 
     return retrying(url, attempt)
 
@@ -43,12 +43,11 @@ def _is_refusal(error: BaseException | None) -> bool:
     return status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in TRANSIENT_STATUSES
 
 
-def _fault(error: Exception, repo: str, url: str) -> BaseException:
+def _fault(error: Exception, model: str, url: str) -> BaseException:
     is_refused = _is_refusal(error) or _is_refusal(error.__cause__)
     if is_refused or isinstance(error, errors.HFValidationError):
         return UsageError(
-            f"[tokenize] tokenizer: {repo} is no file here, and the Hub does not give it. "
-            "A gated model needs HF_TOKEN."
+            f"{model} is no file here, and the Hub does not give it. A gated model needs HF_TOKEN."
         )
     fault = translated(error, "download", url)
     if isinstance(fault, TransientError) and isinstance(error, errors.LocalEntryNotFoundError):

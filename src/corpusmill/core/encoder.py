@@ -39,6 +39,14 @@ class Encoder:
             loaded.encode_special_tokens = specials_are_text
         self.library: Any = loaded.compile() if self._is_compiled else loaded
 
+    def special_ends(self) -> tuple[list[int], list[int]]:
+        """The tokens that it would put before a text and after it, such as [CLS] and [SEP]."""
+        bare, whole = (
+            list(self.library.encode("a", add_special_tokens=on).ids) for on in (False, True)
+        )
+        start = next((n for n in range(len(whole)) if whole[n : n + len(bare)] == bare), 0)
+        return (whole[:start], whole[start + len(bare) :]) if bare else ([], [])
+
     def encode(self, texts: list[str]) -> list[NDArray[Any]]:
         """The ids of each text."""
         if not self._is_compiled:

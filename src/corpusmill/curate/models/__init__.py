@@ -1,0 +1,1 @@
+"""The models behind `[[column]]`: finding their files, and running them."""
