@@ -96,7 +96,7 @@ def test_a_model_sees_only_the_rows_that_need_it_and_each_only_once(mill, scored
         "[select]\nby = 'q'\ntop = 0.5",
     ):
         mill.build(SCORE + odd + more)
-    assert scored() == []
+    assert scored() == [5]  # its copy in another part, which now meets a filter that reads `q`
     write(range(-3, 102))  # which moves every cut between the parts
     assert mill.build(SCORE + odd).column("q")[:2] == [-0.3, -0.2]
     assert scored() == [-3, -2, -1, 101]

@@ -42,9 +42,10 @@ def as_json(found: Preview) -> dict[str, Any]:
 def preview_lines(found: Preview) -> Iterator[str]:
     """All of a preview, for a person."""
     yield f"A sample of {found.rows:,} of about {found.estimated_rows:,} rows. None is published."
-    if found.rejected_share or found.unread_share:
-        rejected, unread = found.rejected_share, found.unread_share
-        yield f"Rejects are {rejected:.1%}, and their formats leave out {unread:.1%}."
+    if found.rejected_share:
+        yield f"{found.rejected_share:.1%} of the rows are rejects."
+    if found.unread_share:
+        yield f"{found.unread_share:.1%} are left out as they are read, as pages with no text are."
     yield ""
     yield from table(["step", "rows", "dropped", "share", "changed"], list(_funnel(found)))
     if spreads := list(_spreads(found)):

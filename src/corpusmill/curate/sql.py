@@ -80,8 +80,7 @@ def threshold_in(condition: str) -> tuple[str, float] | None:
 def evaluate(rows: pa.Table, expressions: Sequence[str]) -> list[pa.Array]:
     """The value of each expression in each row. Raises StepError."""
     try:
-        with connect(enable_external_access=False) as database:
-            database.execute("SET TimeZone = 'UTC'")
+        with _database().cursor() as database:
             terms = [duckdb.SQLExpression(each) for each in expressions]
             values = database.from_arrow(rows).select(*terms).to_arrow_table()
     except duckdb.Error as error:
@@ -102,6 +101,14 @@ def first_line(error: duckdb.Error) -> str:
 def _plain(kind: pa.DataType) -> pa.DataType:
     """DuckDB takes `0.5` for a decimal, which nobody means by a score."""
     return pa.float64() if pa.types.is_decimal(kind) else stored(kind)
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    """One for the process: opening it takes longer than a batch does."""
+    database = connect(enable_external_access=False)
+    database.execute("SET GLOBAL TimeZone = 'UTC'")
+    return database
 
 
 @cache
