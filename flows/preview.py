@@ -15,6 +15,7 @@ from corpusmill.curate.apply import select_rows
 from corpusmill.curate.curation import Curation
 from corpusmill.curate.sql import evaluate
 from corpusmill.curate.step import StepError
+from corpusmill.curate.takedown.in_force import Takedowns
 from corpusmill.curate.trace import Trace, trace_steps
 from corpusmill.errors import DataError, UsageError
 from corpusmill.flows.executors import Options, open_executor, open_part_store
@@ -75,7 +76,7 @@ def preview(target: str, rows: int, options: Options) -> Preview:
         valid = without_broken_files(
             run, inputs, results, _some_parts, prepared.rules, store, cache
         )
-        curation, _ = plan_curation(run, valid, prepared.steps, [], store, cache)
+        curation, _ = plan_curation(run, valid, prepared.steps, Takedowns(), store, cache)
 
         weights = _weights(samples, valid)
         totals = sum(part.counts[:, 1:].sum(axis=0) * weights[part.source] for part in valid.parts)

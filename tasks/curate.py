@@ -16,7 +16,7 @@ from corpusmill.curate.curation import Curation, gather_part, gathered_key
 from corpusmill.curate.part import CuratedPart, curate_part
 from corpusmill.curate.scores import orphans_of
 from corpusmill.curate.step import CorpusStep, Step
-from corpusmill.curate.takedown.settings import Entry
+from corpusmill.curate.takedown.in_force import Takedowns
 from corpusmill.dedup.partition import partitions
 from corpusmill.tasks import Executor, log, map_in_waves, stage
 from corpusmill.tasks.validate import ValidCorpus
@@ -57,7 +57,7 @@ def curate(
     run: Executor,
     valid: ValidCorpus,
     steps: Sequence[Step],
-    takedown: list[Entry],
+    takedown: Takedowns,
     store: PartStore,
     cache: BuildCache,
 ) -> CuratedCorpus:
@@ -78,13 +78,13 @@ def plan_curation(
     run: Executor,
     valid: ValidCorpus,
     steps: Sequence[Step],
-    takedown: list[Entry],
+    takedown: Takedowns,
     store: PartStore,
     cache: BuildCache,
 ) -> tuple[Curation, frozenset[str]]:
     """Fit the steps to the corpus, and put them in order. Also returns the cache keys used."""
     if any(part.accepted.any() for part in valid.parts):
-        check_columns(steps, takedown, valid.schema)
+        check_columns(steps, takedown.listed, valid.schema)
     steps = [own for step in steps if (own := step.for_corpus(valid.schema))]
     added = list(dict.fromkeys(name for step in steps for name in step.adds))
     digests = [part.part.digest for part in valid.parts]

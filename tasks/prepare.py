@@ -17,10 +17,9 @@ from corpusmill.curate.late import with_late_columns
 from corpusmill.curate.part import load_rows
 from corpusmill.curate.sql import evaluate
 from corpusmill.curate.step import Step, StepError
+from corpusmill.curate.takedown.in_force import Takedowns
 from corpusmill.curate.takedown.matches import put_entries
-from corpusmill.curate.takedown.names import Entries
 from corpusmill.curate.takedown.salvage import unescaped
-from corpusmill.curate.takedown.settings import Entry
 from corpusmill.dedup.plan import Dedup
 from corpusmill.errors import DataError, UsageError
 from corpusmill.ingest import sample
@@ -56,7 +55,7 @@ class Prepared(NamedTuple):
 
     rules: ValidationRules
     steps: list[Step]
-    takedown: list[Entry]
+    takedown: Takedowns
     cache_keys: frozenset[str]
 
 
@@ -102,9 +101,9 @@ def compile_recipe(
         steps.append(index_benchmarks(tables, recipe.decontaminate.tokens, store))
     if recipe.tokenizer:
         steps.append(TokenizeDialogues(tokenizer=recipe.tokenizer))
-    takedown = recipe.takedown.entries() if recipe.takedown else []
+    takedown = Takedowns.of(recipe.takedown, [listing.source.parent for listing in listings])
     if takedown:
-        put_entries(Entries.of(takedown), store)
+        put_entries(takedown.hashed(), store)
     return Prepared(rules, steps, takedown, frozenset(map(inputs_key, listings)))
 
 
@@ -165,7 +164,7 @@ def _benchmark_rows(run: Executor, listing: Listing, store: PartStore) -> Iterat
     inputs = download.function(run, [listing], wave, None, store.scratch, no_cache)
     validated = validate.function(run, inputs, ValidatedWaves(), rules, store, no_cache)
     valid = resolve_schema.function(run, [listing], validated, rules, store, no_cache)
-    curated = curate.function(run, valid, [DropEmpty()], [], store, no_cache)
+    curated = curate.function(run, valid, [DropEmpty()], Takedowns(), store, no_cache)
     curated.check_reject_rates(valid.parts, MOST_OF_A_FILE, store)
     if not any(part.accepted.any() for part in valid.parts):
         raise DataError(f"The benchmark {listing.name} holds no good rows. Nothing was published.")

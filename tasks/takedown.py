@@ -7,9 +7,10 @@ from typing import NamedTuple
 from corpusmill.core.display import printable
 from corpusmill.curate.takedown import older_versions
 from corpusmill.curate.takedown.copies import find_copies, put_indices
+from corpusmill.curate.takedown.in_force import Takedowns
 from corpusmill.curate.takedown.matches import load_entries
 from corpusmill.curate.takedown.record import carried_over, merged, record_entries
-from corpusmill.curate.takedown.settings import Entry
+from corpusmill.errors import UsageError
 from corpusmill.manifest import DataFile
 from corpusmill.store import Store
 from corpusmill.tasks import Executor, log, map_in_waves, stage
@@ -38,7 +39,7 @@ class RemovalStages(NamedTuple):
 def take_down(
     run: Executor,
     curated: CuratedCorpus,
-    takedown: list[Entry],
+    takedown: Takedowns,
     corpus: Store,
     store: PartStore,
     cache: BuildCache,
@@ -49,6 +50,7 @@ def take_down(
     entries = load_entries(store)
     previous = older_versions.previous_record(corpus)
     records = [record_entries(entries), carried_over(previous, entries)]
+    records += (carried_over(each, entries) for each in takedown.inherited)
     matching = (part for part in curated.parts if part.outcome.takedown_entries)
     records += (store.get(TAKEDOWN_RECORD, part.key) for part in matching)
 
@@ -67,12 +69,19 @@ def take_down(
     found = map_in_waves(run, function, curated.parts, store.scratch, curated.resources)
     record = merged([record, *(copies for copies, _ in found)])
 
-    if unmatched := older_versions.unmatched(list(map(str, takedown)), entries, record):
+    if unmatched := older_versions.unmatched(list(map(str, takedown.listed)), entries, record):
         shown = unmatched[:UNMATCHED_SHOWN] + (["…"] if len(unmatched) > UNMATCHED_SHOWN else [])
+        naming = {"id", "url", *entries.columns}
+        if rewritten := [name for name in curated.curation.added if name.lower() in naming]:
+            raise UsageError(
+                f"These takedowns match no row: {printable(', '.join(shown))}. They go by the "
+                f"sources' own values, but a [[column]] sets `{rewritten[0]}`, so the rows may "
+                "be published under these names. List what the sources have, or remove them."
+            )
         log.warning(
             "%s of %s takedowns match no row of the sources or of an older version: %s",
             f"{len(unmatched):,}",
-            f"{len(takedown):,}",
+            f"{len(takedown.listed):,}",
             printable(", ".join(shown)),
         )
     cache_keys = frozenset(key for _, key in found)

@@ -226,6 +226,7 @@ def test_onnx_columns_are_what_the_runtime_gives(mill):
         (column(name="q", sql="1", language=True), "give it one of the keys"),
         (column(name="q", language=True, lable="x"), "[[column]] 1: unknown key `lable`"),
         (column(name="q", language=True, column="body"), "`body`, which is no string column"),
+        (column(name="q", sql="interval 1 day"), "Parquet cannot hold its type"),
         (column(name="text", sql="1"), "it should give text"),
         (column(name="q", sql="1") * 2, "two are named `q`"),
     ],
@@ -267,3 +268,17 @@ def test_preview_shows_the_funnel_the_quantiles_and_examples(mill):
         text in printed for text in ("Dropped for n >= 5000:", "Changed by column text:", "99%")
     )
     assert not (mill.folder / "corpora").exists()
+
+
+def test_a_failed_score_comes_last_and_an_infinite_one_can_be_reported(mill):
+    mill.write("a.txt", "nan\n1\ninf\n2")
+    recipe = column(name="z", sql="text::DOUBLE") + "[select]\nby = 'z'\nrows = 1"
+    assert mill.build(recipe).column("text") == ["inf"]
+    assert run("report", mill.store / "corpus", "--out", mill.folder / "r.html").returncode == 0
+
+
+def test_a_takedown_by_a_rewritten_id_does_not_pass_unnoticed(mill):
+    mill.write("a.jsonl", [{"id": "a", "text": "one"}, {"id": "b", "text": "two"}])
+    recipe = column(name="id", sql="'w-' || id") + "[takedown]\nids = "
+    assert "sets `id`" in mill.refusal(f"{recipe}['w-a']", UsageError)
+    assert mill.build(f"{recipe}['a']").column("id") == ["w-b"]

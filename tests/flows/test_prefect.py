@@ -293,7 +293,7 @@ def test_each_stage_is_a_task_run_with_edges_retries_and_progress(tmp_path, pref
     assert upstream["validate"] == {"download", "prepare"}
     assert upstream["curate"] == {"resolve schema", "prepare"}
     assert upstream["deduplicate"] == {"curate", "take down"}
-    assert upstream["shard"] == {"list sources", "add columns", "select"}
+    assert upstream["shard"] == {"list sources", "add columns", "deduplicate"}  # no [select]
     assert upstream["publish"] == {"list sources", "prepare", "shard"}
     retries = {task["name"]: task["empirical_policy"]["retries"] for task in tasks}
     assert (retries["download"], retries["shard"]) == (3, 2)

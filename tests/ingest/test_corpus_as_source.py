@@ -1,7 +1,6 @@
 """A corpus's own files are never read as plain data, wherever they lie."""
 
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -186,8 +185,9 @@ def test_a_corpus_is_not_built_on_itself(mill, corpus, monkeypatch):
 
 def test_the_advice_works(mill, corpus):
     message = mill.refusal(source(corpus), UsageError)
-    command = re.search("`corpusmill (export .*?)`", message)[1]
-    app(shlex.split(command.replace("CORPUS", str(corpus)).replace("DIR", str(mill.data))))
+    line = re.search('corpus = "STORE/NAME"', message)[0].replace("STORE/NAME", str(corpus))
+    assert mill.build(f"[[source]]\n{line}", name="child").corpus.splits == {"train": 1, "dev": 1}
+    app(["export", str(corpus), "--format", "jsonl", "--out", str(mill.data)])
     assert mill.build().corpus.splits == {"train": 1, "dev": 1}
     (mill.data / "dev.json").unlink()
     mill.write("train2.jsonl", MINE)

@@ -51,3 +51,24 @@ def test_a_name_follows_the_newest_version_and_so_its_takedowns(mill, s3):
     assert "r5" not in mill.build(following).column("id")
     assert "r5" in mill.build(pinned, name="pinned").column("id")
     assert mill.build(f'{following}split = "dev"', name="dev").corpus.splits == {"dev": 1}
+
+
+def test_a_child_keeps_copies_down_and_can_be_purged(mill):
+    parent(mill)
+    child = '[[source]]\ncorpus = "store/web"\n'
+    mill.build(child)
+    parent(mill, '[takedown]\nids = ["r5"]')
+    mill.write("../more.jsonl", [{"id": "copy", "text": "xxxxx"}, {"id": "new", "text": "y"}])
+    built = mill.build(f'{child}[[source]]\npath = "more.jsonl"')
+    assert {"r5", "copy", "new"} & set(built.column("id")) == {"new"}
+    assert run("gc", mill.store / "corpus", "--purge", "--apply").returncode == 0
+    assert run("show", mill.store / "corpus@1").returncode != 0
+
+
+def test_a_parents_added_columns_do_not_tell_records_apart(mill):
+    rows = [{"text": text, "label": "a"} for text in ("hello", "bye", "again")]
+    mill.write("a.jsonl", rows)
+    mill.build('[[column]]\nname = "z"\nsql = "length(text)"', name="web")
+    mill.write("../dev.jsonl", rows[:1])
+    built = mill.build('[[source]]\ncorpus = "store/web"\n[[source]]\npath = "dev.jsonl"')
+    assert (built.column("text"), built.manifest.counts.leaked) == (["bye", "again"], 1)

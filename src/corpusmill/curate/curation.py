@@ -63,7 +63,8 @@ class Curation:
             return {f.name: f.type for f in pa.unify_schemas(schemas, promote_options="permissive")}
         except pa.ArrowTypeError as error:
             raise UsageError(
-                f"A [[column]] has different types in different rows: {error}."
+                f"A [[column]] has different types in different rows: {error}. Give it one "
+                "type, which with `sources` is that of the column that it replaces."
             ) from error
 
     def steps_for(self, part: PartSummary, store: PartStore, stop: int | None = None) -> list[Step]:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,8 @@ from corpusmill.work.user_code import UserCode
 
 class UserFunction(Step):
     """A step with `python = "FILE:FUNCTION"`."""
+
+    returns: ClassVar[str] = "a value"
 
     python: str = Field(pattern=r"^.+\.py:\w+$")
     gpus: PositiveFloat | None = None
@@ -71,6 +74,6 @@ class UserFunction(Step):
             return pa.array(list(answer) if is_matrix else answer)
         except (TypeError, ValueError, OverflowError) as error:
             raise StepError(
-                f"it should return a boolean or a value for each of its {len(rows):,} rows, all "
-                f"of one type, and gave a {type(answer).__name__}"
+                f"it should return {self.returns} for each of its {len(rows):,} rows, all "
+                f"of one type, and gave a {type(answer).__name__} ({error})"
             ) from error

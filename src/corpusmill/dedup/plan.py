@@ -44,11 +44,13 @@ class DedupKey:
     """None means all but `id`, whichever they turn out to be."""
     is_text: bool = False
     """Whether it is one string column, in which white space does not count."""
+    ignored: tuple[str, ...] = ()
+    """More columns that "all" leaves out."""
 
     def among(self, names: Collection[str]) -> list[str]:
         """Those of these columns that belong to the key."""
         if self.columns is None:
-            return [name for name in names if name.lower() != "id"]
+            return [name for name in names if name.lower() != "id" and name not in self.ignored]
         return [name for name in self.columns if name in names]
 
 
@@ -82,10 +84,12 @@ def make_plan(
     columns: Mapping[str, pa.DataType],
     constants: Collection[str],
     incomplete: Collection[str] = (),
+    ignored: tuple[str, ...] = (),
 ) -> DedupPlan:
     """The plan for a source with these columns, of which some rows lack the `incomplete` ones.
 
     `on` and `leak_on` do not apply to a source that has none of the columns that they name.
+    By default, records are compared on all but their `ignored` columns.
     """
     content = text_column(columns)
     variable = [name for name in columns if name == content or name not in constants]
@@ -98,7 +102,7 @@ def make_plan(
     elif content and documents:
         on = DedupKey((content,), is_text=True)
     else:
-        on = DedupKey(None)
+        on = DedupKey(None, ignored=ignored)
         if content and settings.near:
             note = _why_records(content, columns[content], others, incomplete)
     if content and (columns[content] != STRING or not (documents or content.lower() == "text")):

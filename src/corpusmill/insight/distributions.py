@@ -66,7 +66,8 @@ def distributions(corpus: Corpus, database: duckdb.DuckDBPyConnection) -> Iterat
         bins = [by_number.get(number, (0, 0)) for number in range(BINS)]
         sides = {}
         if cutoffs:
-            nearest = f"ORDER BY abs(value - coalesce(threshold, {cutoffs[0]!r})), file, line"
+            cutoff = f"coalesce(threshold, '{cutoffs[0]!r}'::DOUBLE)"  # it may be infinite
+            nearest = f"ORDER BY abs(value - {cutoff}), file, line"
             kept = query(
                 f"SELECT file, line, value FROM rows WHERE is_kept {nearest} LIMIT {ROWS_SHOWN}"
             )

@@ -77,7 +77,9 @@ def merge_schemas(parts: list[PartSummary], rules: ValidationRules) -> CorpusSch
         own = own_columns(columns, stats, filled)
         rows = sum(int(summary.accepted.sum()) for summary in own_parts)
         incomplete = [name for name in own if stats.count((name,)) < rows]
-        plans[source] = make_plan(rules.dedup, own, rules.constants, incomplete)
+        plans[source] = make_plan(
+            rules.dedup, own, rules.constants, incomplete, rules.uncompared(source)
+        )
         source_columns[source] = list(own)
     return CorpusSchema(Schema(columns, schema.lenient), plans, source_columns)
 

@@ -95,7 +95,12 @@ def parse_part(
     columns = columns_in_use(schema, stats, filled, rules)
     used = given or ResolvedSchema(
         Schema(columns, lenient),
-        make_plan(rules.dedup, own_columns(columns, stats, filled), rules.constants),
+        make_plan(
+            rules.dedup,
+            own_columns(columns, stats, filled),
+            rules.constants,
+            ignored=rules.uncompared(part.source),
+        ),
     )
     plan = used.plan
     if plan.content and plan.documents and is_text_name(plan.content):

@@ -108,6 +108,11 @@ class ValidationRules:
         inherited = (source.parent.bookkeeping for source in sources if source.parent)
         return frozenset(name for source in sources for name in source.set or {}).union(*inherited)
 
+    def uncompared(self, source: str) -> tuple[str, ...]:
+        """If a source is a corpus, the columns that did not tell its rows apart."""
+        parent = self.sources[source].parent
+        return parent.uncompared if parent else ()
+
     @cached_property
     def named(self) -> frozenset[str]:
         """The columns that the recipe names for all sources."""

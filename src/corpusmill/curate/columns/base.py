@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pydantic import field_validator
 
 from corpusmill.core.arrays import as_array, bytes_and_offsets, valid_mask
@@ -59,7 +61,7 @@ class AddColumn(Step):
     def apply(self, batch: Batch) -> StepResult:
         """Add the column, or replace the one that has its name."""
         try:
-            values = self.compute(batch)
+            values = _publishable(self.compute(batch))
             if self.name == batch.plan.content:
                 if values.type not in (STRING, pa.null()):
                     raise StepError("it replaces the documents' text, so it should give text")
@@ -67,6 +69,17 @@ class AddColumn(Step):
         except (StepError, pa.ArrowTypeError) as error:
             raise StepError(f"The column `{self.name}` failed: {error}.") from error
         return StepResult(columns={self.name: values})
+
+
+def _publishable(values: pa.Array) -> pa.Array:
+    """A failed score becomes null, because SQL would rank a NaN above all numbers."""
+    if pa.types.is_floating(values.type):
+        return pc.if_else(pc.is_nan(values), None, values)
+    try:
+        pq.write_metadata(pa.schema({"values": values.type}), pa.BufferOutputStream())
+    except pa.ArrowNotImplementedError:
+        raise StepError(f"Parquet cannot hold its type, {values.type}. Convert it") from None
+    return values
 
 
 class ModelColumn(AddColumn):

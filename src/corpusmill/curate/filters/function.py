@@ -10,6 +10,8 @@ from corpusmill.curate.user_function import UserFunction
 class Function(UserFunction, Filter):
     """A `[[filter]]` with `python = "FILE:FUNCTION"`."""
 
+    returns = "a boolean"
+
     key = "python"
     reads_any_column = True
 

@@ -47,14 +47,17 @@ class Parent:
         self.location = location
         self.name = f"{location}@{manifest.version}"
         self.columns = manifest.columns
+        self.takedown = manifest.takedown
         self.shards = {
             f"{split}/{shard.sha256[:16]}": shard
             for split, entry in manifest.splits.items()
             for shard in entry.shards
         }
         """By the names that they have as inputs."""
-        compared = manifest.dedup.on if manifest.dedup.documents else self.columns
-        self.bookkeeping = self.columns.keys() - compared
+        compared = {name for each in manifest.sources for name in manifest.dedup_of(each.name).on}
+        self.uncompared = tuple(name for name in self.columns if name not in compared)
+        """Such as those that a `[[column]]` has added."""
+        self.bookkeeping = self.uncompared if manifest.dedup.documents else ()
         """Its columns that do not turn documents into records."""
 
 
