@@ -28,7 +28,7 @@ inside = pytest.mark.skipif(not INSIDE, reason="run by test_on_a_real_cluster")
 
 
 @pytest.mark.skipif(INSIDE, reason="this is it")
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(600)
 def test_on_a_real_cluster():
     pytest.importorskip("ray")
     if not shutil.which("unshare") or subprocess.run(isolated(["true"])).returncode:

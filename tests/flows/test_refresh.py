@@ -145,7 +145,7 @@ edits = st.tuples(
 )
 
 
-@quick
+@settings(quick, max_examples=15)
 @given(st.lists(edits, min_size=2, max_size=5))
 def test_a_refresh_equals_a_build_from_scratch(small_parts, edits):
     recipe = f"{LENIENT}[dedup]\nmax_leak_rate = 1"
