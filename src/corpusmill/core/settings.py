@@ -2,9 +2,10 @@
 
 import json
 import re
-from typing import Annotated
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Union
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
 
 class Settings(BaseModel):
@@ -44,3 +45,12 @@ def toml_string(text: str) -> str:
 def toml_key(name: str) -> str:
     """Spell a name as a TOML key, with quotes only if it needs them."""
     return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else toml_string(name)
+
+
+def one_of(
+    kinds: Mapping[str, type], kind_of: Callable[[Any], str | None], name: str, advice: str
+) -> Any:
+    """The type of a table that is one of several kinds. `advice` is the error for any other."""
+    members = tuple(Annotated[kind, Tag(tag)] for tag, kind in kinds.items())
+    chooser = Discriminator(kind_of, custom_error_type=name, custom_error_message=advice)
+    return Annotated[Union[members], chooser]  # noqa: UP007

@@ -8,13 +8,12 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from corpusmill.core.chat import is_chat
 from corpusmill.core.splits import split_named
 from corpusmill.errors import UsageError
 from corpusmill.manifest import PAIR_TOKEN_COLUMNS, PROVENANCE, TOKEN_COLUMNS, DataFile, Manifest
 from corpusmill.reader.arguments import positive_weights, whole_number
 from corpusmill.reader.blocks.cells import BYTE_END
-from corpusmill.reader.blocks.choose import Blocks, Pack, TooLong
+from corpusmill.reader.blocks.choose import Blocks, Pack, TooLong, holds_dialogues
 from corpusmill.reader.cache import DiskCache
 from corpusmill.reader.feed import Feed
 from corpusmill.reader.fetch import read_checked, read_whole
@@ -94,8 +93,7 @@ class Corpus:
     @property
     def has_dialogues(self) -> bool:
         """Whether the rows are dialogues, whose blocks are trained only on the answers."""
-        tokens = self.manifest.tokens
-        return tokens.masked if tokens else is_chat(self.manifest.columns)
+        return holds_dialogues(self.manifest)
 
     @property
     def has_pairs(self) -> bool:

@@ -1,10 +1,9 @@
 """The kinds of `[[column]]`. To add one, write its file and give it a line here."""
 
 from pkgutil import resolve_name
-from typing import Annotated, Any, Union
+from typing import Any
 
-from pydantic import Discriminator, Tag
-
+from corpusmill.core.settings import one_of
 from corpusmill.curate.columns.base import AddColumn
 
 _CLASSES = {
@@ -28,11 +27,4 @@ def _kind(table: Any) -> str | None:
     return kinds[0] if len(kinds) == 1 else None
 
 
-AnyColumn: Any = Annotated[
-    Union[tuple(Annotated[kind, Tag(name)] for name, kind in COLUMNS.items())],  # noqa: UP007
-    Discriminator(
-        _kind,
-        custom_error_type="column",
-        custom_error_message=f"give it one of the keys {', '.join(COLUMNS)}",
-    ),
-]
+AnyColumn: Any = one_of(COLUMNS, _kind, "column", f"give it one of the keys {', '.join(COLUMNS)}")

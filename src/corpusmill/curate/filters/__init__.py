@@ -1,10 +1,9 @@
 """The kinds of `[[filter]]`. To add one, write its file and give it a line here."""
 
 from pkgutil import resolve_name
-from typing import Annotated, Any, Union
+from typing import Any
 
-from pydantic import Discriminator, Tag
-
+from corpusmill.core.settings import one_of
 from corpusmill.curate.filters.base import Filter
 
 _CLASSES = {
@@ -34,12 +33,10 @@ def _kind(table: Any) -> str | None:
     return kinds[0] if len(kinds) == 1 else None
 
 
-AnyFilter: Any = Annotated[
-    Union[tuple(Annotated[kind, Tag(name)] for name, kind in FILTERS.items())],  # noqa: UP007
-    Discriminator(
-        _kind,
-        custom_error_type="filter",
-        custom_error_message=f"give it one of the keys {', '.join(_KEYS)} or rules, "
-        f"where rules is one of: {', '.join(_RULES)}",
-    ),
-]
+AnyFilter: Any = one_of(
+    FILTERS,
+    _kind,
+    "filter",
+    f"give it one of the keys {', '.join(_KEYS)} or rules, "
+    f"where rules is one of: {', '.join(_RULES)}",
+)

@@ -29,6 +29,11 @@ Pack = Literal["whole", "cut"]
 TooLong = Literal["skip", "cut"]
 
 
+def holds_dialogues(manifest: Manifest) -> bool:
+    """Whether a version's rows are dialogues, tokenized or not."""
+    return manifest.tokens.masked if manifest.tokens else is_chat(manifest.columns)
+
+
 class _Selection(NamedTuple):
     """What becomes of one shard's rows."""
 
@@ -80,8 +85,7 @@ class Blocks:
     @property
     def masked(self) -> bool:
         """Whether there are dialogues."""
-        tokens = self.manifest.tokens
-        return tokens.masked if tokens else is_chat(self.manifest.columns)
+        return holds_dialogues(self.manifest)
 
     @property
     def form(self) -> BlockFormat:
